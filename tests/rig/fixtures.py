@@ -1,0 +1,54 @@
+"""Chains and facilitators last for a session, one set a process; buyers and sellers for a test.
+
+The imports are inside the fixtures because they take seconds.
+"""
+
+from contextlib import ExitStack, contextmanager
+
+import pytest
+
+
+@contextmanager
+def seller_factory(chain, facilitator_url):
+    from tests.rig.seller import Seller
+
+    with ExitStack() as stack:
+        yield lambda **terms: stack.enter_context(Seller(chain, facilitator_url, **terms).serving())
+
+
+@pytest.fixture(scope="session")
+def _anvil():
+    from tests.rig.evm import evm_chain
+
+    with evm_chain() as chain:
+        yield chain
+
+
+@pytest.fixture(scope="session")
+def evm_facilitator(_anvil):
+    from tests.rig.facilitator import serve_facilitator
+
+    with serve_facilitator(_anvil) as url:
+        yield url
+
+
+@pytest.fixture
+def evm(_anvil):
+    with _anvil.isolated():
+        yield _anvil
+
+
+@pytest.fixture
+def buyer(evm):
+    return evm.new_buyer()
+
+
+@pytest.fixture
+def make_seller(evm, evm_facilitator):
+    with seller_factory(evm, evm_facilitator) as make:
+        yield make
+
+
+@pytest.fixture
+def seller(make_seller):
+    return make_seller()

@@ -1,0 +1,122 @@
+"""A seller on a local chain: the official FastAPI middleware behind a fault layer."""
+
+import hashlib
+from contextlib import contextmanager
+from decimal import Decimal
+
+from fastapi import FastAPI, Request
+from fastapi.responses import StreamingResponse
+from x402 import x402ResourceServer
+from x402.extensions.bazaar import declare_discovery_extension
+from x402.http import FacilitatorConfig, HTTPFacilitatorClient, PaymentOption, RouteConfig
+from x402.http.middleware.fastapi import payment_middleware
+from x402.schemas import AssetAmount
+
+from tests.rig.chain import decode_header
+from tests.rig.faults import FaultLayer
+from tests.rig.paywall_v1 import v1_paywall
+from tests.rig.serving import serve
+
+EVENTS = [f"data: {event}\n\n" for event in ("one", "two", "three", "[DONE]")]
+SEARCH_INPUT = {"properties": {"q": {"type": "string"}}, "required": ["q"]}
+
+
+class Seller:
+    """`price` (dollars), `payee`, `asset`, `extra` and `max_timeout` may change at any time."""
+
+    def __init__(
+        self,
+        chain,
+        facilitator_url,
+        *,
+        version=2,
+        price="0.01",
+        payee=None,
+        asset=None,
+        extra=None,
+        max_timeout=300,
+        **scheme_options,
+    ):
+        self.price = price
+        self.payee = payee or chain.new_payee()
+        self.asset = asset or chain.asset
+        self.extra = chain.seller_extra() | (extra or {})
+        self.max_timeout = max_timeout
+        self.url = None
+        self.app = FastAPI()
+        self.app.middleware("http")(self._charge)
+        self._chain = chain
+        self._version = version
+        self._routes = {}
+        self._route_prices = {}
+        self._paywall = None
+        self._facilitator = HTTPFacilitatorClient(FacilitatorConfig(url=facilitator_url))
+        self._server = x402ResourceServer(self._facilitator)
+        self._server.register(chain.network, chain.seller_scheme(**scheme_options))
+        self._server.initialize()
+        self._faults = FaultLayer(self.app)
+        self.script = self._faults.script
+        self.requests = self._faults.requests
+        self.payment_headers = self._faults.payment_headers
+        add_standard_routes(self)
+
+    @property
+    def payments(self):
+        return [decode_header(header) for header in self.payment_headers]
+
+    def paid(self, route, price=None, **route_config):
+        """Decorate a FastAPI handler to sell it at a route such as "POST /chat"."""
+        method, path = route.split()
+        option = PaymentOption("exact", self.payee, self.price, self._chain.network)
+        self._routes[route] = RouteConfig(accepts=option, **route_config)
+        self._route_prices[route] = price
+        self._paywall = None
+        return self.app.api_route(path, methods=[method])
+
+    @contextmanager
+    def serving(self, **uvicorn_config):
+        with serve(self._faults, **uvicorn_config) as self.url:
+            try:
+                yield self
+            finally:
+                self._faults.release_all()
+
+    async def _charge(self, request, call_next):
+        for route, config in self._routes.items():
+            amount = int(Decimal(self._route_prices[route] or self.price) * 10**6)
+            option = config.accepts
+            option.price = AssetAmount(amount=str(amount), asset=self.asset, extra={**self.extra})
+            option.pay_to = self.payee
+            option.max_timeout_seconds = self.max_timeout
+        self._paywall = self._paywall or self._build_paywall()
+        return await self._paywall(request, call_next)
+
+    def _build_paywall(self):
+        if self._version == 1:
+            return v1_paywall(self._routes, self._facilitator, self._chain.v1_network)
+        return payment_middleware(self._routes, self._server, sync_facilitator_on_start=False)
+
+
+def add_standard_routes(seller):
+    @seller.app.get("/free")
+    async def free():
+        return {"data": "free"}
+
+    @seller.paid("GET /data")
+    async def data():
+        return {"data": "paid"}
+
+    @seller.paid("POST /echo")
+    async def echo(request: Request):
+        body = await request.body()
+        return {"length": len(body), "sha256": hashlib.sha256(body).hexdigest()}
+
+    @seller.paid("GET /stream")
+    async def stream():
+        return StreamingResponse(iter(EVENTS), media_type="text/event-stream")
+
+    bazaar = declare_discovery_extension(input={"q": "tides"}, input_schema=SEARCH_INPUT)
+
+    @seller.paid("GET /search", extensions=bazaar)
+    async def search(q: str):
+        return {"query": q}
