@@ -52,3 +52,42 @@ def make_seller(evm, evm_facilitator):
 @pytest.fixture
 def seller(make_seller):
     return make_seller()
+
+
+@pytest.fixture(scope="session")
+def _litesvm():
+    from tests.rig.solana import solana_chain
+
+    with solana_chain() as chain:
+        yield chain
+
+
+@pytest.fixture(scope="session")
+def solana_facilitator(_litesvm):
+    from tests.rig.facilitator import serve_facilitator
+
+    with serve_facilitator(_litesvm) as url:
+        yield url
+
+
+@pytest.fixture
+def solana(_litesvm):
+    _litesvm.delay_finality(0)
+    _litesvm.mine()  # brings the latest block's time up to now
+    return _litesvm
+
+
+@pytest.fixture
+def solana_buyer(solana):
+    return solana.new_buyer()
+
+
+@pytest.fixture
+def make_solana_seller(solana, solana_facilitator):
+    with seller_factory(solana, solana_facilitator) as make:
+        yield make
+
+
+@pytest.fixture
+def solana_seller(make_solana_seller):
+    return make_solana_seller()

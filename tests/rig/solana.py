@@ -1,0 +1,117 @@
+"""LiteSVM as Solana devnet, with its USDC (Token) and PYUSD (Token-2022) mints."""
+
+import base64
+from contextlib import contextmanager
+
+from solders.account import Account
+from solders.keypair import Keypair
+from solders.message import to_bytes_versioned
+from solders.pubkey import Pubkey
+from solders.token.associated import get_associated_token_address
+from solders.token.state import Mint, TokenAccount, TokenAccountState
+from solders.transaction import VersionedTransaction
+from x402 import x402ClientSync, x402FacilitatorSync
+from x402.http.clients import x402_requests
+from x402.mechanisms.svm import FacilitatorKeypairSigner, KeypairSigner, exact
+
+from tests.rig.chain import Buyer, decode_header
+from tests.rig.serving import serve
+from tests.rig.solana_node import BLOCKHASH_LIFETIME, DECIMALS, TOKEN, TOKEN_2022, Node
+from tests.rig.solana_rpc import rpc_app
+
+USDC = "4zMMC9srt5Ri5X14GAgXhaHii3GnPAEERYPJgZJDncDU"
+PYUSD = "CXk2AMBfi3TwaEL2468s6zP8xq9NxTXjp9gjMgzeUynM"
+TOKEN_PROGRAMS = {USDC: TOKEN, PYUSD: TOKEN_2022}
+
+
+@contextmanager
+def solana_chain():
+    """Start a chain of its own, which makes a block for each transaction."""
+    node = Node()
+    with serve(rpc_app(node)) as url:
+        yield SolanaChain(url, node)
+
+
+def token_address(owner, asset=USDC):
+    keys = Pubkey.from_string(owner), Pubkey.from_string(asset)
+    return get_associated_token_address(*keys, TOKEN_PROGRAMS[asset])
+
+
+def transaction_in(header):
+    text = decode_header(header)["payload"]["transaction"]
+    return VersionedTransaction.from_bytes(base64.b64decode(text))
+
+
+class SolanaChain:
+    network = "solana:EtWTRABZaYq6iMfeYKouRu166VU2xqa1"
+    v1_network = "solana-devnet"
+    asset = USDC
+
+    def __init__(self, rpc_url, node):
+        self.rpc_url = rpc_url
+        self._node = node
+        self._relayer = Keypair()
+        self.fee_payer = str(self._relayer.pubkey())
+        node.svm.airdrop(self._relayer.pubkey(), 100 * 10**9)
+        for asset, program in TOKEN_PROGRAMS.items():
+            self._write(Pubkey.from_string(asset), Mint(None, 10**18, DECIMALS, True), program)
+
+    def new_buyer(self, balance=100_000_000):
+        keypair = Keypair()
+        buyer = Buyer(str(keypair), str(keypair.pubkey()))
+        for asset in TOKEN_PROGRAMS:
+            self.set_balance(buyer.address, balance, asset)
+        return buyer
+
+    def new_payee(self, token_account=True):
+        return self.new_buyer(0).address if token_account else str(Keypair().pubkey())
+
+    def set_balance(self, owner, amount, asset=USDC):
+        keys = Pubkey.from_string(asset), Pubkey.from_string(owner)
+        state = TokenAccount(*keys, amount, None, TokenAccountState.Initialized, None, 0)
+        self._write(token_address(owner, asset), state, TOKEN_PROGRAMS[asset])
+
+    def balance(self, owner, asset=USDC):
+        with self._node.lock:
+            account = self._node.token_account(token_address(owner, asset))
+        return account.amount if account else 0
+
+    def mine(self, blocks=1):
+        with self._node.lock:
+            self._node.mine(blocks)
+
+    def expire_blockhash(self):
+        """Make blocks until every blockhash given out so far is dead, at any commitment."""
+        self.mine(BLOCKHASH_LIFETIME + 1 + self._node.finality_lag)
+
+    def delay_finality(self, blocks):
+        """Keep "finalized" this many blocks behind the tip. Balances stay those of the tip."""
+        self._node.finality_lag = blocks
+
+    def submit(self, header):
+        """Co-sign and send a payment header unchecked, so it may fail. Returns the signature."""
+        partial = transaction_in(header)
+        signature = self._relayer.sign_message(to_bytes_versioned(partial.message))
+        signatures = [signature, *partial.signatures[1:]]
+        with self._node.lock:
+            return self._node.send(VersionedTransaction.populate(partial.message, signatures))
+
+    def seller_extra(self):
+        return {"feePayer": self.fee_payer}
+
+    def seller_scheme(self, blockhash=True):
+        return exact.ExactSvmServerScheme(self.rpc_url if blockhash else None)
+
+    def official_facilitator(self):
+        signer = FacilitatorKeypairSigner(self._relayer, self.rpc_url)
+        return exact.register_exact_svm_facilitator(x402FacilitatorSync(), signer, self.network)
+
+    def official_client(self, buyer):
+        """A requests session that pays with the official SDK."""
+        signer = KeypairSigner(Keypair.from_base58_string(buyer.key))
+        client = exact.register_exact_svm_client(x402ClientSync(), signer, rpc_url=self.rpc_url)
+        return x402_requests(client)
+
+    def _write(self, address, state, program):
+        with self._node.lock:
+            self._node.svm.set_account(address, Account(10**9, bytes(state), program))
