@@ -1,0 +1,1 @@
+"""What the chain shows about payments already made. Pure."""

@@ -1,0 +1,1 @@
+"""What deserves a signature: rules, drift and policy. Pure."""

@@ -1,0 +1,48 @@
+"""Findings, and the named reasons that they come from."""
+
+from dataclasses import dataclass
+from typing import Any, Literal
+
+Status = Literal["PASS", "FAIL", "INCONCLUSIVE"]
+
+
+@dataclass(frozen=True, slots=True)
+class Finding:
+    """What one rule made of a challenge. `blocking` means that it stops a payment."""
+
+    rule: str
+    status: Status
+    blocking: bool
+    message: str
+    fix: str = ""
+    option: int | None = None  # the index in `accepts`, when it concerns one option
+
+    def to_json(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in self.__slots__}
+
+
+@dataclass(frozen=True, slots=True)
+class Reason:
+    """A slug, what it means, and the usual way out. `guard402 rules` prints these.
+
+    A message is a lower-case clause with no full stop, so that it reads after "Refused to pay X:".
+    """
+
+    slug: str
+    effect: Literal["blocking", "held", "advisory", "alert"]
+    summary: str
+    fix: str
+
+    def passed(self, message: str) -> Finding:
+        return Finding(self.slug, "PASS", False, message)
+
+    def failed(self, message: str, fix: str = "", *, blocking: bool | None = None) -> Finding:
+        return self._finding("FAIL", message, fix, blocking)
+
+    def unknown(self, message: str, fix: str = "", *, blocking: bool | None = None) -> Finding:
+        return self._finding("INCONCLUSIVE", message, fix, blocking)
+
+    def _finding(self, status: Status, message: str, fix: str, blocking: bool | None) -> Finding:
+        if blocking is None:
+            blocking = self.effect in ("blocking", "held")
+        return Finding(self.slug, status, blocking, message, fix or self.fix)

@@ -1,0 +1,1 @@
+"""What x402 says: challenges, options, payloads, networks, assets and money. Pure."""

@@ -1,0 +1,45 @@
+"""EVM and Solana addresses."""
+
+import re
+from functools import lru_cache
+
+from Crypto.Hash import keccak
+
+_EVM_ADDRESS = re.compile(r"0x[0-9a-fA-F]{40}")
+
+
+def keccak256(data: bytes) -> bytes:
+    return keccak.new(data=data, digest_bits=256).digest()
+
+
+def is_evm_address(text: str) -> bool:
+    return _EVM_ADDRESS.fullmatch(text) is not None
+
+
+def is_solana_address(text: str) -> bool:
+    from solders.pubkey import Pubkey
+
+    try:
+        Pubkey.from_string(text)
+    except ValueError:
+        return False
+    return True
+
+
+def canonical_address(address: str) -> str:
+    """The form to compare: hex ignores case, base58 does not."""
+    return address.lower() if address[:2] in ("0x", "0X") else address
+
+
+@lru_cache(maxsize=1024)
+def checksummed(address: str) -> str:
+    """The EIP-55 spelling of a well-formed EVM address."""
+    digits = address[2:].lower()
+    mask = keccak256(digits.encode()).hex()
+    return "0x" + "".join(d.upper() if m >= "8" else d for d, m in zip(digits, mask, strict=False))
+
+
+def has_bad_checksum(address: str) -> bool:
+    """An address all in one case carries no checksum, so it cannot have a bad one."""
+    digits = address[2:]
+    return digits not in (digits.lower(), digits.upper()) and address != checksummed(address)

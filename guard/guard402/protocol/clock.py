@@ -1,0 +1,12 @@
+"""Unix times, as people and JSON see them."""
+
+from datetime import UTC, datetime
+
+
+def utc(seconds: float) -> datetime:
+    return datetime.fromtimestamp(seconds, UTC)
+
+
+def iso(moment: float | datetime) -> str:
+    when = moment if isinstance(moment, datetime) else utc(moment)
+    return when.strftime("%Y-%m-%dT%H:%M:%SZ")
