@@ -1,0 +1,156 @@
+"""One sending of a committed payment, up to the record of how it ended."""
+
+from collections.abc import Awaitable
+from contextlib import suppress
+from typing import Any, TypeVar
+
+from guard402.checks import reasons
+from guard402.protocol.clock import iso
+from guard402.protocol.errors import StoreError
+from guard402.protocol.money import format_dollars
+from guard402.protocol.networks import network_name
+from guard402.protocol.text import excerpt
+from guard402.purchase.desk import Desk, log
+from guard402.purchase.errors import PaymentFailed
+from guard402.purchase.ledger import Lease, Ledger
+from guard402.purchase.payment import Purchase
+from guard402.purchase.ports import Answer, Seller
+
+R = TypeVar("R")
+
+_RETRY = "Repeating the request is safe while the purchase is open: it is charged once at most."
+
+
+class Attempt:
+    """Holds the purchase's lease until `end`. If that never runs, the lease dies with it."""
+
+    def __init__(self, desk: Desk, purchase: Purchase, lease: Lease) -> None:
+        self.purchase = purchase
+        self._desk = desk
+        self._lease = lease
+        self._answer: Answer[None] | None = None
+        self._ended = False
+
+    async def send(self, seller: Seller[R]) -> R:
+        """The caller must `end` the attempt once it knows whether the body arrived."""
+        answer = await self.watch(seller.pay(self.purchase.version, self.purchase.header))
+        # Without the response, which refers to this attempt: a cycle would keep the lease alive.
+        self._answer = Answer(None, answer.status, answer.receipt, answer.reason)
+        self.purchase = self._answered(self.purchase)
+        if answer.status >= 400:
+            await self.end(delivered=False)
+        if answer.status == 402:
+            raise await self._failure(answer)
+        return answer.response
+
+    async def watch(self, step: Awaitable[R]) -> R:
+        """Await a step of the exchange with the seller. If it fails, the attempt has too."""
+        try:
+            return await step
+        except GeneratorExit:
+            raise  # Nothing can be awaited any more.
+        except BaseException as error:
+            error.add_note(f"guard402: payment {self.purchase.id} was sent. {_RETRY}")
+            await self.end(delivered=False)
+            raise
+
+    async def end(self, *, delivered: bool) -> None:
+        if self._ended:
+            return
+        self._ended = True
+        try:
+            await self._record(delivered)
+            await self._announce()
+        except GeneratorExit:
+            raise
+        except BaseException:
+            if delivered:  # Cancelled on the last step: the caller will never see the content.
+                await self._record(delivered=False, take_back=True)
+            raise
+        finally:
+            self._lease.release()
+
+    async def _record(self, delivered: bool, take_back: bool = False) -> None:
+        def write(ledger: Ledger) -> Purchase:
+            current = ledger.payments.get(self.purchase.id)
+            # Otherwise a loop that keeps meeting 402s would hold the purchase open for ever.
+            rejected = self._answer is not None and self._answer.status == 402
+            changed = self._answered(current)._replace(
+                delivered=delivered or (current.delivered and not take_back),
+                owner=None if current.owner == self._lease.id else current.owner,
+                ended_at=current.ended_at if rejected and current.ended_at else ledger.now,
+            )
+            ledger.payments.change(current, changed)
+            return changed
+
+        try:
+            self.purchase = await self._desk.transact(write)
+        except StoreError as error:
+            message = f"the outcome of {self.purchase.id} was not recorded: {error.message}"
+            await self._desk.alert([reasons.UNRECORDED.failed(message)])
+
+    def _answered(self, purchase: Purchase) -> Purchase:
+        if self._answer is None:
+            return purchase
+        receipt = self._answer.receipt
+        changes: dict[str, Any] = {
+            "http_status": self._answer.status,
+            "seller_reason": _reason(self._answer, purchase) or None,
+        }
+        if receipt and not purchase.confirmed:
+            changes["tx"] = receipt.transaction or purchase.tx
+            changes["state"] = "settled" if receipt.success else purchase.state
+        return purchase._replace(**changes)
+
+    async def _announce(self) -> None:
+        purchase, callback = self.purchase, self._desk.buyer.on_payment
+        outcome = "delivered" if purchase.delivered else "not delivered"
+        log.info("Payment %s to %s: %s", purchase.id, self._desk.endpoint, outcome)
+        if callback is not None:
+            await self._desk.notify(callback, purchase.to_payment())
+
+    async def _failure(self, answer: Answer[Any]) -> PaymentFailed:
+        if self.purchase.state == "exposed":
+            with suppress(StoreError):
+                self.purchase = await self._desk.ask_chain(self.purchase)
+        purchase = self.purchase
+        code, money, fix = _diagnose(purchase, answer)
+        said = f' It says: "{purchase.seller_reason}".' if purchase.seller_reason else ""
+        message = (
+            f"{self._desk.endpoint.partition('://')[2]} answered the payment {purchase.id} of "
+            f"{format_dollars(purchase.micros)} with a 402 ({code}).{said}\n{money}"
+        )
+        return PaymentFailed(code, message, fix, purchase.to_payment(), answer.response)
+
+
+def _reason(answer: Answer[Any], purchase: Purchase) -> str:
+    reason = (answer.receipt.reason if answer.receipt else "") or answer.reason
+    query = purchase.url.partition("?")[2]
+    return excerpt(reason.replace(query, "…") if len(query) > 1 else reason, 200)
+
+
+def _diagnose(purchase: Purchase, answer: Answer[Any]) -> tuple[str, str, str]:
+    """A code, whether money moved, and what to do next."""
+    reason = (purchase.seller_reason or "").lower()
+    status = f"To see what the chain shows: guard402 status {purchase.id}"
+    if purchase.state == "settled" or "nonce_already_used" in reason:
+        return (
+            "paid_not_delivered",
+            f"The money has moved{'' if purchase.confirmed else ', the seller says'}, "
+            "and no content came.",
+            "For the evidence to ask for a refund: guard402 payments --undelivered\n"
+            "To pay a second time on purpose, send a new Idempotency-Key.",
+        )
+    cashable = (
+        "Money may still move: the seller holds a signature that is good until "
+        f"{iso(purchase.expires_at)}."
+    )
+    if "insufficient_balance" in reason or "insufficient_funds" in reason:
+        fix = (
+            f"The wallet is short. Send {purchase.symbol} on {network_name(purchase.network)} to "
+            f"{purchase.payer}, then repeat the request."
+        )
+        return "insufficient_funds", cashable, fix
+    if answer.receipt is not None:
+        return "settlement_failed", "Money may have moved, or may yet.", f"{_RETRY} {status}"
+    return "payment_rejected", f"Money may have moved. {cashable}", f"{_RETRY} {status}"

@@ -1,0 +1,123 @@
+"""Compares a quote with the endpoint's past, and moves the baseline when it may."""
+
+import secrets
+from dataclasses import dataclass
+
+from guard402.checks import drift, reasons
+from guard402.checks.finding import Finding
+from guard402.checks.policy import HostPolicy
+from guard402.checks.screening import Quote
+from guard402.checks.terms import other_changes
+from guard402.protocol.challenge import Challenge
+from guard402.protocol.request import RequestFacts, digest
+from guard402.purchase.decision import decide
+from guard402.purchase.ledger import Hold, Ledger
+
+
+@dataclass(frozen=True, slots=True)
+class Comparison:
+    findings: list[Finding]  # blocking ones hold the payment
+    first_quote: bool
+    previous: Challenge | None  # the last quote, if this one differs from it
+    is_news: bool  # False when the same was seen just before, so that alerts come once
+    grades: dict[str, str]  # of each field against `previous`, as `guard402 diff` gives them
+
+
+def compare(
+    ledger: Ledger,
+    request: RequestFacts,
+    challenge: Challenge,
+    terms_digest: str,
+    quote: Quote,
+    host: HostPolicy,
+) -> Comparison:
+    precedent, last_digest = ledger.baselines.precedent(
+        request.endpoint, request.origin, request.fingerprint, quote.option.payee, quote.micros
+    )
+    findings = drift.judge(precedent, quote, request, host)
+    held = any(finding.blocking for finding in findings)
+    if not held:
+        _learn(ledger, precedent, request, challenge, quote)
+    baseline, previous = precedent.baseline, None
+    moved = last_digest != terms_digest
+    if baseline and moved and last_digest:
+        previous, fingerprint = ledger.baselines.last_quote(request.endpoint)
+        findings += drift.unsigned_payees(baseline, challenge, quote, host)
+        same_request = fingerprint == request.fingerprint
+        findings += other_changes(previous, challenge, same_request=same_request)
+    if moved and (baseline or not held):
+        ledger.baselines.note_quote(request, challenge, terms_digest)
+    return Comparison(findings, baseline is None, previous, moved, {})
+
+
+def _learn(
+    ledger: Ledger,
+    precedent: drift.Precedent,
+    request: RequestFacts,
+    challenge: Challenge,
+    quote: Quote,
+) -> None:
+    if precedent.request_price is not None:
+        return
+    if precedent.baseline is None:
+        baseline = drift.first_baseline(challenge, quote, request)
+        ledger.baselines.create(request.endpoint, request.origin, baseline, quote.option.payee)
+    else:
+        baseline = drift.with_new_request(precedent.baseline, precedent, quote, request)
+        if baseline != precedent.baseline:
+            ledger.baselines.update(request.endpoint, request.origin, baseline)
+    ledger.baselines.set_price(request.endpoint, request.fingerprint, quote.micros)
+
+
+def exact_terms(request: RequestFacts, quote: Quote) -> str:
+    """What an approval is bound to."""
+    return digest(request.fingerprint, tuple(quote.option.key), quote.amount, quote.option.payee)
+
+
+def place_hold(ledger: Ledger, request: RequestFacts, quote: Quote, held: list[Finding]) -> Hold:
+    """The same terms keep the same id, so a retry loop does not bury the approver."""
+    terms = exact_terms(request, quote)
+    hold = ledger.holds.with_terms(terms)
+    if hold is not None:
+        return hold
+    hold_id = f"d_{secrets.token_hex(5)}"
+    hold = Hold(
+        id=hold_id,
+        terms=terms,
+        created_at=ledger.now,
+        origin=request.origin,
+        fingerprint=request.fingerprint,
+        body_size=request.body_size,
+        payee=quote.option.payee,
+        micros=quote.micros,
+        decision=decide("hold", request.endpoint, held, quote, hold_id),
+    )
+    ledger.holds.add(hold)
+    return hold
+
+
+def approve(ledger: Ledger, hold: Hold, *, for_later: bool) -> None:
+    """Make the held terms the baseline. `for_later` leaves a pass for one payment over the line."""
+    _move_baseline(ledger, hold)
+    large = any(finding.rule == reasons.APPROVE_ABOVE.slug for finding in hold.decision.findings)
+    if for_later and large:
+        ledger.holds.mark_approved(hold.id)
+    else:
+        ledger.holds.remove(hold.id)
+
+
+def _move_baseline(ledger: Ledger, hold: Hold) -> None:
+    endpoint, baselines = hold.decision.endpoint, ledger.baselines
+    precedent, _ = baselines.precedent(
+        endpoint, hold.origin, hold.fingerprint, hold.payee, hold.micros
+    )
+    old, old_price = precedent.baseline, precedent.request_price
+    new = drift.with_approval(old, hold.payee, hold.micros, hold.body_size)
+    if old is None:
+        baselines.create(endpoint, hold.origin, new, hold.payee)
+    else:
+        baselines.update(endpoint, hold.origin, new)
+    if old and old.flat and not old.by_request and old_price and old_price < hold.micros:
+        # An endpoint with one price has repriced: do not ask again for each of its requests.
+        baselines.reprice(endpoint, old_price, hold.micros)
+    baselines.set_price(endpoint, hold.fingerprint, hold.micros)

@@ -1,0 +1,151 @@
+"""Orders a signature and commits it to the ledger. Nothing is sent before that."""
+
+import json
+import secrets
+from dataclasses import dataclass
+from typing import Any
+
+from guard402.checks import reasons
+from guard402.checks.finding import Finding
+from guard402.protocol.encoding import dump_json
+from guard402.protocol.payload import payment_header
+from guard402.purchase import pay_once
+from guard402.purchase.ledger import Ledger
+from guard402.purchase.payment import Purchase
+from guard402.purchase.planning import Plan, Planner, frozen
+from guard402.purchase.ports import Account, Order, Signature
+
+_DEFAULT_VALIDITY = 300  # for an option that names none; it is the official sellers' default
+_SETTLE_SECONDS = 6  # what facilitators need to be left
+
+
+class Overtaken(Exception):
+    """The ledger moved while the signer worked. The signature is dropped, to plan again."""
+
+
+@dataclass(frozen=True, slots=True)
+class Booking:
+    purchase: Purchase | None  # None if it was stopped
+    findings: list[Finding]  # what stopped it, or else budget warnings
+
+
+def order_for(planner: Planner, plan: Plan, account: Account) -> Order:
+    quote, earlier, buyer = plan.quote, plan.earlier, planner.buyer
+    assert quote
+    validity = min(quote.option.timeout or _DEFAULT_VALIDITY, buyer.policy.max_validity)
+    valid_until = int(plan.now) + validity
+    if earlier and earlier.valid_until == valid_until:
+        valid_until -= 1  # Signing is deterministic, and these bytes must differ from the last.
+    booked_to = earlier or account
+    return Order(
+        quote=quote,
+        version=planner.challenge.version,
+        # A token honours a nonce once, so the chain itself allows a purchase one charge.
+        nonce=earlier.nonce if earlier else f"0x{secrets.token_hex(32)}",
+        now=plan.now,
+        valid_until=valid_until,
+        run=booked_to.run,
+        task=booked_to.task,
+        chain=buyer.chain,
+    )
+
+
+def draft(
+    planner: Planner, payment_id: str, account: Account, order: Order, signature: Signature
+) -> Purchase:
+    """The ledger row for this signature, were it the purchase's first."""
+    request, quote, asset = planner.request, order.quote, order.quote.asset
+    assert planner.lease
+    return Purchase(
+        id=payment_id,
+        created_at=order.now,
+        kind=account.kind,
+        fee_for=account.fee_for,
+        run=account.run,
+        task=account.task,
+        identity=request.identity,
+        keyed=bool(request.idempotency_key),
+        fingerprint=request.fingerprint,
+        credentials=pay_once.credentials_digest(request, order.nonce),
+        method=request.method,
+        url=request.url,
+        host=request.host,
+        network=asset.network,
+        asset=asset.address,
+        symbol=asset.symbol,
+        decimals=asset.decimals,
+        testnet=asset.testnet,
+        payer=planner.buyer.signers[asset.family].address,
+        nonce=order.nonce,
+        amount=str(quote.amount),
+        micros=quote.micros,
+        pay_to=quote.option.pay_to,
+        expires_at=signature.valid_until,
+        signatures=1,
+        signed_terms=dump_json([[str(quote.amount), quote.option.payee]]),
+        offer=pay_once.offer_digest(order.version, quote.option),
+        version=order.version,
+        header=payment_header(planner.challenge, quote.option, signature.payload, payment_id),
+        valid_until=signature.valid_until,
+        memo=signature.memo,
+        owner=planner.lease.id,
+    )
+
+
+def commit(ledger: Ledger, planner: Planner, plan: Plan, signed: Purchase) -> Booking:
+    """Checks again all that another process could have changed since `plan`."""
+    assert plan.quote and planner.spending and planner.lease
+    earlier = _still_ours(ledger, plan, signed)
+    room = planner.spending.room(ledger, plan.quote, earlier)
+    stops = frozen(ledger) or room.stops or _too_late(signed, ledger.now)
+    if stops:
+        return Booking(None, stops)
+    use_approval(ledger, plan)
+    planner.lease.take()
+    if earlier is None:
+        purchase = signed._replace(created_at=ledger.now)
+        ledger.payments.add(purchase)
+    else:
+        purchase = _signed_again(earlier, signed)
+        ledger.payments.change(earlier, purchase)
+    ledger.history.record(planner.request, planner.challenge, planner.terms_digest)
+    return Booking(purchase, room.warnings)
+
+
+def use_approval(ledger: Ledger, plan: Plan) -> None:
+    if plan.hold is not None and not ledger.holds.remove(plan.hold.id):
+        raise Overtaken  # It was good for one payment, and another call used it.
+
+
+def _still_ours(ledger: Ledger, plan: Plan, signed: Purchase) -> Purchase | None:
+    if plan.earlier is None:
+        if signed.keyed and ledger.payments.equal(signed.identity, since=ledger.now):
+            raise Overtaken
+        return None
+    current = ledger.payments.get(signed.id)
+    moved = (current.signatures, current.state) != (plan.earlier.signatures, plan.earlier.state)
+    if moved or current.owner != signed.owner or current.delivered:
+        raise Overtaken
+    return current
+
+
+def _too_late(signed: Purchase, now: float) -> list[Finding]:
+    if signed.valid_until - now >= _SETTLE_SECONDS:
+        return []
+    return [reasons.SIGNER_FAILED.failed("signing took so long that the payment would expire")]
+
+
+def _signed_again(earlier: Purchase, signed: Purchase) -> Purchase:
+    terms = json.loads(earlier.signed_terms)
+    terms += [entry for entry in json.loads(signed.signed_terms) if entry not in terms]
+    latest = ("credentials", "offer", "version", "header", "valid_until", "memo")
+    changes: dict[str, Any] = {name: getattr(signed, name) for name in latest}
+    changes.update(signatures=earlier.signatures + 1, signed_terms=dump_json(terms))
+    if earlier.state == "settled" and earlier.confirmed:
+        return earlier._replace(**changes)  # The nonce is used, so the charge cannot change.
+    changes.update(expires_at=max(earlier.expires_at, signed.valid_until))
+    if earlier.state == "lapsed":
+        changes.update(state="exposed", confirmed=False)
+    if earlier.state == "lapsed" or int(signed.amount) >= int(earlier.amount):
+        changes.update(amount=signed.amount, micros=signed.micros, pay_to=signed.pay_to)
+    return earlier._replace(**changes)

@@ -1,0 +1,266 @@
+"""The purchase, written once for sync and async callers:
+
+check -> compare with history -> policy -> second opinions -> approve -> sign -> commit -> send
+"""
+
+import secrets
+import time
+from collections.abc import Awaitable, Callable, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from typing import TypeVar
+
+from guard402.checks import reasons
+from guard402.checks.finding import Finding, Reason
+from guard402.checks.screening import Quote, request_findings
+from guard402.protocol import limits
+from guard402.protocol.challenge import Challenge
+from guard402.protocol.errors import GuardError, StoreError
+from guard402.protocol.request import RequestFacts
+from guard402.purchase import baselines, booking, pay_once
+from guard402.purchase.attempt import Attempt
+from guard402.purchase.decision import Decision, Verdict, decide
+from guard402.purchase.desk import Desk, log
+from guard402.purchase.errors import PaymentRefused
+from guard402.purchase.ledger import Hold, Ledger
+from guard402.purchase.payment import Purchase
+from guard402.purchase.planning import Plan, Planner
+from guard402.purchase.ports import Account, Buyer, Case, Runtime, Seller
+
+R = TypeVar("R")
+
+_POLL_SECONDS = 0.05
+
+
+class _Stopped(Exception):
+    def __init__(self, findings: Sequence[Finding], hold_id: str | None = None) -> None:
+        self.findings = findings
+        self.hold_id = hold_id
+
+
+class Flow:
+    """One call's dealings with one challenge. Use one of `buy`, `clear` and `preview`, once."""
+
+    def __init__(
+        self,
+        buyer: Buyer,
+        runtime: Runtime,
+        request: RequestFacts,
+        challenge: Challenge,
+        account: Account | None,
+    ) -> None:
+        """No `account` means that another payer signs, so budgets and pay-once do not apply."""
+        self._buyer, self._request, self._account = buyer, request, account or Account()
+        self._desk = Desk(buyer, runtime, request.endpoint)
+        self._planner = Planner(buyer, request, challenge, account)
+        self._id = f"pay_{int(time.time()):08x}{secrets.token_hex(8)}"
+        self._plan = Plan(now=0)
+        self._consulted: set[str] = set()
+        self._signed = False
+
+    async def buy(self, seller: Seller[R]) -> tuple[Attempt, R]:
+        """Pay, once. The caller ends the attempt when the body has arrived, or has failed to."""
+        lease = self._planner.start_paying()
+        try:
+            purchase = await self._or_refuse(self._purchase)
+        except BaseException:
+            lease.release()
+            raise
+        attempt = Attempt(self._desk, purchase, lease)
+        return attempt, await attempt.send(seller)
+
+    async def clear(self) -> Quote:
+        """The one option that the payer above us may sign."""
+        return await self._or_refuse(self._clearance)
+
+    async def preview(self) -> Decision:
+        """The local decision. No service is asked, and no approver."""
+        stops = request_findings(self._buyer.policy, self._request)
+        if stops:
+            return decide("refuse", self._request.endpoint, stops)
+        plan = await self._check()
+        quote, skipped = plan.quote, self._planner.screening.skipped
+        drift = plan.comparison.findings if plan.comparison else []
+        notes = [*drift, *(quote.advisories if quote else ()), *skipped]
+        findings = dict.fromkeys([*plan.stops, *plan.held, *notes])
+        hold_id = plan.waiting.id if plan.waiting else None
+        verdict: Verdict = "refuse" if plan.stops else "hold" if hold_id else "pay"
+        decision = decide(verdict, self._request.endpoint, findings, quote, hold_id)
+        await self._desk.transact(lambda ledger: self._capture(ledger, decision.code or ""))
+        return decision
+
+    async def _purchase(self) -> Purchase:
+        plan = await self._cleared_plan()
+        if plan.resend and plan.earlier:
+            return plan.earlier
+        signed = await self._sign(plan)
+        booked = await self._desk.transact(
+            lambda ledger: booking.commit(ledger, self._planner, plan, signed)
+        )
+        if booked.purchase is None:
+            raise _Stopped(booked.findings)
+        await self._desk.alert(booked.findings)
+        return booked.purchase
+
+    async def _clearance(self) -> Quote:
+        plan = await self._cleared_plan()
+
+        def note(ledger: Ledger) -> None:
+            booking.use_approval(ledger, plan)
+            self._capture(ledger, "")
+
+        await self._desk.transact(note)
+        assert plan.quote
+        return plan.quote
+
+    async def _cleared_plan(self) -> Plan:
+        """A plan with nothing left to ask anyone. After each wait it is made afresh."""
+        if stops := request_findings(self._buyer.policy, self._request):
+            raise _Stopped(stops)
+        while True:
+            plan = await self._check()
+            if plan.stops:
+                raise _Stopped([*plan.stops, *plan.held])
+            if plan.resend:
+                return plan
+            waiting = plan.waiting
+            if waiting and self._buyer.approver is None:
+                raise _Stopped(plan.held, waiting.id)  # before any fee is spent on it
+            consulted = await self._second_opinions(plan)
+            if waiting:
+                await self._approve(waiting, plan.held)
+            elif not consulted:
+                return plan
+
+    async def _check(self) -> Plan:
+        """Rules, history and policy, with a second look where waiting or the chain may help."""
+        plan = await self._replan()
+        waited = 0.0
+        while _stopped_by(plan, reasons.KEY_IN_FLIGHT) and waited < self._buyer.paid_timeout:
+            await self._desk.runtime.sleep(_POLL_SECONDS)
+            waited += _POLL_SECONDS
+            plan = await self._replan()
+        if await self._resolve_on_chain(plan):
+            plan = await self._replan()
+        return plan
+
+    async def _replan(self) -> Plan:
+        plan = self._plan = await self._desk.transact(self._planner.plan)
+        if plan.quote and plan.comparison:
+            past, waiting = plan.comparison, plan.waiting
+            drift = [*(plan.held if waiting else ()), *(past.findings if past.is_news else ())]
+            hold_id = waiting.id if waiting else None
+            await self._desk.alert(dict.fromkeys(drift), hold_id, past.grades)
+            await self._desk.alert(f for f in plan.quote.advisories if f.status == "FAIL")
+        return plan
+
+    async def _resolve_on_chain(self, plan: Plan) -> bool:
+        """Ask about the payments whose fate could change the plan. True if any did change."""
+        doubtful = []
+        if plan.earlier and plan.earlier.state == "exposed" and not plan.resend:
+            doubtful.append(plan.earlier)
+        if plan.full:
+            most = limits.PAYMENTS_RESOLVED_PER_REFUSAL
+            doubtful += await self._desk.transact(
+                lambda ledger: ledger.payments.expired(plan.full[0], most)
+            )
+        lease = self._planner.lease
+        resolved = [
+            await self._desk.ask_chain(old, lease.id if lease else None) for old in doubtful
+        ]
+        return resolved != doubtful
+
+    async def _second_opinions(self, plan: Plan) -> bool:
+        opinions, quote, past = self._buyer.opinions, plan.quote, plan.comparison
+        assert quote and past
+        if opinions is None:
+            return False
+        terms = baselines.exact_terms(self._request, quote)
+        if terms in self._consulted:
+            return False
+        self._consulted.add(terms)
+        case = Case(
+            payment_id=self._payment_id,
+            request=self._request,
+            challenge=self._planner.challenge,
+            quote=quote,
+            first_quote=past.first_quote,
+            drift=tuple(past.findings),
+            previous=past.previous,
+            account=self._account,
+        )
+        findings = await opinions.consult(case, self._desk.runtime)
+        await self._desk.alert(finding for finding in findings if not finding.blocking)
+        if stops := [finding for finding in findings if finding.blocking]:
+            raise _Stopped(stops)
+        return True
+
+    async def _approve(self, hold: Hold, held: list[Finding]) -> None:
+        assert self._buyer.approver
+        decision = replace(hold.decision, findings=tuple(held))
+        try:
+            answer = await self._desk.runtime.call(self._buyer.approver, decision)
+        except Exception:
+            log.exception("The approver raised, which counts as a no.")
+            answer = False
+        if answer is not True:  # A stray truthy value, such as "no", must not spend money.
+            raise _Stopped(held, hold.id)
+        await self._desk.transact(lambda ledger: baselines.approve(ledger, hold, for_later=False))
+        self._planner.approved.add(hold.terms)
+
+    async def _sign(self, plan: Plan) -> Purchase:
+        order = booking.order_for(self._planner, plan, self._account)
+        signer = self._buyer.signers[order.quote.option.family]
+        try:
+            signature = await signer.sign(order, self._desk.runtime)
+        except GuardError as error:
+            raise _Stopped([Finding(error.code, "FAIL", True, error.message, error.fix)]) from None
+        except Exception as error:
+            # Only its type: a remote signer's message may hold a URL with a key in it.
+            message = f"the signer raised {type(error).__name__}"
+            raise _Stopped([reasons.SIGNER_FAILED.failed(message)]) from error
+        self._signed = True
+        return booking.draft(self._planner, self._payment_id, self._account, order, signature)
+
+    async def _or_refuse(self, steps: Callable[[], Awaitable[R]]) -> R:
+        while True:
+            try:
+                return await steps()
+            except booking.Overtaken:
+                continue
+            except _Stopped as stop:
+                raise await self._refusal(stop) from stop.__cause__
+            except StoreError as error:
+                finding = reasons.STORE_UNAVAILABLE.failed(error.message.rstrip("."), error.fix)
+                raise await self._desk.refusal(finding, signed=self._signed) from None
+
+    async def _refusal(self, stop: _Stopped) -> PaymentRefused:
+        plan, lease = self._plan, self._planner.lease
+
+        def note(ledger: Ledger) -> list[Purchase]:
+            self._capture(ledger, stop.findings[0].rule)
+            if plan.earlier and lease:
+                pay_once.give_back(ledger, plan.earlier.id, lease)
+            return ledger.payments.fees_for(self._payment_id) if self._consulted else []
+
+        paid = []
+        with suppress(StoreError):  # The refusal matters more than its record.
+            paid = await self._desk.transact(note)
+        if stop.hold_id is None:
+            await self._desk.alert(stop.findings[:1])
+        verdict: Verdict = "hold" if stop.hold_id else "refuse"
+        decision = decide(verdict, self._request.endpoint, stop.findings, plan.quote, stop.hold_id)
+        earlier = [plan.earlier] if plan.earlier and plan.earlier.state != "lapsed" else []
+        return PaymentRefused(decision, [*earlier, *paid], signed=self._signed)
+
+    def _capture(self, ledger: Ledger, refusal: str) -> None:
+        planner = self._planner
+        ledger.history.record(self._request, planner.challenge, planner.terms_digest, refusal)
+
+    @property
+    def _payment_id(self) -> str:
+        return self._plan.earlier.id if self._plan.earlier else self._id
+
+
+def _stopped_by(plan: Plan, reason: Reason) -> bool:
+    return any(finding.rule == reason.slug for finding in plan.stops)

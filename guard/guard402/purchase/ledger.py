@@ -1,0 +1,120 @@
+"""The store, as the purchase flow needs it: one transaction at a time, alone in the ledger."""
+
+from collections.abc import Callable
+from typing import NamedTuple, Protocol, TypeVar
+
+from guard402.checks.budgets import Scope
+from guard402.checks.drift import Baseline, Precedent
+from guard402.protocol.challenge import Challenge
+from guard402.protocol.request import RequestFacts
+from guard402.purchase.decision import Decision
+from guard402.purchase.payment import Purchase
+
+T = TypeVar("T")
+
+
+class Hold(NamedTuple):
+    """A payment that waits for a person, bound by `terms` to one request, price and payee."""
+
+    id: str
+    terms: str
+    created_at: float
+    origin: str
+    fingerprint: str
+    body_size: int
+    payee: str
+    micros: int
+    decision: Decision
+    approved: bool = False
+
+
+class Payments(Protocol):
+    def get(self, payment_id: str) -> Purchase: ...
+    def equal(self, identity: str, since: float) -> list[Purchase]:
+        """Oldest first: a keyed purchase of any age, or undelivered ones begun after `since`."""
+
+    def fees_for(self, payment_id: str) -> list[Purchase]: ...
+    def expired(self, scope: Scope, limit: int) -> list[Purchase]:
+        """Exposed payments that count in `scope`, though their last signature has expired."""
+
+    def nth_latest_time(self, n: int) -> float | None: ...
+    def add(self, purchase: Purchase) -> None: ...
+    def change(self, old: Purchase, new: Purchase) -> None: ...
+
+
+class Tallies(Protocol):
+    def spent(self, scope: Scope) -> int: ...
+    def at_risk(self, scope: Scope) -> int: ...
+
+
+class Baselines(Protocol):
+    def precedent(
+        self, endpoint: str, origin: str, fingerprint: str, payee: str, micros: int
+    ) -> tuple[Precedent, str]:
+        """With the terms digest of the last quote that was noted."""
+
+    def create(self, endpoint: str, origin: str, baseline: Baseline, payee: str) -> None: ...
+    def update(self, endpoint: str, origin: str, baseline: Baseline) -> None: ...
+    def set_price(self, endpoint: str, fingerprint: str, micros: int) -> None: ...
+    def reprice(self, endpoint: str, old: int, new: int) -> None: ...
+    def last_quote(self, endpoint: str) -> tuple[Challenge, str]:
+        """With the fingerprint of the request that it answered."""
+
+    def note_quote(self, request: RequestFacts, challenge: Challenge, digest: str) -> None: ...
+
+
+class History(Protocol):
+    def record(
+        self, request: RequestFacts, challenge: Challenge, digest: str, refusal: str = ""
+    ) -> None: ...
+
+
+class Holds(Protocol):
+    def with_terms(self, terms: str) -> Hold | None: ...
+    def add(self, hold: Hold) -> None: ...
+    def mark_approved(self, hold_id: str) -> None: ...
+    def remove(self, hold_id: str) -> bool: ...
+
+
+class Controls(Protocol):
+    def frozen(self) -> bool: ...
+    def run_budget(self, run: str) -> int | None: ...
+
+
+class Lease(Protocol):
+    """A lock that shows a call to be alive. It dies with its process, or when it is dropped."""
+
+    id: str
+
+    def take(self) -> None:
+        """May block, so it is called inside a transaction. Taking it again does nothing."""
+
+    def release(self) -> None:
+        """Never blocks and never raises."""
+
+
+class Ledger(Protocol):
+    @property
+    def now(self) -> float:
+        """By the store's clock, which every process shares."""
+
+    @property
+    def payments(self) -> Payments: ...
+    @property
+    def tallies(self) -> Tallies: ...
+    @property
+    def baselines(self) -> Baselines: ...
+    @property
+    def history(self) -> History: ...
+    @property
+    def holds(self) -> Holds: ...
+    @property
+    def controls(self) -> Controls: ...
+    def is_alive(self, lease_id: str) -> bool: ...
+
+
+class Store(Protocol):
+    def transact(self, work: Callable[[Ledger], T]) -> T:
+        """Blocks. All of `work` is durable on return, and none if it raises. Raises StoreError."""
+
+    def lease(self) -> Lease: ...

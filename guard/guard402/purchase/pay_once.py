@@ -1,0 +1,100 @@
+"""One purchase, one charge: finds the earlier attempt that a request retries."""
+
+from guard402.checks import reasons
+from guard402.checks.finding import Finding
+from guard402.checks.screening import Quote
+from guard402.protocol.addresses import canonical_address
+from guard402.protocol.encoding import object_at
+from guard402.protocol.option import Option
+from guard402.protocol.request import RequestFacts, digest
+from guard402.purchase.ledger import Lease, Ledger
+from guard402.purchase.payment import Purchase
+
+RESEND_SECONDS = 10  # with less validity left, a facilitator may not have time to settle
+IDLE_WINDOWS = 4
+# Sellers draw these anew for each quote, and do not match them against the echo.
+_UNMATCHED = ("recentBlockhash", "lastValidBlockHeight")
+
+
+def claim(
+    ledger: Ledger, request: RequestFacts, lease: Lease, window: float
+) -> Purchase | Finding | None:
+    """Take over the purchase that this request retries. None means that it is a new one."""
+    equal = ledger.payments.equal(request.identity, since=ledger.now - IDLE_WINDOWS * window)
+    for purchase in equal:
+        if purchase.owner == lease.id and not purchase.delivered:
+            return purchase
+    for purchase in equal:
+        in_flight = purchase.owner is not None and ledger.is_alive(purchase.owner)
+        if purchase.keyed:
+            return _key_conflict(purchase, request, in_flight) or _take(ledger, purchase, lease)
+        if not in_flight and _within_window(purchase, ledger.now, window):
+            return _take(ledger, purchase, lease)
+    return None
+
+
+def _key_conflict(purchase: Purchase, request: RequestFacts, in_flight: bool) -> Finding | None:
+    if purchase.fingerprint != request.fingerprint:
+        return reasons.KEY_REUSED.failed(
+            f"its Idempotency-Key was used for a different request, in {purchase.id}"
+        )
+    if purchase.delivered:
+        return reasons.KEY_DELIVERED.failed(
+            f"its Idempotency-Key was already paid and delivered, in {purchase.id}"
+        )
+    if in_flight:
+        return reasons.KEY_IN_FLIGHT.failed(
+            f"another call with its Idempotency-Key is still waiting on {purchase.id}"
+        )
+    return None
+
+
+def _within_window(purchase: Purchase, now: float, window: float) -> bool:
+    # Nobody saw when a dead owner's attempt ended, so that is taken to be now.
+    if purchase.owner is not None or purchase.ended_at is None:
+        return True
+    return now - purchase.ended_at < window
+
+
+def _take(ledger: Ledger, purchase: Purchase, lease: Lease) -> Purchase:
+    lease.take()
+    died = purchase.owner is not None
+    taken = purchase._replace(owner=lease.id, ended_at=ledger.now if died else purchase.ended_at)
+    ledger.payments.change(purchase, taken)
+    return taken
+
+
+def give_back(ledger: Ledger, payment_id: str, lease: Lease) -> None:
+    """Leave a purchase that was taken over but not sent, as it was found."""
+    purchase = ledger.payments.get(payment_id)
+    if purchase.owner == lease.id:
+        ledger.payments.change(purchase, purchase._replace(owner=None))
+
+
+def offer_digest(version: int, option: Option) -> str:
+    """Equal when a payment made for one option would be accepted for the other."""
+    extra = {key: value for key, value in option.extra.items() if key not in _UNMATCHED}
+    return digest(version, object_at(option.raw) | {"extra": extra})
+
+
+def credentials_digest(request: RequestFacts, nonce: str) -> str:
+    """Salted, so that the ledger is no help in guessing a weak password."""
+    return digest(nonce, request.credentials) if request.credentials else ""
+
+
+def can_resend(
+    earlier: Purchase, request: RequestFacts, version: int, quotes: tuple[Quote, ...], now: float
+) -> bool:
+    if earlier.credentials != credentials_digest(request, earlier.nonce):
+        return False  # A seller that replays by payment would hand over another user's content.
+    if earlier.state == "settled":
+        return True  # No new signature can be cashed, but some sellers replay the answer.
+    if earlier.state == "lapsed" or earlier.valid_until - now < RESEND_SECONDS:
+        return False
+    return any(offer_digest(version, quote.option) == earlier.offer for quote in quotes)
+
+
+def shares_nonce(earlier: Purchase, quote: Quote, payer: str | None) -> bool:
+    """A token keeps nonces by payer, so only this option's signature excludes the earlier ones."""
+    ours = quote.asset.network, canonical_address(quote.asset.address), payer
+    return ours == (earlier.network, canonical_address(earlier.asset), earlier.payer)

@@ -1,0 +1,139 @@
+"""Decides, in one ledger transaction, what to do about a screened challenge."""
+
+from dataclasses import dataclass, field
+
+from guard402.checks import reasons
+from guard402.checks.budgets import Scope
+from guard402.checks.finding import Finding
+from guard402.checks.screening import Quote, screen
+from guard402.checks.terms import terms_digest
+from guard402.protocol.challenge import Challenge
+from guard402.protocol.money import cap_micros, format_dollars
+from guard402.protocol.networks import SOLANA, family_of, network_name
+from guard402.protocol.request import RequestFacts
+from guard402.purchase import baselines, pay_once
+from guard402.purchase.baselines import Comparison
+from guard402.purchase.ledger import Hold, Lease, Ledger
+from guard402.purchase.payment import Purchase
+from guard402.purchase.ports import Account, Buyer
+from guard402.purchase.spending import Spending
+
+
+@dataclass(slots=True)
+class Plan:
+    """Refuse if there are `stops`; else resend, or sign `quote` once any `hold` is approved."""
+
+    now: float
+    earlier: Purchase | None = None  # the purchase that this call took over
+    resend: bool = False
+    quote: Quote | None = None
+    comparison: Comparison | None = None
+    stops: list[Finding] = field(default_factory=list)
+    full: list[Scope] = field(default_factory=list)  # budgets that the chain might free
+    held: list[Finding] = field(default_factory=list)
+    hold: Hold | None = None
+
+    @property
+    def waiting(self) -> Hold | None:
+        """The hold, unless someone approved it beforehand."""
+        return None if self.hold is None or self.hold.approved else self.hold
+
+
+class Planner:
+    def __init__(
+        self, buyer: Buyer, request: RequestFacts, challenge: Challenge, account: Account | None
+    ) -> None:
+        self.buyer, self.request, self.challenge = buyer, request, challenge
+        self.terms_digest = terms_digest(challenge)
+        # With no key at all, a preview still has a use; `_option` stops a payment.
+        payers = {family: signer.address for family, signer in buyer.signers.items()} or None
+        self.screening = screen(challenge, request, buyer.policy, payers, other_payer=not account)
+        self.spending = (
+            Spending(buyer.policy, request.host, self.screening.host, account) if account else None
+        )
+        self.lease: Lease | None = None  # None when only checking
+        self.approved: set[str] = set()  # the terms that this call's approver accepted
+
+    def start_paying(self) -> Lease:
+        self.lease = self.buyer.store.lease()
+        return self.lease
+
+    def plan(self, ledger: Ledger) -> Plan:
+        plan = Plan(ledger.now)
+        for step in (self._unfrozen, self._earlier, self._option, self._drift, self._budgets):
+            step(ledger, plan)
+            if plan.stops or plan.resend:
+                return plan
+        self._hold(ledger, plan)
+        return plan
+
+    def _unfrozen(self, ledger: Ledger, plan: Plan) -> None:
+        plan.stops = frozen(ledger)
+
+    def _earlier(self, ledger: Ledger, plan: Plan) -> None:
+        if self.lease is None:
+            return
+        found = pay_once.claim(ledger, self.request, self.lease, self.buyer.retry_window)
+        if isinstance(found, Finding):
+            plan.stops = [found]
+        elif found is not None:
+            plan.earlier = found
+            plan.resend = pay_once.can_resend(
+                found, self.request, self.challenge.version, self.screening.quotes, plan.now
+            )
+
+    def _option(self, ledger: Ledger, plan: Plan) -> None:
+        quotes, earlier = self.screening.quotes, plan.earlier
+        if not quotes:
+            plan.stops = list(self.screening.skipped)
+        elif self.lease and not self.buyer.signers:
+            plan.stops = [reasons.NO_SIGNER.failed("there is no key to sign with")]
+        elif earlier is None:
+            plan.quote = quotes[0]
+        elif family_of(earlier.network) == SOLANA and earlier.state != "lapsed":
+            # Solana has no nonce to share: two live transactions are two charges.
+            message = f"the earlier transaction of {earlier.id} may still land, or has landed"
+            plan.stops = [reasons.RETRY_UNSAFE.failed(message)]
+        else:
+            plan.quote = next((quote for quote in quotes if self._fits(earlier, quote)), None)
+            if plan.quote is None:
+                plan.stops = [_mismatch(earlier), *self.screening.skipped]
+
+    def _fits(self, earlier: Purchase, quote: Quote) -> bool:
+        return pay_once.shares_nonce(
+            earlier, quote, self.buyer.signers[quote.option.family].address
+        )
+
+    def _drift(self, ledger: Ledger, plan: Plan) -> None:
+        assert plan.quote
+        plan.comparison = baselines.compare(
+            ledger, self.request, self.challenge, self.terms_digest, plan.quote, self.screening.host
+        )
+        plan.held = [finding for finding in plan.comparison.findings if finding.blocking]
+
+    def _budgets(self, ledger: Ledger, plan: Plan) -> None:
+        assert plan.quote
+        if self.spending is not None:
+            room = self.spending.room(ledger, plan.quote, plan.earlier)
+            plan.stops, plan.full = room.stops, room.full
+
+    def _hold(self, ledger: Ledger, plan: Plan) -> None:
+        quote, line = plan.quote, self.buyer.policy.approve_above
+        assert quote
+        signed_before = plan.earlier and (quote.amount, quote.option.payee) in plan.earlier.terms
+        if line is not None and quote.micros > cap_micros(line) and not signed_before:
+            message = f"{format_dollars(quote.micros)} needs approval, being over ${line:,f}"
+            plan.held.append(reasons.APPROVE_ABOVE.failed(message))
+        if plan.held and baselines.exact_terms(self.request, quote) not in self.approved:
+            plan.hold = baselines.place_hold(ledger, self.request, quote, plan.held)
+
+
+def frozen(ledger: Ledger) -> list[Finding]:
+    return [reasons.FROZEN.failed("payments are frozen")] if ledger.controls.frozen() else []
+
+
+def _mismatch(earlier: Purchase) -> Finding:
+    return reasons.RETRY_MISMATCH.failed(
+        f"this retries {earlier.id}, which {earlier.payer} signed in {earlier.symbol} on "
+        f"{network_name(earlier.network)}, and no acceptable option can share its nonce"
+    )

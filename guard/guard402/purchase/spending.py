@@ -1,0 +1,71 @@
+"""Holds a payment to the budgets, inside a ledger transaction."""
+
+from dataclasses import dataclass, field
+
+from guard402.checks import budgets, reasons
+from guard402.checks.budgets import Budget, Scope
+from guard402.checks.finding import Finding
+from guard402.checks.policy import HostPolicy, Policy
+from guard402.checks.screening import Quote
+from guard402.purchase.ledger import Ledger
+from guard402.purchase.payment import Purchase
+from guard402.purchase.ports import Account
+
+
+@dataclass(slots=True)
+class Room:
+    stops: list[Finding] = field(default_factory=list)
+    full: list[Scope] = field(default_factory=list)
+    warnings: list[Finding] = field(default_factory=list)  # due once the payment is committed
+
+
+@dataclass(frozen=True, slots=True)
+class Spending:
+    policy: Policy
+    host: str
+    host_policy: HostPolicy
+    account: Account
+
+    def room(self, ledger: Ledger, quote: Quote, earlier: Purchase | None) -> Room:
+        """Whether one more signature fits, for a new purchase or for the `earlier` one."""
+        room = Room(stops=[] if earlier else self._rate(ledger))
+        for budget in self._budgets(ledger, quote.asset.testnet, earlier):
+            spent = ledger.tallies.spent(budget.scope)
+            extra = _extra(quote.micros, earlier, budget.scope, ledger.now)
+            if extra and spent + extra > budget.micros:
+                at_risk = ledger.tallies.at_risk(budget.scope)
+                room.stops.append(budgets.shortfall(budget, spent, extra, at_risk))
+                room.full.append(budget.scope)
+            room.warnings += budgets.low_warning(budget, spent, spent + extra)
+        return room
+
+    def _budgets(self, ledger: Ledger, testnet: bool, earlier: Purchase | None) -> list[Budget]:
+        found = [
+            *budgets.overall_budgets(self.policy, testnet),
+            *budgets.host_budget(self.policy, self.host_policy.per_day, self.host, testnet),
+            *(budget for budget in self.account.budgets if budget.scope.testnet == testnet),
+        ]
+        # A purchase stays booked to the run that began it, whichever run retries it.
+        for run in dict.fromkeys((self.account.run, earlier.run if earlier else None)):
+            if run is not None:
+                own = ledger.controls.run_budget(run)
+                found += budgets.run_budget(self.policy, own, run, testnet)
+        return found
+
+    def _rate(self, ledger: Ledger) -> list[Finding]:
+        limit = self.policy.payments_per_minute
+        oldest = ledger.payments.nth_latest_time(limit) if limit else None
+        if oldest is None or ledger.now - oldest >= 60:
+            return []
+        return [reasons.RATE_LIMIT.failed(f"{limit} payments were made in the last minute")]
+
+
+def _extra(micros: int, earlier: Purchase | None, scope: Scope, now: float) -> int:
+    """How much more `scope` counts once a signature for `micros` exists."""
+    if earlier is None or earlier.state == "lapsed":
+        return micros
+    if earlier.state == "settled" and earlier.confirmed:
+        return 0  # The nonce is used.
+    in_scope = scope.by == "all" or getattr(earlier, scope.by) == scope.value
+    in_window = not scope.span or earlier.expires_at > now - scope.span
+    return max(micros, earlier.micros) - (earlier.micros if in_scope and in_window else 0)
