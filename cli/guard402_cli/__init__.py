@@ -1,0 +1,1 @@
+"""The `guard402` command. It renders what the library decides."""

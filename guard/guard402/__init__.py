@@ -1,0 +1,59 @@
+"""An agent-side guard for x402 payments.
+
+The public names are those in `__all__` here and in `guard402.httpx2`, `guard402.mcp` and
+`guard402.testing`. Each loads on first use, so that importing guard402 costs nothing.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from guard402.api.guard import Guard as Guard
+    from guard402.api.run import Run as Run
+    from guard402.api.usage import BudgetUsage as BudgetUsage
+    from guard402.checks.finding import Finding as Finding
+    from guard402.checks.policy import HostPolicy as HostPolicy
+    from guard402.checks.policy import Policy as Policy
+    from guard402.protocol.assets import Asset as Asset
+    from guard402.protocol.errors import GuardError as GuardError
+    from guard402.purchase.decision import Alert as Alert
+    from guard402.purchase.decision import Decision as Decision
+    from guard402.purchase.errors import PaymentFailed as PaymentFailed
+    from guard402.purchase.errors import PaymentRefused as PaymentRefused
+    from guard402.purchase.payment import Payment as Payment
+    from guard402.signers.evm import EvmSigner as EvmSigner
+    from guard402.transport.exchange import payment_of as payment_of
+    from guard402.transport.for_httpx import AsyncGuardTransport as AsyncGuardTransport
+    from guard402.transport.for_httpx import GuardTransport as GuardTransport
+
+_HOMES = {
+    "Alert": "purchase.decision",
+    "Asset": "protocol.assets",
+    "AsyncGuardTransport": "transport.for_httpx",
+    "BudgetUsage": "api.usage",
+    "Decision": "purchase.decision",
+    "EvmSigner": "signers.evm",
+    "Finding": "checks.finding",
+    "Guard": "api.guard",
+    "GuardError": "protocol.errors",
+    "GuardTransport": "transport.for_httpx",
+    "HostPolicy": "checks.policy",
+    "Payment": "purchase.payment",
+    "PaymentFailed": "purchase.errors",
+    "PaymentRefused": "purchase.errors",
+    "Policy": "checks.policy",
+    "Run": "api.run",
+    "payment_of": "transport.exchange",
+}
+
+if not TYPE_CHECKING:  # A type checker should still catch a misspelt name.
+    __all__ = sorted(_HOMES)
+
+    def __getattr__(name: str) -> Any:
+        if name not in _HOMES:
+            raise AttributeError(f"module 'guard402' has no attribute {name!r}")
+        value = globals()[name] = getattr(import_module(f"guard402.{_HOMES[name]}"), name)
+        return value
+
+    def __dir__() -> list[str]:
+        return __all__

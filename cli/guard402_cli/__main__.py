@@ -1,0 +1,3 @@
+from guard402_cli.main import main
+
+main()

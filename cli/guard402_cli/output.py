@@ -1,0 +1,68 @@
+"""Results on stdout, talk on stderr, and exit codes. Nothing printed here is markup."""
+
+import json
+import sys
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from enum import IntEnum
+from typing import Annotated, Any, NoReturn
+
+import typer
+
+from guard402.protocol.text import printable
+
+AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+
+
+class ExitCode(IntEnum):
+    GOOD = 0
+    NO = 1
+    BAD_INPUT = 2
+    UNDETERMINED = 3
+    UNDELIVERED = 4  # money may have moved, and no content came
+
+
+def finish(code: ExitCode) -> NoReturn:
+    raise typer.Exit(int(code))
+
+
+def show(text: str = "") -> None:
+    """Line breaks are kept, so pass a seller's text through `excerpt` or `printable` first."""
+    print(_safe(text), flush=True)
+
+
+def tell(text: str) -> None:
+    print(_safe(text), file=sys.stderr, flush=True)
+
+
+def show_json(document: Any) -> None:
+    print(json.dumps(document, indent=2), flush=True)
+
+
+def show_table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    """Never cut or wrapped, so that ids and addresses can be copied."""
+    from rich.cells import cell_len
+
+    table = [[printable("-" if cell is None else str(cell)) for cell in row] for row in rows]
+    table.insert(0, [heading.upper() for heading in headings])
+    widths = [max(map(cell_len, column)) for column in zip(*table, strict=True)]
+    for row in table:
+        cells = (c + " " * (width - cell_len(c)) for c, width in zip(row, widths, strict=True))
+        print("  ".join(cells).rstrip())
+    sys.stdout.flush()
+
+
+@contextmanager
+def progress(label: str) -> Iterator[Callable[[int, int], None]]:
+    """Gives `report(done, total)`. The bar shows only on a terminal."""
+    from rich.console import Console
+    from rich.progress import Progress
+
+    console = Console(stderr=True)
+    with Progress(console=console, transient=True, disable=not console.is_terminal) as bar:
+        task = bar.add_task(label, total=None)
+        yield lambda done, total: bar.update(task, completed=done, total=total)
+
+
+def _safe(text: str) -> str:
+    return "\n".join(map(printable, text.split("\n")))

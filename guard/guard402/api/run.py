@@ -1,0 +1,82 @@
+"""A job whose payments count together."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import replace
+from decimal import Decimal
+from typing import TYPE_CHECKING, TypeVar
+
+from guard402.checks import budgets
+from guard402.checks.budgets import FOR_GOOD, Scope
+from guard402.protocol.errors import InputError
+from guard402.protocol.money import to_decimal
+from guard402.protocol.text import quoted
+from guard402.purchase.payment import Payment
+from guard402.purchase.ports import Account
+from guard402.transport.exchange import Wiring
+from guard402.transport.wrap import wrap
+
+if TYPE_CHECKING:
+    from guard402.api.guard import Guard
+
+C = TypeVar("C")
+
+_LABEL_CHARACTERS = 200
+_tasks: ContextVar[tuple[tuple[str, str], ...]] = ContextVar("guard402_tasks", default=())
+
+
+def checked_label(what: str, label: str) -> str:
+    if not (isinstance(label, str) and 0 < len(label) <= _LABEL_CHARACTERS and label.isprintable()):
+        message = f"A {what} is 1 to {_LABEL_CHARACTERS} printable characters, not {quoted(label)}."
+        raise InputError("bad_label", message)
+    return label
+
+
+def account_for(run: str | None) -> Account:
+    return Account(run, dict(_tasks.get()).get(run) if run else None)
+
+
+class Run:
+    """Made by `Guard.run`. Its budget is in the store, so it holds in every thread and process."""
+
+    def __init__(self, guard: "Guard", run_id: str) -> None:
+        self._guard = guard
+        self.id = checked_label("run id", run_id)
+
+    def __repr__(self) -> str:
+        return f"Run({self.id!r})"
+
+    def wrap(self, client: C) -> C:
+        """Like `Guard.wrap`, and books all of the client's payments to this run."""
+        return wrap(self, client)
+
+    @contextmanager
+    def task(self, label: str) -> Iterator[None]:
+        """Labels this run's payments in the current thread or async task."""
+        token = _tasks.set((*_tasks.get(), (self.id, checked_label("task label", label))))
+        try:
+            yield
+        finally:
+            _tasks.reset(token)
+
+    @property
+    def spent(self) -> Decimal:
+        """Real dollars, settled or at risk. `Guard.budgets(run=...)` shows testnets too."""
+        scope = Scope("run", self.id, FOR_GOOD, testnet=False)
+        return to_decimal(self._guard._store.transact(lambda ledger: ledger.tallies.spent(scope)))
+
+    @property
+    def remaining(self) -> Decimal | None:
+        """None when the run has no budget."""
+        own = self._guard._store.transact(lambda ledger: ledger.controls.run_budget(self.id))
+        for budget in budgets.run_budget(self._guard.policy, own, self.id, testnet=False):
+            return max(to_decimal(budget.micros) - self.spent, to_decimal(0))
+        return None
+
+    def payments(self) -> list[Payment]:
+        return self._guard.payments(run=self.id)
+
+    def _wiring(self) -> Wiring:
+        wiring = self._guard._wiring()
+        return replace(wiring, account=wiring.account and account_for(self.id))

@@ -1,0 +1,1 @@
+"""Reads from the user's own RPCs."""

@@ -1,0 +1,1 @@
+"""Keys, and the payloads that they sign."""

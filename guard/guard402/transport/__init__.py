@@ -1,0 +1,1 @@
+"""Where a caller's client meets the purchase flow."""

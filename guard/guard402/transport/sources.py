@@ -1,0 +1,96 @@
+"""The three bodies that pass through the guard: an upload, a foreign 402, and paid content."""
+
+import sys
+from collections.abc import Iterator
+from tempfile import SpooledTemporaryFile
+from typing import Any
+
+from guard402.protocol import limits
+from guard402.purchase.attempt import Attempt
+from guard402.wire.body import Body
+from guard402.wire.runtime import HttpRuntime
+
+_CHUNK_BYTES = 64 * limits.KIB
+
+
+class Upload:
+    """A streamed request body, kept as it goes out so that it can go out again with a payment."""
+
+    def __init__(self, runtime: HttpRuntime, stream: Any) -> None:
+        self._runtime = runtime
+        self._unread = runtime.chunks(stream)
+        self._kept = SpooledTemporaryFile(limits.CHECKED_BODY_BYTES)  # noqa: SIM115
+
+    def begin(self) -> None:
+        self._kept.seek(0)
+
+    async def next_chunk(self) -> bytes | None:
+        if kept := self._kept.read(_CHUNK_BYTES):
+            return kept
+        chunk = await self._runtime.next_chunk(self._unread)
+        self._kept.write(chunk or b"")
+        return chunk
+
+    async def whole(self) -> Iterator[bytes]:
+        """All of it, though the seller may have answered before it was all sent."""
+        self._kept.seek(0, 2)
+        while await self.next_chunk() is not None:
+            pass
+        self.begin()
+        return iter(lambda: self._kept.read(_CHUNK_BYTES), b"")
+
+    async def close(self) -> None:
+        """A transport is done with it, but the paid request may still need it."""
+
+    def __del__(self) -> None:
+        # A response can outlive the call and still be uploading, so nobody else can close it.
+        self._kept.close()
+
+
+class Replay:
+    """A response body that was partly read, whole again."""
+
+    def __init__(self, runtime: HttpRuntime, stream: Any, body: Body) -> None:
+        self._runtime, self._stream, self._body = runtime, stream, body
+        self._read = iter(body.raw)
+
+    def begin(self) -> None:
+        pass
+
+    async def next_chunk(self) -> bytes | None:
+        if (chunk := next(self._read, None)) is not None:
+            return chunk
+        if self._body.error is not None:
+            raise self._body.error
+        return await self._runtime.next_chunk(self._body.rest)
+
+    async def close(self) -> None:
+        await self._runtime.close(self._stream)
+
+
+class Delivery:
+    """Paid content. It is delivered once it is read to its end, or closed by the caller."""
+
+    def __init__(self, library: Any, runtime: HttpRuntime, stream: Any, attempt: Attempt) -> None:
+        self._library, self._runtime = library, runtime
+        self._stream, self._attempt = stream, attempt
+        self._chunks = runtime.chunks(stream)
+        self._older_error = sys.exception()  # The caller may be retrying inside an `except`.
+
+    def begin(self) -> None:
+        pass
+
+    async def next_chunk(self) -> bytes | None:
+        return await self._attempt.watch(self._runtime.next_chunk(self._chunks))
+
+    async def close(self) -> None:
+        delivered = not self._is_interrupted()
+        await self._attempt.watch(self._runtime.close(self._stream))
+        await self._attempt.end(delivered=delivered)
+
+    def _is_interrupted(self) -> bool:
+        """Whether httpx is closing us for a cancellation or a corrupt body, above this stream."""
+        error = sys.exception()
+        if error is None or error is self._older_error or isinstance(error, GeneratorExit):
+            return False
+        return isinstance(error, self._library.DecodingError) or not isinstance(error, Exception)

@@ -1,0 +1,113 @@
+"""The two ways to run a coroutine over ports: straight through, or on an event loop."""
+
+import inspect
+import time
+from collections.abc import Awaitable, Callable, Coroutine
+from contextlib import suppress
+from typing import Any, TypeVar, cast
+
+T = TypeVar("T")
+
+
+def run_sync(coroutine: Coroutine[Any, Any, T]) -> T:
+    """Finish a coroutine whose ports never suspend, with no loop and no thread."""
+    try:
+        coroutine.send(None)
+    except StopIteration as finished:
+        return cast(T, finished.value)
+    coroutine.close()
+    raise RuntimeError("a coroutine on the sync runtime tried to suspend")
+
+
+class SyncRuntime:
+    """Does everything on the caller's thread."""
+
+    async def finish(self, work: Callable[[], T]) -> T:
+        return work()
+
+    async def call(self, function: Callable[..., Any], *args: Any) -> Any:
+        return await self.resolve(function(*args))
+
+    async def resolve(self, value: Any) -> Any:
+        if not inspect.isawaitable(value):
+            return value
+        import asyncio
+
+        return asyncio.run(_awaited(value))
+
+    async def sleep(self, seconds: float) -> None:
+        time.sleep(seconds)
+
+    async def send(self, transport: Any, request: Any) -> Any:
+        return transport.handle_request(request)
+
+    def chunks(self, stream: Any) -> Any:
+        return iter(stream)
+
+    async def next_chunk(self, chunks: Any) -> bytes | None:
+        return cast(bytes | None, next(chunks, None))
+
+    async def close(self, resource: Any) -> None:
+        resource.close()
+
+
+class AsyncRuntime:
+    """Keeps blocking work off the event loop, on asyncio or trio."""
+
+    async def finish(self, work: Callable[[], T]) -> T:
+        """Run `work` to its end even if the caller is cancelled, and only then re-raise."""
+        import asyncio
+
+        import anyio
+
+        try:
+            future = asyncio.get_running_loop().run_in_executor(None, work)
+        except RuntimeError:
+            with anyio.CancelScope(shield=True):
+                return await anyio.to_thread.run_sync(work)
+        try:
+            return await asyncio.shield(future)
+        except asyncio.CancelledError:
+            # Task.cancel() gets through an anyio shield, and may come more than once.
+            with anyio.CancelScope(shield=True):
+                while not future.done():
+                    with suppress(asyncio.CancelledError):
+                        await asyncio.wait([future])
+            raise
+
+    async def call(self, function: Callable[..., Any], *args: Any) -> Any:
+        import anyio
+
+        if inspect.iscoroutinefunction(function):
+            return await function(*args)
+        result = await anyio.to_thread.run_sync(function, *args, abandon_on_cancel=True)
+        return await self.resolve(result)
+
+    async def resolve(self, value: Any) -> Any:
+        return await value if inspect.isawaitable(value) else value
+
+    async def sleep(self, seconds: float) -> None:
+        import anyio
+
+        await anyio.sleep(seconds)
+
+    async def send(self, transport: Any, request: Any) -> Any:
+        return await transport.handle_async_request(request)
+
+    def chunks(self, stream: Any) -> Any:
+        return aiter(stream)
+
+    async def next_chunk(self, chunks: Any) -> bytes | None:
+        return cast(bytes | None, await anext(chunks, None))
+
+    async def close(self, resource: Any) -> None:
+        await resource.aclose()
+
+
+async def _awaited(value: Awaitable[T]) -> T:
+    return await value
+
+
+HttpRuntime = SyncRuntime | AsyncRuntime
+SYNC = SyncRuntime()
+ASYNC = AsyncRuntime()

@@ -1,0 +1,96 @@
+"""Fixtures for every test: a private home, throw-away keys, guards, and all four clients."""
+
+import json
+import os
+import secrets
+from typing import NamedTuple
+
+import pytest
+from hypothesis import settings
+
+from guard402 import EvmSigner, Guard, Policy
+from guard402_cli import main
+from tests.clients import KINDS, Caller
+from tests.shop import Shop
+
+settings.register_profile("quick", derandomize=True, deadline=None, max_examples=60, database=None)
+settings.load_profile("quick")
+
+
+@pytest.fixture(autouse=True)
+def home(tmp_path, monkeypatch):
+    """No test may see the developer's own config, keys, ledger or proxy."""
+    for name in list(os.environ):
+        if name.startswith("GUARD402_") or name.lower().endswith("_proxy"):
+            monkeypatch.delenv(name)
+    monkeypatch.setenv("GUARD402_HOME", str(tmp_path / "home"))
+    return tmp_path / "home"
+
+
+@pytest.fixture
+def cli(capfd):
+    """cli("pay", url): runs the command in this process, and gives .code, .out, .err, .json."""
+
+    def run(*arguments):
+        capfd.readouterr()
+        code = main.run(list(map(str, arguments)))
+        return Outcome(code, *capfd.readouterr())
+
+    return run
+
+
+class Outcome(NamedTuple):
+    code: int
+    out: str
+    err: str
+
+    @property
+    def json(self):
+        return json.loads(self.out)
+
+
+@pytest.fixture
+def alerts():
+    return []
+
+
+@pytest.fixture
+def make_guard(alerts):
+    """make_guard(key=, **settings): Policy's settings and Guard's arguments, mixed."""
+    guards, own_key = [], secrets.token_hex(32)
+
+    def make(key=own_key, **arguments):
+        policy = {k: arguments.pop(k) for k in list(arguments) if k in Policy.model_fields}
+        defaults = {"policy": Policy(**policy), "on_alert": alerts.append}
+        if "signers" not in arguments:
+            defaults["signers"] = [EvmSigner.from_key(key)]
+        guards.append(Guard(**defaults | arguments))
+        return guards[-1]
+
+    yield make
+    for guard in guards:
+        guard.close()
+
+
+@pytest.fixture
+def guard(make_guard):
+    return make_guard()
+
+
+@pytest.fixture
+def shop():
+    return Shop()
+
+
+@pytest.fixture(params=KINDS)
+def connect(request):
+    """connect(guard, handler=None, **client_options): a Caller, once for each kind of client."""
+    callers = []
+
+    def make(guard, handler=None, **options):
+        callers.append(Caller(request.param, guard, handler, **options))
+        return callers[-1]
+
+    yield make
+    for caller in callers:
+        caller.close()

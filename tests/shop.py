@@ -1,0 +1,99 @@
+"""A seller in memory, for challenges that the official one would never serve."""
+
+import base64
+import json
+
+import httpx
+
+URL = "https://shop.test/data"
+USDC = "0x833589fCD6eDb6E08f4c7C32D4f71b54bdA02913"
+PAYEE = "0x" + "a1" * 20
+OTHER_PAYEE = "0x" + "b2" * 20
+POLYGON = {"network": "eip155:137", "asset": "0x3c499c542cEF5E3811e1192ce70d8cC03d5c3359"}
+SEPOLIA = {
+    "network": "eip155:84532",
+    "asset": "0x036CbD53842c5426634e7929541eC2318f3dCF7e",
+    "extra": {"name": "USDC", "version": "2"},
+}
+
+
+def option(amount=10_000, **changes):
+    """A sound Base USDC option. A change to None removes that field."""
+    fields = {
+        "scheme": "exact",
+        "network": "eip155:8453",
+        "asset": USDC,
+        "amount": str(amount),
+        "payTo": PAYEE,
+        "maxTimeoutSeconds": 300,
+        "extra": {"name": "USD Coin", "version": "2"},
+    }
+    return {name: value for name, value in (fields | changes).items() if value is not None}
+
+
+def v1_option(amount=10_000, **changes):
+    v1 = {"network": "base", "maxAmountRequired": str(amount), "resource": URL}
+    return {k: v for k, v in option(**v1 | changes).items() if k != "amount"}
+
+
+def challenge(*options, url=URL, **fields):
+    accepts = list(options) or [option()]
+    return {"x402Version": 2, "resource": {"url": url}, "accepts": accepts} | fields
+
+
+def encode(document):
+    return base64.b64encode(json.dumps(document).encode()).decode()
+
+
+def paywall(document=None, **response):
+    return httpx.Response(402, headers={"PAYMENT-REQUIRED": encode(document)}, **response)
+
+
+def receipt(**fields):
+    return {"PAYMENT-RESPONSE": encode({"success": True, "transaction": "0x" + "7" * 64} | fields)}
+
+
+class Shop:
+    """Asks for `options`, or whatever `ask(request)` returns. `answers` scripts paid requests."""
+
+    def __init__(self, *options):
+        self.options = list(options) or [option()]
+        self.fields = {}
+        self.answers = []
+        self.headers = []
+        self.paid_requests = []
+
+    def sell(self, *options):
+        self.options = list(options)
+
+    def ask(self, request):
+        return paywall(challenge(*self.options, url=str(request.url), **self.fields))
+
+    def __call__(self, request):
+        header = request.headers.get("PAYMENT-SIGNATURE") or request.headers.get("X-PAYMENT")
+        if header is None:
+            return self.ask(request)
+        self.headers.append(header)
+        self.paid_requests.append(request)
+        if not self.answers:
+            return httpx.Response(200, headers=receipt(), text="content")
+        answer = self.answers.pop(0)
+        if isinstance(answer, BaseException):
+            raise answer
+        return answer(request) if callable(answer) else answer
+
+    @property
+    def payments(self):
+        return [json.loads(base64.b64decode(header, validate=True)) for header in self.headers]
+
+    @property
+    def authorizations(self):
+        return [payment["payload"]["authorization"] for payment in self.payments]
+
+    @property
+    def nonces(self):
+        """Each distinct nonce can be charged once."""
+        return {authorization["nonce"] for authorization in self.authorizations}
+
+    def client(self, guard, **options):
+        return guard.wrap(httpx.Client(transport=httpx.MockTransport(self), **options))
