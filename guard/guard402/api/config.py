@@ -1,0 +1,138 @@
+"""The config file, and the Guard arguments that it and the environment give."""
+
+import os
+import re
+import tomllib
+from collections.abc import Mapping
+from difflib import get_close_matches
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from pydantic import BeforeValidator, Field
+
+from guard402.api import home, keys
+from guard402.api.user_files import read_text
+from guard402.checks.policy import Policy
+from guard402.protocol.errors import InputError
+from guard402.protocol.settings import Settings, parse_network
+from guard402.protocol.text import quoted
+
+ConfigPath = str | os.PathLike[str] | None
+
+_DATABASE_SCHEMES = ("postgresql://", "postgres://")
+_PATH_SETTINGS = ("store", "keystore")
+# A secret in the wrong place would otherwise be quoted back in the error.
+_SECRET = re.compile(r'(?<=://)[^\s"]+|[0-9A-Za-z]{64,}')
+
+
+def _rpc(value: object) -> object:
+    if isinstance(value, str) and value.strip().lower() == "public":
+        return "public"
+    if not isinstance(value, dict):
+        raise ValueError('It is "public", or a table such as: [rpc] base = ["https://…"]')
+    table: dict[str, tuple[str, ...]] = {}
+    for name, given in value.items():
+        urls = [str(url).strip() for url in (given if isinstance(given, list) else [given])]
+        if "://" in name or not all(re.match(r"(?i)https?://\S+$", url) for url in urls):
+            raise ValueError(f"{quoted(name)} must be a network, with an http(s) URL or a list.")
+        network = parse_network(name)
+        table[network] = (*table.get(network, ()), *urls)
+    return table
+
+
+Seconds = Annotated[float, Field(gt=0, le=10**8)]
+RpcTable = Annotated[Literal["public"] | dict[str, tuple[str, ...]] | None, BeforeValidator(_rpc)]
+
+
+class Config(Settings):
+    """Each field but `keystore` is the Guard argument of the same name."""
+
+    store: str | None = Field(default=None, repr=False)
+    rpc: RpcTable = Field(default=None, repr=False)
+    paid_timeout: Seconds | None = None
+    retry_window: Seconds | None = None
+    keystore: str | None = None
+    policy: Policy = Field(default_factory=Policy)
+
+    @property
+    def keystore_path(self) -> Path:
+        return Path(self.keystore) if self.keystore else home.config_folder() / "keystore.json"
+
+
+def config_path(path: ConfigPath = None) -> Path:
+    return _named(path) or home.config_folder() / "config.toml"
+
+
+def load_config(path: ConfigPath = None) -> Config:
+    """From `path`, else GUARD402_CONFIG, else the user's config folder, where it is optional."""
+    file = config_path(path)
+    # A dangling link is a config that has gone missing, and must not mean the default caps.
+    if _named(path) is None and not os.path.lexists(file):
+        return Config()
+    text = read_text(file, "config")
+    try:
+        document = tomllib.loads(text)
+        _check_places(document)
+        config = Config(**document)
+        return config.model_copy(update=_located(config, file.parent))
+    except (tomllib.TOMLDecodeError, RecursionError) as error:
+        problem = f"It is not valid TOML: {error}"
+    except ValueError as error:
+        problem = str(error)
+    raise InputError("bad_config", f"{file}: {_SECRET.sub('…', problem)}")
+
+
+def guard_arguments(path: ConfigPath, overrides: Mapping[str, Any]) -> dict[str, Any]:
+    """With `signers` among the overrides, no key is read and nothing is unlocked."""
+    config = load_config(path)
+    arguments = {name: getattr(config, name) for name in config.model_fields_set - {"keystore"}}
+    if "signers" not in overrides and not overrides.get("check_only"):
+        arguments["signers"] = keys.signers(config.keystore_path, named=bool(config.keystore))
+    return arguments | dict(overrides)
+
+
+def wallet_addresses(path: ConfigPath = None) -> dict[str, str]:
+    """The address that would pay, by network family. It needs no passphrase."""
+    config = load_config(path)
+    return keys.addresses(config.keystore_path, named=bool(config.keystore))
+
+
+def _named(path: ConfigPath) -> Path | None:
+    name = path or os.environ.get("GUARD402_CONFIG", "").strip()
+    return Path(name).expanduser().absolute() if name else None
+
+
+def _located(config: Config, folder: Path) -> dict[str, str]:
+    """The settings that are paths, made absolute from the config's own folder."""
+    paths = {}
+    for name in _PATH_SETTINGS:
+        value = getattr(config, name)
+        if value is None or (name == "store" and value.startswith(_DATABASE_SCHEMES)):
+            continue
+        if not value or re.search(r"://|password=|\0|^[0-9A-Za-z]{64,}$", value):
+            other = " or a postgresql:// URL" if name == "store" else ", and never a key"
+            raise ValueError(f"{name}: It must be the path of a file{other}.")
+        paths[name] = str(folder / os.path.expanduser(value))  # noqa: PTH111 - never raises
+    return paths
+
+
+def _check_places(document: dict[str, Any]) -> None:
+    """In TOML a line belongs to the heading above it, so a good key often lands in a bad place."""
+    places: dict[str, list[str]] = {"": list(Config.model_fields)}
+    for name, field in Config.model_fields.items():
+        if isinstance(field.annotation, type) and issubclass(field.annotation, Settings):
+            places[name] = list(field.annotation.model_fields)
+    homes = {name: place for place in reversed(places) for name in places[place]}
+    for place, known in places.items():
+        table = document.get(place) if place else document
+        for name in table if isinstance(table, dict) else ():
+            nearest = get_close_matches(name.lower(), homes, n=1)
+            if nearest and nearest[0] not in known:
+                raise ValueError(
+                    f"Unknown setting {quoted(name)} {_where(place)}. "
+                    f'"{nearest[0]}" goes {_where(homes[nearest[0]])}.'
+                )
+
+
+def _where(place: str) -> str:
+    return f"under [{place}]" if place else "at the top of the file, above every [heading]"

@@ -1,0 +1,125 @@
+"""Where keys come from: the environment, or an encrypted keystore (Web3 Secret Storage)."""
+
+import getpass
+import json
+import os
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from guard402.api.user_files import create_private, read_text
+from guard402.protocol.addresses import checksummed, is_evm_address
+from guard402.protocol.encoding import load_json, text_at
+from guard402.protocol.errors import InputError
+from guard402.protocol.networks import EVM
+from guard402.purchase.ports import Signer
+from guard402.signers.evm import EvmSigner
+
+_KEY_VARIABLES: dict[str, Callable[[str], Signer]] = {"GUARD402_EVM_KEY": EvmSigner.from_key}
+
+
+def signers(keystore: Path, *, named: bool) -> list[Signer]:
+    """A keystore that the config has `named` must exist. The default one need not."""
+    found = environment_signers()
+    if EVM not in found and (named or os.path.lexists(keystore)):
+        found[EVM] = _unlock(keystore)
+    return list(found.values())
+
+
+def addresses(keystore: Path, *, named: bool) -> dict[str, str]:
+    found = {family: signer.address for family, signer in environment_signers().items()}
+    if EVM not in found and (named or os.path.lexists(keystore)):
+        found[EVM] = keystore_address(keystore)
+    return found
+
+
+def environment_signers() -> dict[str, Signer]:
+    found = {}
+    for variable, from_key in _KEY_VARIABLES.items():
+        if key := os.environ.get(variable, "").strip():
+            try:
+                signer = from_key(key)
+            except InputError as error:
+                raise InputError(error.code, f"{variable}: {error.message}") from None
+            found[signer.family] = signer
+    return found
+
+
+def keystore_address(path: Path) -> str:
+    address = _stated_address(_read(path))
+    # The format makes the address optional.
+    return address or _unlock(path).address
+
+
+def create_keystore(path: Path, key: str) -> None:
+    EvmSigner.from_key(key)  # A bad key is refused before anyone types a passphrase.
+    passphrase = _passphrase(f"New passphrase for {path}: ", confirm=True)
+    from eth_account import Account
+
+    document = Account.encrypt(bytes.fromhex(key.strip()[-64:]), passphrase)
+    create_private(path, json.dumps(document, indent=2) + "\n")
+
+
+def at_terminal() -> bool:
+    return sys.stdin is not None and sys.stdin.isatty()
+
+
+def _unlock(path: Path) -> EvmSigner:
+    document = _read(path)
+    passphrase = _passphrase(f"Passphrase for {path}: ")
+    from eth_account import Account
+
+    try:
+        signer = EvmSigner.from_key(bytes(Account.decrypt(document, passphrase)))
+    except Exception as error:  # A damaged file fails in many ways, whose text may quote it.
+        if "MAC mismatch" in str(error):
+            raise InputError("bad_passphrase", f"{path}: The passphrase is wrong.") from None
+        raise _not_a_keystore(path) from None
+    # The stated address is not covered by the passphrase, and it is the one that users fund.
+    if _stated_address(document) not in (None, signer.address):
+        message = f"{path}: The key is for {signer.address}, but the file states another address."
+        raise InputError("bad_keystore", message, 'Correct its "address".')
+    return signer
+
+
+def _read(path: Path) -> dict[str, Any]:
+    text = read_text(path, "keystore")
+    try:
+        document = load_json(text)
+    except ValueError:
+        document = None
+    if not (isinstance(document, dict) and {"crypto", "Crypto"} & document.keys()):
+        raise _not_a_keystore(path)
+    return document
+
+
+def _stated_address(document: dict[str, Any]) -> str | None:
+    address = "0x" + text_at(document, "address").strip().lower().removeprefix("0x")
+    return checksummed(address) if is_evm_address(address) else None
+
+
+def _not_a_keystore(path: Path) -> InputError:
+    return InputError(
+        "bad_keystore",
+        f"{path}: This is not an encrypted keystore, or it is damaged.",
+        "Restore it from a backup, or move it away and run: guard402 init",
+    )
+
+
+def _passphrase(prompt: str, *, confirm: bool = False) -> str:
+    if passphrase := os.environ.get("GUARD402_PASSPHRASE"):
+        return passphrase
+    try:
+        passphrase = getpass.getpass(prompt) if at_terminal() else ""
+        if passphrase and confirm and getpass.getpass("The same again: ") != passphrase:
+            raise InputError("bad_passphrase", "The two passphrases differ. No key was saved.")
+    except EOFError:
+        passphrase = ""
+    if not passphrase:
+        raise InputError(
+            "no_passphrase",
+            "The keystore needs a passphrase, and none was given.",
+            "Set GUARD402_PASSPHRASE, or run this on a terminal and type it.",
+        )
+    return passphrase
