@@ -10,6 +10,7 @@ from guard402.checks.finding import Finding, Reason
 from guard402.checks.rules import (
     amount,
     asset,
+    bazaar_request,
     declaration,
     description_length,
     eip712_domain,
@@ -49,6 +50,7 @@ RULES: tuple[Rule, ...] = (
     memo,
     header_body,
     resource_url,
+    bazaar_request,
     description_length,
     header_size,
 )

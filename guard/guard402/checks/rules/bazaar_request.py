@@ -1,0 +1,54 @@
+import hashlib
+from dataclasses import replace
+
+from guard402.checks.bazaar.declaration import Declaration
+from guard402.checks.bazaar.schema import Undecidable
+from guard402.checks.finding import Finding, Reason
+from guard402.checks.rules.subject import Subject
+from guard402.protocol.encoding import dump_json
+from guard402.protocol.request import RequestFacts
+
+CACHED_RESULTS = 1024
+
+RULE = Reason(
+    "bazaar-request",
+    "advisory",
+    "The request has the method, query and body that the seller's Bazaar declaration asks for. "
+    "A miss blocks when the seller charges up front, since a rejected request is then paid for.",
+    "Change the request to match the seller's declaration, or the seller is likely to reject it.",
+)
+_UNCHECKED = "Compare the request with the seller's documentation yourself."
+
+# Keyed on digests, so that it holds no bodies and no schemas.
+_results: dict[tuple[object, ...], Finding] = {}
+
+
+def check(subject: Subject) -> Finding | None:
+    request = subject.request
+    if request is None or request.scheme not in ("http", "https"):
+        return None
+    declaration = Declaration.find(subject.challenge.extensions, subject.option.raw)
+    if declaration is None:
+        return None
+    declared = hashlib.sha256(dump_json([declaration.input, declaration.schema]).encode()).digest()
+    key = declared, request.fingerprint, request.content_type[:100], request.body is None
+    finding = _results.get(key)
+    if finding is None:
+        if len(_results) >= CACHED_RESULTS:
+            _results.clear()
+        finding = _results[key] = _judge(declaration, request)
+    if finding.status == "FAIL" and subject.option.flow == "upfront":
+        message = f"{finding.message}, and the seller charges up front"
+        return replace(finding, blocking=True, message=message)
+    return finding
+
+
+def _judge(declaration: Declaration, request: RequestFacts) -> Finding:
+    try:
+        problem = declaration.problem(request)
+    except Undecidable as error:
+        return RULE.unknown(str(error), _UNCHECKED)
+    except Exception:
+        # A declaration may hold any JSON in any place, and none of it may stop a payment.
+        return RULE.unknown("the seller's declaration is malformed", _UNCHECKED)
+    return RULE.failed(problem) if problem else RULE.passed("the request fits the declaration")
