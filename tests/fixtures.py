@@ -3,6 +3,7 @@
 import json
 import os
 import secrets
+import time
 from typing import NamedTuple
 
 import pytest
@@ -54,8 +55,26 @@ def alerts():
     return []
 
 
+class Clock:
+    """The real time, plus however far a test has moved it."""
+
+    offset = 0
+
+    def advance(self, seconds):
+        self.offset += seconds
+
+    def __call__(self):
+        return time.time() + self.offset
+
+
 @pytest.fixture
-def make_guard(alerts):
+def clock():
+    """Moves the SQLite clock of the guards from `make_guard`."""
+    return Clock()
+
+
+@pytest.fixture
+def make_guard(alerts, clock):
     """make_guard(key=, **settings): Policy's settings and Guard's arguments, mixed."""
     guards, own_key = [], secrets.token_hex(32)
 
@@ -65,6 +84,7 @@ def make_guard(alerts):
         if "signers" not in arguments:
             defaults["signers"] = [EvmSigner.from_key(key)]
         guards.append(Guard(**defaults | arguments))
+        guards[-1]._store._clock = clock
         return guards[-1]
 
     yield make

@@ -4,6 +4,9 @@ import base64
 import json
 
 import httpx
+import pytest
+
+from guard402 import PaymentRefused
 
 URL = "https://shop.test/data"
 USDC = "0x833589fCD6eDb6E08f4c7C32D4f71b54bdA02913"
@@ -97,3 +100,11 @@ class Shop:
 
     def client(self, guard, **options):
         return guard.wrap(httpx.Client(transport=httpx.MockTransport(self), **options))
+
+    def refusal(self, guard, url=URL, method="GET", **request):
+        """Expects a refusal for which the seller sees no signature."""
+        before = len(self.headers)
+        with pytest.raises(PaymentRefused) as refused:
+            self.client(guard).request(method, url, **request)
+        assert len(self.headers) == before
+        return refused.value
