@@ -1,0 +1,54 @@
+"""The memo that binds a Solana payment to a run and a task.
+
+    hashed key   subset-s:<sha256hex(run + ":" + task)>:<nonce>
+    clear key    subset-s:<run>:<task>:<nonce>
+
+Runs and tasks may hold colons, so a memo cannot be split back into the two. It can only be tested
+against a run and a task that someone reveals.
+"""
+
+import hashlib
+import re
+import secrets
+from typing import Literal, NamedTuple
+
+NONCE_BYTES = 16  # the least that x402 asks of a memo's nonce
+_PREFIX = "subset-s"
+_MEMO = re.compile(
+    rf"{_PREFIX}:(?P<key>[0-9a-f]{{64}}|.+:.+):(?P<nonce>[0-9a-fA-F]{{{2 * NONCE_BYTES},}})"
+)
+_LONGEST = 1232  # a whole Solana transaction; it also bounds the pattern's backtracking
+
+
+class Binding(NamedTuple):
+    """What a memo in either form says."""
+
+    key: str
+    nonce: str  # in lower case, so that one nonce has one spelling
+
+    @property
+    def form(self) -> Literal["hashed_key", "clear_key"]:
+        return "clear_key" if ":" in self.key else "hashed_key"
+
+    def binds(self, run: str, task: str) -> bool:
+        return self.key == _key(run, task, clear=self.form == "clear_key")
+
+
+def new_nonce() -> str:
+    return secrets.token_hex(NONCE_BYTES)
+
+
+def binding_memo(run: str, task: str, nonce: str, *, clear: bool = False) -> str:
+    """106 bytes when hashed, with a nonce from `new_nonce`. A clear memo grows with its labels."""
+    return f"{_PREFIX}:{_key(run, task, clear=clear)}:{nonce}"
+
+
+def parse_memo(memo: str) -> Binding | None:
+    """None for any other memo, and for one whose nonce is too short to be unique."""
+    match = _MEMO.fullmatch(memo) if len(memo) <= _LONGEST else None
+    return match and Binding(match["key"], match["nonce"].lower())
+
+
+def _key(run: str, task: str, *, clear: bool) -> str:
+    key = f"{run}:{task}"
+    return key if clear else hashlib.sha256(key.encode()).hexdigest()
