@@ -97,6 +97,8 @@ def commit(ledger: Ledger, planner: Planner, plan: Plan, signed: Purchase) -> Bo
     assert plan.quote and planner.spending and planner.lease
     earlier = _still_ours(ledger, plan, signed)
     room = planner.spending.room(ledger, plan.quote, earlier)
+    if room.full:
+        raise Overtaken  # Planning again asks the chain for room, before it refuses.
     stops = frozen(ledger) or room.stops or _too_late(signed, ledger.now)
     if stops:
         return Booking(None, stops)

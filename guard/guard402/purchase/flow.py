@@ -160,10 +160,7 @@ class Flow:
         if plan.earlier and plan.earlier.state == "exposed" and not plan.resend:
             doubtful.append(plan.earlier)
         if plan.full:
-            most = limits.PAYMENTS_RESOLVED_PER_REFUSAL
-            doubtful += await self._desk.transact(
-                lambda ledger: ledger.payments.expired(plan.full[0], most)
-            )
+            doubtful += await self._desk.transact(lambda ledger: _expired(ledger, plan))
         lease = self._planner.lease
         resolved = [
             await self._desk.ask_chain(old, lease.id if lease else None) for old in doubtful
@@ -260,6 +257,13 @@ class Flow:
     @property
     def _payment_id(self) -> str:
         return self._plan.earlier.id if self._plan.earlier else self._id
+
+
+def _expired(ledger: Ledger, plan: Plan) -> list[Purchase]:
+    """Those that might free any of the full budgets."""
+    most = limits.PAYMENTS_RESOLVED_PER_REFUSAL
+    found = {old.id: old for scope in plan.full for old in ledger.payments.expired(scope, most)}
+    return list(found.values())[:most]
 
 
 def _stopped_by(plan: Plan, reason: Reason) -> bool:

@@ -20,17 +20,22 @@ def claim(
     ledger: Ledger, request: RequestFacts, lease: Lease, window: float
 ) -> Purchase | Finding | None:
     """Take over the purchase that this request retries. None means that it is a new one."""
-    equal = ledger.payments.equal(request.identity, since=ledger.now - IDLE_WINDOWS * window)
-    for purchase in equal:
-        if purchase.owner == lease.id and not purchase.delivered:
-            return purchase
-    for purchase in equal:
+    since = ledger.now - IDLE_WINDOWS * window
+    for purchase in ledger.payments.equal(request.identity, since):
         in_flight = purchase.owner is not None and ledger.is_alive(purchase.owner)
         if purchase.keyed:
             return _key_conflict(purchase, request, in_flight) or _take(ledger, purchase, lease)
         if not in_flight and _within_window(purchase, ledger.now, window):
             return _take(ledger, purchase, lease)
     return None
+
+
+def still_held(ledger: Ledger, payment_id: str | None, lease: Lease) -> Purchase | None:
+    """The purchase that this call took over. It stays open however long the call waits."""
+    if payment_id is None:
+        return None
+    purchase = ledger.payments.get(payment_id)
+    return purchase if purchase.owner == lease.id and not purchase.delivered else None
 
 
 def _key_conflict(purchase: Purchase, request: RequestFacts, in_flight: bool) -> Finding | None:

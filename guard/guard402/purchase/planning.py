@@ -53,6 +53,7 @@ class Planner:
         )
         self.lease: Lease | None = None  # None when only checking
         self.approved: set[str] = set()  # the terms that this call's approver accepted
+        self._taken_id: str | None = None
 
     def start_paying(self) -> Lease:
         self.lease = self.buyer.store.lease()
@@ -73,11 +74,12 @@ class Planner:
     def _earlier(self, ledger: Ledger, plan: Plan) -> None:
         if self.lease is None:
             return
-        found = pay_once.claim(ledger, self.request, self.lease, self.buyer.retry_window)
+        held = pay_once.still_held(ledger, self._taken_id, self.lease)
+        found = held or pay_once.claim(ledger, self.request, self.lease, self.buyer.retry_window)
         if isinstance(found, Finding):
             plan.stops = [found]
         elif found is not None:
-            plan.earlier = found
+            plan.earlier, self._taken_id = found, found.id
             plan.resend = pay_once.can_resend(
                 found, self.request, self.challenge.version, self.screening.quotes, plan.now
             )
