@@ -1,0 +1,1 @@
+"""Drives the real purchase flow and a real store through faults that are chosen from a seed."""

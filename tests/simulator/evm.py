@@ -1,0 +1,69 @@
+"""The chain model for EIP-3009. Another family overrides what differs."""
+
+from typing import NamedTuple
+
+from guard402.protocol.networks import EVM
+from guard402.purchase.ports import Landing
+from tests import shop
+
+
+class Authorization(NamedTuple):
+    """A signature, as the seller reads it off the wire."""
+
+    network: str
+    payer: str
+    nonce: str  # of the order, which also says what purchase the signer was told it is for
+    amount: int
+    pay_to: str
+    valid_until: int
+
+
+class Charge(NamedTuple):
+    at: float
+    authorization: Authorization
+
+
+class EvmChain:
+    family = EVM
+    payers = ("0x" + "11" * 20, "0x" + "22" * 20)
+    payees = (shop.PAYEE, shop.OTHER_PAYEE)
+    networks = ({}, shop.POLYGON)
+
+    def __init__(self):
+        self.charges = {}  # by slot
+        self._due = []
+
+    @classmethod
+    def option(cls, amount, payee, network, timeout):
+        terms = {"payTo": cls.payees[payee], "maxTimeoutSeconds": timeout}
+        return shop.option(amount, **terms, **cls.networks[network])
+
+    @staticmethod
+    def slot(authorization):
+        """The chain honours one authorization of each slot."""
+        return authorization.network, authorization.payer, authorization.nonce
+
+    def cashable(self, authorization, now):
+        return now < authorization.valid_until and self.slot(authorization) not in self.charges
+
+    def cash(self, authorization, now):
+        if not self.cashable(authorization, now):
+            return False
+        self.charges[self.slot(authorization)] = Charge(now, authorization)
+        return True
+
+    def cash_last_moment(self, authorization):
+        self._due = sorted([*self._due, authorization], key=lambda due: due.valid_until)
+
+    def advance(self, now):
+        while self._due and self._due[0].valid_until <= now:
+            authorization = self._due.pop(0)
+            self.cash(authorization, authorization.valid_until - 0.001)
+
+    def landing(self, purchase, block_time):
+        """What an honest RPC says of the ledger's row, from a block that may be old."""
+        charge = self.charges.get(self.slot(purchase))
+        if charge and charge.at <= block_time:
+            paid = charge.authorization
+            return Landing("landed", paid.amount, paid.pay_to, "0x" + "7" * 64)
+        return Landing("dead" if block_time >= purchase.expires_at else "unknown")

@@ -1,0 +1,91 @@
+"""GUARD402_SEEDS is how many seeds to run, and GUARD402_SEED replays one."""
+
+import os
+import tempfile
+from collections import Counter
+from contextlib import closing, contextmanager
+from pathlib import Path
+
+import pytest
+
+from guard402.store.sqlite import SqliteStore
+from tests.simulator.breaks import BREAKS
+from tests.simulator.evm import EvmChain
+from tests.simulator.oracle import Violation
+from tests.simulator.scheduler import EPOCH, Clock
+from tests.simulator.world import FAULT_RATES, World
+
+_USUAL_SEEDS = 300
+# Read now, because each test's environment is cleared of these.
+_SEED_COUNT = int(os.environ.get("GUARD402_SEEDS", _USUAL_SEEDS))
+_ONE_SEED = os.environ.get("GUARD402_SEED")
+_PATHS = (
+    *("delivered", "charge", "resend", "re-sign", "takeover from another caller", "lapse"),
+    *("budget", "in-flight", "already-delivered", "key-reused", "retry-mismatch"),
+    *("approver asked", "price-rise", "signer-failed", "store-unavailable", "paid_not_delivered"),
+)
+
+
+@contextmanager
+def sqlite_store(clock):
+    # Every commit is synced, which costs nothing in memory.
+    memory = "/dev/shm" if os.access("/dev/shm", os.W_OK) else None
+    with (
+        tempfile.TemporaryDirectory(dir=memory) as folder,
+        closing(SqliteStore(Path(folder, "ledger.db"), clock)) as store,
+    ):
+        yield store
+
+
+@pytest.fixture(params=[(sqlite_store, EvmChain)], ids=["sqlite-evm"])
+def world_of(request):
+    open_store, chain_model = request.param
+    clock = Clock()
+    with open_store(clock) as store:
+        yield lambda seed: World(seed, store, clock, chain_model())
+
+
+def simulate(world):
+    try:
+        return world.simulate()
+    except (Violation, Exception) as error:
+        for at, event, details in world.trace:
+            print(f"{at - EPOCH:10.2f}", event, *details)
+        error.add_note(f"To replay: GUARD402_SEED={world.seed} pytest tests/simulator -k money")
+        raise AssertionError(f"seed {world.seed}: {error}") from error
+
+
+@pytest.mark.timeout(0)  # The number of seeds is the user's, and each has a bound on its steps.
+def test_the_money_rules_hold_whatever_fails(world_of):
+    seeds = [int(_ONE_SEED)] if _ONE_SEED else range(_SEED_COUNT)
+    reached = Counter()
+    for seed in seeds:
+        reached.update(simulate(world_of(seed)))
+    print(f"{len(seeds)} seeds reached {dict(reached)}")
+    if len(seeds) >= _USUAL_SEEDS:
+        assert [event for event in (*_PATHS, *FAULT_RATES) if not reached[event]] == []
+
+
+def test_a_seed_replays_the_same_events(world_of):
+    def events():
+        world = world_of(7)
+        simulate(world)
+        return [(at, event) for at, event, _ in world.trace]
+
+    assert events() == events() != []
+
+
+@pytest.mark.parametrize("name", BREAKS)
+def test_a_broken_rule_is_caught(name, world_of, monkeypatch):
+    apply, symptom = BREAKS[name]
+    apply(monkeypatch.setattr)
+
+    def shows_symptom(seed):
+        try:
+            simulate(world_of(seed))
+        except AssertionError as failure:
+            return str(failure).startswith(f"seed {seed}: {symptom}")
+        return False
+
+    # Most show within tens of seeds. The bound leaves room for the rarest race.
+    assert any(map(shows_symptom, range(3000)))
