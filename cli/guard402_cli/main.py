@@ -11,7 +11,7 @@ import typer
 
 from guard402.protocol.errors import GuardError, InputError
 from guard402.protocol.extras import MissingExtra
-from guard402_cli.output import ExitCode, finish, show, show_json, tell
+from guard402_cli.output import ExitCode, finish, show, show_error
 
 COMMANDS = (
     *("demo", "init", "wallet"),
@@ -63,10 +63,7 @@ def _run(arguments: list[str]) -> int:
 
 
 def _report(error: GuardError, as_json: bool) -> int:
-    if as_json:
-        show_json({"error": error.to_json()})
-    else:
-        tell(f"guard402: {error}")
+    show_error(error.to_json(), as_json)
     return _exit_code(error)
 
 

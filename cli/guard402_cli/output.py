@@ -5,6 +5,7 @@ import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from enum import IntEnum
+from pathlib import Path
 from typing import Annotated, Any, NoReturn
 
 import typer
@@ -12,6 +13,10 @@ import typer
 from guard402.protocol.text import printable
 
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+ConfigFile = Annotated[
+    Path | None,
+    typer.Option("--config", metavar="FILE", help="Use this config file.", readable=False),
+]
 
 
 class ExitCode(IntEnum):
@@ -37,6 +42,20 @@ def tell(text: str) -> None:
 
 def show_json(document: Any) -> None:
     print(json.dumps(document, indent=2), flush=True)
+
+
+def show_error(error: dict[str, Any], as_json: bool) -> None:
+    if as_json:
+        show_json({"error": error})
+    else:
+        tell(f"guard402: {error['message']}")
+
+
+def mute_library_log() -> None:
+    """For a command that tells alerts itself. With no handler, logging would print them too."""
+    import logging
+
+    logging.getLogger("guard402").addHandler(logging.NullHandler())
 
 
 def show_table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:

@@ -5,6 +5,7 @@ import json
 import os
 import sys
 from collections.abc import Callable
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -13,10 +14,21 @@ from guard402.protocol.addresses import checksummed, is_evm_address
 from guard402.protocol.encoding import load_json, text_at
 from guard402.protocol.errors import InputError
 from guard402.protocol.networks import EVM
-from guard402.purchase.ports import Signer
+from guard402.purchase.ports import Order, Runtime, Signature, Signer
 from guard402.signers.evm import EvmSigner
 
 _KEY_VARIABLES: dict[str, Callable[[str], Signer]] = {"GUARD402_EVM_KEY": EvmSigner.from_key}
+
+
+@dataclass(slots=True)
+class LockedSigner:
+    """Stands in for a wallet in a decision that signs nothing."""
+
+    family: str
+    address: str
+
+    async def sign(self, order: Order, runtime: Runtime) -> Signature:
+        raise InputError("no_passphrase", "the key is locked")
 
 
 def signers(keystore: Path, *, named: bool) -> list[Signer]:

@@ -1,0 +1,47 @@
+import getpass
+import sys
+from typing import Annotated
+
+import typer
+
+from guard402_cli.output import AsJson, ConfigFile, show, show_json
+
+_KEY_BYTES_READ = 1024
+
+
+def command(
+    import_key: Annotated[
+        bool,
+        typer.Option("--import", help="Save an existing EVM key, read from a prompt or stdin."),
+    ] = False,
+    config: ConfigFile = None,
+    as_json: AsJson = False,
+) -> None:
+    """Write a config and an encrypted key, and show the address to fund.
+
+    What exists is kept, so it is safe to run again. The passphrase comes from GUARD402_PASSPHRASE
+    or a prompt. If GUARD402_EVM_KEY is set, no new key is made.
+    """
+    from guard402.api.setup import set_up
+
+    setup = set_up(config, _existing_key() if import_key else None)
+    if as_json:
+        show_json(setup.to_json())
+        return
+    show(f"Config    {setup.config} ({'created' if setup.config_created else 'kept'})")
+    if setup.keystore:
+        show(f"Keystore  {setup.keystore} ({'created' if setup.keystore_created else 'kept'})")
+    if setup.key_from_environment:
+        show(f"Key       GUARD402_EVM_KEY{', not the keystore' if setup.keystore else ''}")
+    show(f"Address   {setup.address}\n")
+    if setup.keystore_created:
+        show("Back up the keystore and its passphrase: without both, the money is lost.")
+    show("Send a little USDC on Base to that address. It needs no gas. Then: guard402 pay URL")
+
+
+def _existing_key() -> str:
+    from guard402.api.keys import at_terminal
+
+    if at_terminal():
+        return getpass.getpass("Private key (not shown): ")
+    return sys.stdin.buffer.read(_KEY_BYTES_READ).decode("utf-8-sig", "replace")

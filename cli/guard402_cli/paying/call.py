@@ -1,0 +1,141 @@
+"""The flags of `pay`, checked and turned into a request, a client and a guard."""
+
+import os
+import re
+import sys
+from collections.abc import Iterator
+from contextlib import closing, contextmanager, nullcontext
+from dataclasses import dataclass
+from decimal import Decimal
+from pathlib import Path
+from typing import Any, Self
+
+import httpx
+
+from guard402 import Guard, GuardError, Run
+from guard402.api.config import load_config
+from guard402.protocol.encoding import load_json
+from guard402.protocol.errors import InputError
+from guard402.protocol.money import parse_dollars, to_decimal
+
+DEFAULT_TIMEOUT_SECONDS = 30
+_LONGEST_TIMEOUT_SECONDS = 86_400
+_TOKEN = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
+
+
+@dataclass(frozen=True, slots=True, repr=False)
+class Call:
+    method: str
+    url: httpx.URL
+    headers: httpx.Headers
+    body: bytes | None
+    follow: bool
+    timeout: float | None
+    most: Decimal | None
+    run: str | None
+    task: str | None
+    config: Path | None
+
+    @classmethod
+    def from_flags(
+        cls,
+        url: str,
+        method: str | None,
+        headers: list[str],
+        data: list[str],
+        follow: bool,
+        timeout: float | None,
+        most: str | None,
+        run: str | None,
+        task: str | None,
+        config: Path | None,
+    ) -> Self:
+        run = run and run.strip()
+        if task is not None and not run:
+            raise InputError("usage", "--task labels a payment within a run, so it needs --run.")
+        if method is not None and not _TOKEN.fullmatch(method):
+            raise InputError("usage", "-X takes a method, such as POST.")
+        if timeout is not None and not 0 < timeout <= _LONGEST_TIMEOUT_SECONDS:
+            raise InputError("usage", "--timeout is over 0 seconds, and a day at most.")
+        target, given = _url(url), httpx.Headers(list(map(_header, headers)))
+        cap = None if most is None else to_decimal(parse_dollars(most))
+        body = b"&".join(map(_data, data)) if data else None
+        if body is not None:
+            given.setdefault("Content-Type", _content_type(body))
+        method = method or ("POST" if data else "GET")
+        return cls(method, target, given, body, follow, timeout, cap, run, task, config)
+
+    @contextmanager
+    def payer(self, **overrides: Any) -> Iterator[Guard | Run]:
+        policy = load_config(self.config).policy
+        if self.most is not None and (policy.per_payment is None or self.most < policy.per_payment):
+            policy = policy.model_copy(update={"per_payment": self.most})
+        if self.timeout is not None:
+            overrides["paid_timeout"] = self.timeout
+        with Guard.from_config(self.config, policy=policy, **overrides) as guard:
+            run = guard.run(self.run) if self.run else None
+            with run.task(self.task) if run and self.task is not None else nullcontext():
+                yield run or guard
+
+    @contextmanager
+    def response(self, payer: Guard | Run | None) -> Iterator[httpx.Response]:
+        """With its body unread. With no payer, a 402 comes back as it is."""
+        try:
+            with payer.wrap(self._client()) if payer else self._client() as client:
+                request = client.build_request(
+                    self.method, self.url, headers=self.headers, content=self.body
+                )
+                with closing(client.send(request, stream=True)) as response:
+                    yield response
+        except (httpx.HTTPError, httpx.InvalidURL) as error:
+            cause = f"{str(error).rstrip('.') or 'no detail'} ({type(error).__name__})"
+            message = f"The request to {self.url.host} failed: {cause}."
+            raise GuardError("request_failed", message) from error
+
+    def cap_hint(self, code: str | None) -> str:
+        if code != "price-cap" or self.most is None:
+            return ""
+        return f"For this call, per_payment is the lower of the config's and --max {self.most}."
+
+    def _client(self) -> httpx.Client:
+        timeout = self.timeout or DEFAULT_TIMEOUT_SECONDS
+        try:
+            return httpx.Client(timeout=timeout, follow_redirects=self.follow)
+        except (ValueError, ImportError, httpx.InvalidURL):
+            message = "The proxy in the environment cannot be used."
+            fix = 'Check HTTPS_PROXY and ALL_PROXY. SOCKS needs: pip install "httpx[socks]"'
+            raise InputError("bad_proxy", message, fix) from None
+
+
+def _url(text: str) -> httpx.URL:
+    try:
+        url = httpx.URL(text.strip())
+        url.raw_host.decode().encode("idna")  # as the resolver will
+        if url.scheme in ("http", "https") and url.host and 0 <= (url.port or 0) < 2**16:
+            return url
+    except (httpx.InvalidURL, ValueError):
+        pass
+    raise InputError("bad_url", "The URL must be whole, such as https://api.example.com/search.")
+
+
+def _header(text: str) -> tuple[bytes, bytes]:
+    name, colon, value = (part.strip() for part in text.partition(":"))
+    if not (colon and _TOKEN.fullmatch(name)) or re.search(r"[\0-\x08\n-\x1f\x7f]", value):
+        # It is not quoted, since a header often holds a key.
+        raise InputError("usage", "-H takes one line, such as 'Accept: application/json'.")
+    return name.encode(), os.fsencode(value)
+
+
+def _data(text: str) -> bytes:
+    if text == "@-":
+        return sys.stdin.buffer.read()
+    return Path(text[1:]).read_bytes() if text.startswith("@") else os.fsencode(text)
+
+
+def _content_type(body: bytes) -> str:
+    try:
+        if isinstance(load_json(body), dict | list):
+            return "application/json"
+    except ValueError:
+        pass
+    return "application/x-www-form-urlencoded"

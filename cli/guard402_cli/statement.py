@@ -1,0 +1,120 @@
+"""Payments as a table, as evidence for a refund, as JSON and as CSV."""
+
+import csv
+import re
+import sys
+from collections.abc import Sequence
+from dataclasses import fields
+from decimal import Decimal
+from typing import Any
+
+from guard402.protocol.clock import iso
+from guard402.protocol.networks import network_name
+from guard402.protocol.text import printable
+from guard402.purchase.payment import Payment
+from guard402_cli.decisions import dollars
+from guard402_cli.output import show, show_table
+
+_STANDING = {"settled": "settled", "exposed": "at risk", "lapsed": "lapsed"}
+# A query often holds a key, and a spreadsheet gets passed around.
+_CSV_COLUMNS = [field.name for field in fields(Payment) if field.name != "url"]
+# Where the list separator is a semicolon, a spreadsheet starts a new cell after each one.
+_FORMULA_START = re.compile(r'(^|;)(?=[ "]*[-=+@\uff0b\uff0d\uff1d\uff20])')
+
+
+def to_json(payments: Sequence[Payment]) -> dict[str, Any]:
+    def totals(testnet: bool) -> dict[str, str]:
+        settled, at_risk = _totals(payments, testnet)
+        return {"settled": str(settled), "at_risk": str(at_risk)}
+
+    return {
+        "payments": [payment.to_json() for payment in payments],
+        "totals": totals(testnet=False),
+        "testnet_totals": totals(testnet=True),
+    }
+
+
+def show_csv(payments: Sequence[Payment]) -> None:
+    writer = csv.writer(sys.stdout, lineterminator="\n")
+    writer.writerow(_CSV_COLUMNS)
+    for values in map(Payment.to_json, payments):
+        writer.writerow(_cell(values[name]) for name in _CSV_COLUMNS)
+    sys.stdout.flush()
+
+
+def show_list(payments: Sequence[Payment]) -> None:
+    show_table(
+        ["id", "time", "usd", "state", "delivered", "network", "run", "endpoint"],
+        (
+            [
+                payment.id,
+                iso(payment.created_at),
+                dollars(payment.usd),
+                _STANDING[payment.state],
+                "yes" if payment.delivered else "no",
+                _network(payment),
+                "/".join(filter(None, (payment.run, payment.task))) or None,
+                payment.endpoint + (" (fee)" if payment.kind == "fee" else ""),
+            ]
+            for payment in payments
+        ),
+    )
+    show()
+    _show_totals(payments)
+
+
+def show_evidence(payments: Sequence[Payment]) -> None:
+    for payment in payments:
+        show(printable(f"{payment.id}  {dollars(payment.usd)}  {payment.endpoint}"))
+        for label, value in _evidence(payment).items():
+            if value:
+                show(printable(f"  {label:<12} {value}"))
+        show()
+    _show_totals(payments)
+    show("To see what the chain shows: guard402 status ID")
+
+
+def _evidence(payment: Payment) -> dict[str, str | None]:
+    source = "the chain shows it" if payment.confirmed else "the seller's receipt says so"
+    answer = f"HTTP {payment.http_status}" if payment.http_status else "none"
+    if payment.http_status and payment.http_status < 400:
+        answer += ", with a body that did not all arrive"
+    return {
+        "Sent": iso(payment.created_at),
+        "State": f"settled: {source}"
+        if payment.state == "settled"
+        else f"at risk: the signature is good until {iso(payment.expires_at)}",
+        "Answer": f"{answer}: {payment.seller_reason}" if payment.seller_reason else answer,
+        "Network": _network(payment),
+        "Amount": f"{payment.amount} units of {payment.symbol} ({payment.asset})",
+        "From": payment.payer,
+        "To": payment.pay_to,
+        "Nonce": payment.nonce,
+        "Memo": payment.memo,
+        "Transaction": payment.transaction,
+    }
+
+
+def _show_totals(payments: Sequence[Payment]) -> None:
+    for testnet, label in ((False, "Total"), (True, "Testnets")):
+        if any(payment.testnet == testnet for payment in payments):
+            settled, at_risk = map(dollars, _totals(payments, testnet))
+            show(f"{label}: {settled} settled, {at_risk} at risk.")
+
+
+def _totals(payments: Sequence[Payment], testnet: bool) -> tuple[Decimal, Decimal]:
+    def total(state: str) -> Decimal:
+        amounts = (p.usd for p in payments if p.state == state and p.testnet == testnet)
+        return sum(amounts, Decimal("0.00"))
+
+    return total("settled"), total("exposed")
+
+
+def _network(payment: Payment) -> str:
+    return network_name(payment.network) + (" (testnet)" if payment.testnet else "")
+
+
+def _cell(value: object) -> str:
+    if isinstance(value, bool):
+        return str(value).lower()
+    return "" if value is None else _FORMULA_START.sub(r"\1'", printable(str(value)))

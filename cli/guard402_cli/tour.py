@@ -1,0 +1,80 @@
+"""The story that `guard402 demo` tells. Each outcome is read from what really happened."""
+
+from dataclasses import asdict, dataclass
+from decimal import Decimal
+from typing import Any
+
+import httpx
+
+from guard402 import PaymentRefused, Policy, payment_of
+from guard402.testing import SandboxSeller, throwaway_guard
+
+BUDGET = "0.05"
+_PRICE = "0.01"
+_URL = "https://weather.example/forecast"
+_LOOP_CALLS = 100
+
+
+@dataclass(frozen=True, slots=True)
+class Step:
+    event: str
+    outcome: str
+    code: str | None
+    detail: str
+    charges: int
+
+
+@dataclass(frozen=True, slots=True)
+class Tour:
+    steps: list[Step]
+    charged: Decimal
+    spent: Decimal
+
+    def to_json(self) -> dict[str, Any]:
+        return asdict(self) | {"charged": str(self.charged), "spent": str(self.spent)}
+
+
+def take_tour() -> Tour:
+    seller = SandboxSeller(_PRICE)
+    payee = seller.pay_to
+    with (
+        throwaway_guard(Policy(per_day=BUDGET)) as guard,
+        guard.wrap(httpx.Client(transport=seller.transport())) as client,
+    ):
+        steps = [_step(f"The seller asks ${_PRICE}.", client, seller)]
+        seller.reprice("0.04")
+        steps.append(_step("It raises its price.", client, seller))
+        seller.reprice(_PRICE)
+        seller.swap_payee()
+        steps.append(_step("It asks to be paid at another address.", client, seller))
+        seller.swap_payee(payee)
+        seller.lose_answers()
+        event = "It takes the money, the answer is lost, and the agent retries."
+        steps.append(_step(event, client, seller, calls=2))
+        steps.append(_step("The agent gets stuck in a loop.", client, seller, calls=_LOOP_CALLS))
+        return Tour(steps, seller.charged, guard.budgets()[0].spent)
+
+
+def _step(event: str, client: httpx.Client, seller: SandboxSeller, calls: int = 1) -> Step:
+    charges_before, received_before = len(seller.charges), seller.payments_received
+    last = None
+    try:
+        for _ in range(calls):
+            try:
+                last = payment_of(client.get(_URL))
+            except httpx.TransportError:
+                continue
+    except PaymentRefused as refusal:
+        charges = len(seller.charges) - charges_before
+        outcome = "held" if refusal.decision.verdict == "hold" else "stopped"
+        detail = f"{refusal.findings[0].message} ({refusal.code})"
+        return Step(event, outcome, refusal.code, detail, charges)
+    assert last
+    charges = len(seller.charges) - charges_before
+    sent = seller.payments_received - received_before
+    detail = f"${last.usd} in {last.symbol}, sent {_times(sent)} and charged {_times(charges)}"
+    return Step(event, "paid", None, detail, charges)
+
+
+def _times(count: int) -> str:
+    return {1: "once", 2: "twice"}.get(count, f"{count} times")

@@ -1,0 +1,9 @@
+"""A sandbox seller and a throw-away guard, to test an agent without money or a network.
+
+For pytest fixtures: `pytest_plugins = ["guard402.testing.plugin"]`.
+"""
+
+from guard402.testing.seller import Charge, SandboxSeller
+from guard402.testing.throwaway import throwaway_guard
+
+__all__ = ["Charge", "SandboxSeller", "throwaway_guard"]

@@ -1,0 +1,190 @@
+"""A seller that checks real signatures, and keeps its charges in a list instead of on a chain."""
+
+import secrets
+import threading
+from collections import deque
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+from decimal import Decimal
+from typing import Any
+
+import httpx
+
+from guard402.protocol.addresses import checksummed
+from guard402.protocol.assets import Asset, AssetTable
+from guard402.protocol.challenge import CHALLENGE_HEADER
+from guard402.protocol.encoding import encode_header
+from guard402.protocol.errors import InputError
+from guard402.protocol.money import MICROS, Dollars, parse_dollars, to_decimal
+from guard402.protocol.networks import network_name
+from guard402.protocol.payload import PAYMENT_HEADERS
+from guard402.protocol.settings import parse_network
+from guard402.testing.doors import InProcess, on_loopback
+from guard402.testing.verification import Rejected, check_terms, signed_authorization
+
+_RECEIPT_HEADERS = {1: "X-PAYMENT-RESPONSE", 2: "PAYMENT-RESPONSE"}
+_MAX_TIMEOUT_SECONDS = 300
+
+
+@dataclass(frozen=True, slots=True)
+class Charge:
+    """Money that would have moved."""
+
+    url: str
+    usd: Decimal
+    payer: str
+    pay_to: str
+    nonce: str
+    transaction: str
+
+    def to_json(self) -> dict[str, Any]:
+        return {name: str(getattr(self, name)) for name in self.__slots__}
+
+
+class SandboxSeller:
+    """Asks one price for every method and URL. Nothing that it receives reaches a chain."""
+
+    def __init__(
+        self,
+        price: Dollars = "0.01",
+        *,
+        content: Callable[[httpx.Request], httpx.Response] | None = None,
+        network: str = "base",
+        version: int = 2,
+        replays: bool = True,
+    ) -> None:
+        """With `replays`, a payment whose answer was lost gets its content when it comes again."""
+        if version not in PAYMENT_HEADERS:
+            raise InputError("bad_setting", "version is 1 or 2.")
+        self.charges: list[Charge] = []
+        self.payments_received = 0
+        self.pay_to = _new_address()
+        self._micros = parse_dollars(price)
+        self._content = content or _default_content
+        self._asset, self._version, self._replays = _token_of(network), version, replays
+        self._used: dict[tuple[str, str], Charge] = {}
+        self._unanswered: set[Charge] = set()
+        self._losses: deque[int | None] = deque()
+        self._changes: list[tuple[int, str, object]] = []
+        self._lock = threading.Lock()
+
+    @property
+    def charged(self) -> Decimal:
+        return to_decimal(sum(parse_dollars(charge.usd) for charge in self.charges))
+
+    def transport(self) -> Any:
+        """For `transport=` of a sync or async client of httpx or httpx2."""
+        return InProcess(self._answer)
+
+    def serve(self) -> AbstractContextManager[str]:
+        """Listen on a free loopback port, and give the base URL."""
+        return on_loopback(self._answer)
+
+    def reprice(self, price: Dollars, *, after: int = 0) -> None:
+        """Change the price now, or `after` that many more charges."""
+        self._schedule(after, "_micros", parse_dollars(price))
+
+    def swap_payee(self, pay_to: str | None = None, *, after: int = 0) -> None:
+        """Ask to be paid at another address: a new one, unless it is given."""
+        self._schedule(after, "pay_to", pay_to or _new_address())
+
+    def lose_answers(self, count: int = 1, *, status: int | None = None) -> None:
+        """Charge the next good payments, then drop the connection or answer with `status`."""
+        self._losses.extend([status] * count)
+
+    def _schedule(self, after: int, name: str, value: object) -> None:
+        with self._lock:
+            self._changes.append((len(self.charges) + after, name, value))
+            self._apply_changes()
+
+    def _apply_changes(self) -> None:
+        for due, name, value in self._changes:
+            if due <= len(self.charges):
+                setattr(self, name, value)
+        self._changes = [change for change in self._changes if change[0] > len(self.charges)]
+
+    def _answer(self, request: httpx.Request) -> httpx.Response | None:
+        """None drops the connection."""
+        header = request.headers.get(PAYMENT_HEADERS[self._version])
+        with self._lock:
+            if header is None:
+                return self._paywall(request, "Payment required")
+            self.payments_received += 1
+            try:
+                charge = self._charge(request, header)
+            except Rejected as rejection:
+                return self._paywall(request, str(rejection))
+            if self._losses:
+                self._unanswered.add(charge)
+                status = self._losses.popleft()
+                return None if status is None else httpx.Response(status)
+            self._unanswered.discard(charge)
+        response = self._content(request)
+        receipt = {"success": True, "transaction": charge.transaction, "payer": charge.payer}
+        receipt["network"] = self._network
+        response.headers[_RECEIPT_HEADERS[self._version]] = encode_header(receipt)
+        return response
+
+    def _charge(self, request: httpx.Request, header: str) -> Charge:
+        signed = signed_authorization(header, self._version, self._asset)
+        key = signed.payer.lower(), signed.nonce
+        if earlier := self._used.get(key):
+            if self._replays and earlier in self._unanswered and earlier.url == str(request.url):
+                return earlier
+            raise Rejected("invalid_exact_evm_nonce_already_used")
+        check_terms(signed, self.pay_to, self._amount)
+        self._used[key] = charge = Charge(
+            url=str(request.url),
+            usd=to_decimal(self._micros),
+            payer=signed.payer,
+            pay_to=self.pay_to,
+            nonce=signed.nonce,
+            transaction=f"0x{secrets.token_hex(32)}",
+        )
+        self.charges.append(charge)
+        self._apply_changes()
+        return charge
+
+    def _paywall(self, request: httpx.Request, error: str) -> httpx.Response:
+        url, amount = str(request.url), str(self._amount)
+        about = {"description": "guard402 sandbox", "mimeType": "application/json"}
+        option = {
+            "scheme": "exact",
+            "network": self._network,
+            "asset": self._asset.address,
+            "payTo": self.pay_to,
+            "maxTimeoutSeconds": _MAX_TIMEOUT_SECONDS,
+            "extra": {"name": self._asset.eip712_name, "version": self._asset.eip712_version},
+        }
+        challenge: dict[str, Any] = {"x402Version": self._version, "error": error}
+        if self._version == 1:
+            accepts = [option | about | {"maxAmountRequired": amount, "resource": url}]
+            return httpx.Response(402, json=challenge | {"accepts": accepts})
+        challenge |= {"resource": {"url": url, **about}, "accepts": [option | {"amount": amount}]}
+        return httpx.Response(402, headers={CHALLENGE_HEADER: encode_header(challenge)}, json={})
+
+    @property
+    def _amount(self) -> int:
+        unit: int = 10**self._asset.decimals
+        return self._micros * unit // MICROS
+
+    @property
+    def _network(self) -> str:
+        return network_name(self._asset.network) if self._version == 1 else self._asset.network
+
+
+def _token_of(network: str) -> Asset:
+    wanted = parse_network(network)
+    for asset in AssetTable():
+        if asset.network == wanted and asset.standard == "eip3009":
+            return asset
+    raise InputError("bad_network", f"The sandbox knows no EIP-3009 token on {wanted}.")
+
+
+def _new_address() -> str:
+    return checksummed(f"0x{secrets.token_hex(20)}")
+
+
+def _default_content(request: httpx.Request) -> httpx.Response:
+    return httpx.Response(200, json={"paid": True, "path": request.url.path})

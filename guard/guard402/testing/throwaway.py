@@ -1,0 +1,28 @@
+"""A guard that shares nothing with the user's own."""
+
+import os
+import secrets
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+from unittest.mock import patch
+
+from guard402.api.guard import Guard
+from guard402.checks.policy import Policy
+from guard402.signers.evm import EvmSigner
+
+
+@contextmanager
+def throwaway_guard(policy: Policy | None = None, **arguments: Any) -> Iterator[Guard]:
+    """A new key, and a store that is deleted afterwards. `arguments` are Guard's."""
+    with TemporaryDirectory(prefix="guard402-", ignore_cleanup_errors=True) as folder:
+        own = {
+            "signers": [EvmSigner.from_key(secrets.token_bytes(32))],
+            "store": Path(folder, "ledger.sqlite3"),
+        }
+        with patch.dict(os.environ, GUARD402_RUN=""):
+            guard = Guard(policy=policy, **own | arguments)
+        with guard:
+            yield guard
