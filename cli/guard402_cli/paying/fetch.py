@@ -39,7 +39,8 @@ def fetch(call: Call, output: str | None, as_json: bool) -> ExitCode:
         message = f"{response.url.host} answered {response.status_code}{said}."
         return _failed(call, GuardError("http_error", message), events, as_json, result)
     if as_json:
-        show_json(result | {"output": output if file else None} | events.to_json())
+        saved = output if file and response.is_success else None
+        show_json(result | {"output": saved} | events.to_json())
     else:
         _tell_success(response, events)
     return ExitCode.GOOD

@@ -18,7 +18,7 @@ from guard402.signers.evm import EvmSigner
 def throwaway_guard(policy: Policy | None = None, **arguments: Any) -> Iterator[Guard]:
     """A new key, and a store that is deleted afterwards. `arguments` are Guard's."""
     with TemporaryDirectory(prefix="guard402-", ignore_cleanup_errors=True) as folder:
-        own = {
+        own: dict[str, Any] = {
             "signers": [EvmSigner.from_key(secrets.token_bytes(32))],
             "store": Path(folder, "ledger.sqlite3"),
         }
