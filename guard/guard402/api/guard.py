@@ -6,8 +6,11 @@ from typing import Any, Literal, Self, TypeVar
 
 from guard402.alerts.dispatch import Dispatcher
 from guard402.api import home
+from guard402.api.references import read_reference
 from guard402.api.run import Run, account_for, checked_label
+from guard402.api.status import PaymentStatus, Resolver
 from guard402.api.usage import BudgetUsage, usage
+from guard402.api.wallet import Balance, balances
 from guard402.chains.rpcs import Rpcs, RpcSetting
 from guard402.checks.budgets import CUMULATIVE_SETTINGS
 from guard402.checks.policy import Policy
@@ -104,6 +107,30 @@ class Guard:
     def budgets(self, *, run: str | None = None) -> list[BudgetUsage]:
         run = run or self._default_run
         return self._store.transact(lambda ledger: usage(ledger, self.policy, run))
+
+    def status(
+        self,
+        reference: str | None = None,
+        *,
+        payer: str | None = None,
+        nonce: str | None = None,
+        valid_before: int | str | None = None,
+        network: str | None = None,
+        asset: str | None = None,
+    ) -> PaymentStatus:
+        """What the chain shows of a payment id, a transaction hash, a payment header, or a payer
+        and nonce. If the payment is in the ledger, it is brought up to date. Blocks."""
+        known = read_reference(reference, payer, nonce, valid_before, network, asset)
+        return Resolver(self._store, self._rpcs, self.policy).status(known)
+
+    def resolve(self, on_progress: Callable[[int, int], Any] | None = None) -> list[PaymentStatus]:
+        """`status` for each payment in doubt, oldest first. Calls `on_progress(done, total)`."""
+        return Resolver(self._store, self._rpcs, self.policy).resolve(on_progress)
+
+    def balances(self, addresses: Iterable[str] | None = None) -> list[Balance]:
+        """What the signers, or these addresses, hold on each network that has an RPC. Blocks."""
+        own = (signer.address for signer in self._buyer.signers.values())
+        return balances(self._rpcs, self.policy, own if addresses is None else addresses)
 
     def holds(self) -> list[Decision]:
         """The payments that wait for approval, oldest first."""

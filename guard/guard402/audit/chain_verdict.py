@@ -1,0 +1,135 @@
+"""Judges what the RPCs answered: did a payment land, and can it still?"""
+
+from collections.abc import Sequence
+from typing import Literal, NamedTuple
+
+from guard402.audit.chain_evidence import Mined, Question, Reading
+
+MIN_CONFIRMATIONS = 10
+MIN_SOURCES = 2
+EXPIRY_MARGIN_SECONDS = 120
+
+Status = Literal["landed", "not_landed", "pending", "canceled", "unknown"]
+
+
+class Verdict(NamedTuple):
+    status: Status
+    reason: str
+    why: str
+    safe_to_resign: bool = False
+    wait_until: int | None = None
+    confirmations: int | None = None
+    mined: Mined | None = None
+    agreed: int = 0  # how many sources say so
+
+
+_ADD_RPC = "Add an RPC from another provider to the `rpc` setting."
+
+
+def judge(question: Question, readings: Sequence[Reading]) -> Verdict:
+    """The tests run in this order, so that any sign of a use outranks every sign of none."""
+    if not readings:
+        why = "No RPC answered. Try again, or check the `rpc` setting."
+        return Verdict("unknown", "chain_unavailable", why)
+    events = {reading.event.kind for reading in readings if reading.event}
+    if events == {"canceled"}:
+        return _canceled(readings)
+    if proofs := [(r, mined) for r in readings if (mined := _payment_seen(question, r))]:
+        return _landed(readings, proofs)
+    if "used" in events:
+        why = "The nonce was used, but no RPC gave the transaction's receipt. Do not pay again."
+        return Verdict("unknown", "event_without_receipt", why)
+    if used := sum(reading.used is True for reading in readings):
+        why = (
+            "The nonce was used or canceled, but no RPC found the transaction. Do not pay again."
+            " An RPC that keeps older logs may find it."
+        )
+        return Verdict("unknown", "nonce_used_tx_not_found", why, agreed=used)
+    if question.nonce is None:
+        return _no_transfer(readings)
+    return _unused(question, readings)
+
+
+def _canceled(readings: Sequence[Reading]) -> Verdict:
+    depths = [reading.depth(reading.event.block) for reading in readings if reading.event]
+    if len(depths) < len(readings):
+        reason, why = "canceled_sources_disagree", "Not every RPC sees the cancellation. Ask again."
+    elif len(readings) < MIN_SOURCES:
+        reason, why = "canceled_single_source", f"Only one RPC saw the cancellation. {_ADD_RPC}"
+    elif min(depths) < MIN_CONFIRMATIONS:
+        reason, why = "canceled_low_confirmations", _too_recent("cancellation")
+    else:
+        reason, why = "authorization_canceled", "It was canceled, and can never be cashed."
+    safe = reason == "authorization_canceled"
+    return Verdict("canceled", reason, why, safe, confirmations=min(depths), agreed=len(depths))
+
+
+def _payment_seen(question: Question, reading: Reading) -> Mined | None:
+    mined, event = reading.mined, reading.event
+    if mined is None or not mined.succeeded:
+        return None
+    if question.nonce is None:
+        return mined if mined.transfers else None
+    return mined if event and event.kind == "used" else None
+
+
+def _landed(readings: Sequence[Reading], proofs: list[tuple[Reading, Mined]]) -> Verdict:
+    mined = proofs[0][1]
+    depth = min(reading.depth(seen.block) for reading, seen in proofs)
+    status: Status = "pending"
+    if any(_contradicts(reading, mined) for reading in readings):
+        reason, why = "sources_disagree", "One RPC shows the payment and another not. Ask again."
+    elif depth < MIN_CONFIRMATIONS:
+        reason, why = "low_confirmations", _too_recent("payment")
+    else:
+        status, reason, why = "landed", "settled_onchain", "The money has moved."
+    agreed = sum(seen == mined for _, seen in proofs)
+    return Verdict(status, reason, why, confirmations=depth, mined=mined, agreed=agreed)
+
+
+def _contradicts(reading: Reading, mined: Mined) -> bool:
+    """An RPC that has pruned the transaction does not contradict one that kept it."""
+    canceled = reading.event is not None and reading.event.kind == "canceled"
+    return reading.used is False or canceled or reading.mined not in (None, mined)
+
+
+def _no_transfer(readings: Sequence[Reading]) -> Verdict:
+    found = [(reading.mined, reading) for reading in readings if reading.mined]
+    ask = "Ask with the payment's id or header, or its payer and nonce."
+    status: Status
+    if len(found) == len(readings) and not any(mined.succeeded for mined, _ in found):
+        status, reason = "not_landed", "tx_reverted"
+        why = f"The transaction reverted, but another may cash the same signature. {ask}"
+    elif any(mined.succeeded for mined, _ in found):
+        status, reason = "unknown", "tx_without_transfer"
+        why = f"The transaction moved no token that guard402 knows. {ask}"
+    else:
+        why = f"The RPCs do not show that transaction on this network, or not yet. {ask}"
+        return Verdict("pending", "tx_not_found", why)
+    mined, reading = found[0]
+    depth = reading.depth(mined.block)
+    return Verdict(status, reason, why, confirmations=depth, mined=mined, agreed=len(found))
+
+
+def _unused(question: Question, readings: Sequence[Reading]) -> Verdict:
+    agreed = sum(reading.used is False for reading in readings)
+    if agreed < len(readings):
+        why = "Not every RPC says that the nonce is unused. Ask again."
+        return Verdict("unknown", "sources_disagree", why, agreed=agreed)
+    if question.valid_before is None:
+        why = "The nonce is unused so far. Give its valid_before to learn if that is final."
+        return Verdict("pending", "valid_before_unknown", why, agreed=agreed)
+    final_at = question.valid_before + EXPIRY_MARGIN_SECONDS + 1
+    # By block time: our own clock says nothing of how far a lagging RPC has read.
+    if any(reading.head_time < final_at for reading in readings):
+        why = "The nonce is unused so far, but it may yet be cashed. Ask again after wait_until."
+        return Verdict("pending", "authorization_still_valid", why, False, final_at, agreed=agreed)
+    if agreed < MIN_SOURCES:
+        why = f"One RPC says that it expired unused, and it takes two. {_ADD_RPC}"
+        return Verdict("unknown", "single_source", why, agreed=agreed)
+    why = f"{agreed} RPCs agree that it expired unused, so it can never be cashed."
+    return Verdict("not_landed", "expired_unused", why, True, agreed=agreed)
+
+
+def _too_recent(what: str) -> str:
+    return f"The {what} is in a block, with under {MIN_CONFIRMATIONS} confirmations. Ask again."
