@@ -1,12 +1,13 @@
 import base64
 import secrets
+import subprocess
 from pathlib import Path
 
 import httpx
 import pytest
 
 from guard402.testing import SandboxSeller
-from tests.cli.processes import on_terminal, run_process
+from tests.cli.processes import COMMAND, on_terminal, run_process
 
 
 def content(request):
@@ -50,6 +51,7 @@ def test_json_carries_the_body_and_the_payment(cli, sandbox):
         (["-d", "a=1", "-d", "b"], ["POST", "application/x-www-form-urlencoded", None, "a=1&b"]),
         (["-d", "[]", "-H", "content-type: a/b", "-XPUT"], ["PUT", "a/b", None, "[]"]),
         (["-H", "X-Mark:  a:b "], ["GET", None, "a:b", ""]),
+        (["-d", "[]", "-H", "Content-Length: 1"], ["POST", "application/json", None, "[]"]),
         (["-d", "@body.json"], ["POST", "application/json", None, "[1]\n"]),
     ],
 )
@@ -108,6 +110,14 @@ def test_a_payment_with_no_content_exits_4_with_its_id(cli, sandbox, status):
     text, as_json = cli("pay", sandbox.url), cli("pay", sandbox.url, "--json")
     assert (text.code, as_json.code, len(sandbox.charges)) == (4, 4, 1)
     assert as_json.json["error"]["payment"]["id"] in text.err
+
+
+def test_a_closed_pipe_still_hears_the_cost(sandbox):
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+    with subprocess.Popen([*COMMAND, "pay", sandbox.url], **pipes) as process:
+        process.stdout.close()
+        assert process.stderr.read().startswith(b"Paid $0.01")
+    assert process.returncode == 141
 
 
 def test_no_answer_and_no_payment_is_undetermined(cli):

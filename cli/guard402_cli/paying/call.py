@@ -58,6 +58,8 @@ class Call:
         if timeout is not None and not 0 < timeout <= _LONGEST_TIMEOUT_SECONDS:
             raise InputError("usage", "--timeout is over 0 seconds, and a day at most.")
         target, given = _url(url), httpx.Headers(list(map(_header, headers)))
+        for framing in ("Content-Length", "Transfer-Encoding"):
+            given.pop(framing, None)  # Pasted from a browser, they rarely fit the body.
         cap = None if most is None else to_decimal(parse_dollars(most))
         body = b"&".join(map(_data, data)) if data else None
         if body is not None:

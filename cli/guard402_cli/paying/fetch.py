@@ -30,6 +30,9 @@ def fetch(call: Call, output: str | None, as_json: bool) -> ExitCode:
             call.response(payer) as response,
         ):
             result = _receive(response, file, as_json)
+    except BrokenPipeError:
+        events.tell_cost()
+        raise
     except (GuardError, KeyboardInterrupt, destination.Unsaved) as error:
         if isinstance(error, KeyboardInterrupt) and events.payment is None:
             raise
@@ -64,6 +67,13 @@ class _Events:
             if alert.hold_id is None and alert.code not in told:
                 tell(printable(f"Note: {alert.message} ({alert.code})."))
 
+    def tell_cost(self) -> None:
+        self.tell_alerts()
+        if payment := self.payment:
+            cost = f"{dollars(payment.usd)} in {payment.symbol} on {network_name(payment.network)}"
+            doubt = "" if payment.state == "settled" else " No receipt shows that it settled."
+            tell(f"Paid {cost} ({payment.id}).{doubt}")
+
     def to_json(self) -> dict[str, Any]:
         alerts = [alert.to_json() for alert in self.alerts]
         return {"payment": self.payment and self.payment.to_json(), "alerts": alerts}
@@ -90,17 +100,10 @@ def _receive(response: httpx.Response, file: BinaryIO | None, as_json: bool) -> 
 
 
 def _tell_success(response: httpx.Response, events: _Events) -> None:
-    events.tell_alerts()
-    if payment := events.payment:
-        unconfirmed = "" if payment.state == "settled" else " No receipt shows that it settled."
-        tell(
-            f"Paid {dollars(payment.usd)} in {payment.symbol} on {network_name(payment.network)} "
-            f"({payment.id}).{unconfirmed}"
-        )
+    events.tell_cost()
     if response.has_redirect_location:
-        advice = "Fetch that URL: to repeat this one pays again." if payment else "-L follows it."
         tell(printable(f"The answer is a redirect to {response.headers['location']}"))
-        tell(advice)
+        tell("Fetch that URL: to repeat this pays again." if events.payment else "-L follows it.")
 
 
 def _as_guard_error(error: BaseException) -> GuardError:
