@@ -69,18 +69,44 @@ class Clock:
 
 @pytest.fixture
 def clock():
-    """Moves the SQLite clock of the guards from `make_guard`."""
+    """Moves the store's clock of the guards from `make_guard`."""
     return Clock()
 
 
+@pytest.fixture(scope="session")
+def postgres():
+    from tests.rig.postgres import postgres_server
+
+    with postgres_server() as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def _reused_database(postgres):
+    return postgres.new_database()
+
+
 @pytest.fixture
-def make_guard(alerts, clock):
+def store(request, home):
+    """Where `make_guard` keeps its ledger. Mark a test `on_both_stores` for PostgreSQL too."""
+    if getattr(request, "param", "sqlite") == "sqlite":
+        return str(home / "ledger.sqlite3")
+    postgres, database = map(request.getfixturevalue, ["postgres", "_reused_database"])
+    postgres.query("DROP SCHEMA IF EXISTS guard402 CASCADE", database)
+    return postgres.url(database)
+
+
+on_both_stores = pytest.mark.parametrize("store", ["sqlite", "postgres"], indirect=True)
+
+
+@pytest.fixture
+def make_guard(alerts, clock, store):
     """make_guard(key=, **settings): Policy's settings and Guard's arguments, mixed."""
     guards, own_key = [], secrets.token_hex(32)
 
     def make(key=own_key, **arguments):
         policy = {k: arguments.pop(k) for k in list(arguments) if k in Policy.model_fields}
-        defaults = {"policy": Policy(**policy), "on_alert": alerts.append}
+        defaults = {"policy": Policy(**policy), "on_alert": alerts.append, "store": store}
         if "signers" not in arguments:
             defaults["signers"] = [EvmSigner.from_key(key)]
         guards.append(Guard(**defaults | arguments))

@@ -9,7 +9,10 @@ import httpx
 import pytest
 
 from guard402 import PaymentFailed, PaymentRefused
+from tests.fixtures import on_both_stores
 from tests.shop import SEPOLIA, URL, Shop, challenge, option, paywall, receipt
+
+pytestmark = on_both_stores
 
 
 def spend_all(client, url=URL, tries=20):
@@ -154,7 +157,8 @@ from guard402 import EvmSigner, Guard, PaymentRefused, Policy
 from tests.shop import URL, Shop, option
 
 shop = Shop(option(7000))
-client = shop.client(Guard([EvmSigner.from_key("42" * 32)], Policy(per_day="1.40")))
+guard = Guard([EvmSigner.from_key("42" * 32)], Policy(per_day="1.40"), store=sys.argv[1])
+client = shop.client(guard)
 print(flush=True)
 input()
 try:
@@ -165,10 +169,10 @@ except PaymentRefused as refusal:
 """
 
 
-def test_eight_processes_spend_all_of_one_budget_and_no_more(guard, pytestconfig):
+def test_eight_processes_spend_all_of_one_budget_and_no_more(guard, store, pytestconfig):
     """Report 20. They also race to create the store."""
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "cwd": pytestconfig.rootpath}
-    racers = [subprocess.Popen([sys.executable, "-c", RACER], **pipes) for _ in range(8)]
+    racers = [subprocess.Popen([sys.executable, "-c", RACER, store], **pipes) for _ in range(8)]
     for racer in racers:
         racer.stdout.readline()
     for racer in racers:

@@ -4,7 +4,10 @@ from decimal import Decimal
 import pytest
 
 from guard402 import GuardError
+from tests.fixtures import on_both_stores
 from tests.shop import OTHER_PAYEE, PAYEE, POLYGON, URL, option
+
+pytestmark = on_both_stores
 
 THIRD_PAYEE = "0x" + "c3" * 20
 

@@ -13,7 +13,10 @@ import httpx
 import pytest
 
 from guard402 import PaymentFailed, PaymentRefused, payment_of
+from tests.fixtures import on_both_stores
 from tests.shop import OTHER_PAYEE, POLYGON, URL, challenge, option, paywall, receipt
+
+pytestmark = on_both_stores
 
 KEY = {"Idempotency-Key": "order-1"}
 

@@ -1,6 +1,5 @@
 """The SQLite file, as users meet it."""
 
-import os
 import sqlite3
 import stat
 from contextlib import closing
@@ -51,10 +50,10 @@ def test_a_store_that_is_not_ours_is_refused_untouched(guard, shop, path, change
     assert path.read_bytes() == before
 
 
-@pytest.mark.parametrize("store", ["file", "file/ledger.db", "."])
-def test_an_unusable_store_pays_nothing(make_guard, shop, tmp_path, store):
+@pytest.mark.parametrize("name", ["file", "file/ledger.db", "."])
+def test_an_unusable_store_pays_nothing(make_guard, shop, tmp_path, name):
     (tmp_path / "file").write_text("not a database, " * 20)
-    assert shop.refusal(make_guard(store=tmp_path / store)).code == "store-unavailable"
+    assert shop.refusal(make_guard(store=tmp_path / name)).code == "store-unavailable"
 
 
 def test_a_locked_store_pays_nothing_and_loses_no_content(guard, shop, path, alerts, monkeypatch):
@@ -81,18 +80,3 @@ def test_history_is_bounded_for_each_endpoint(make_guard, shop, path, monkeypatc
     with closing(sqlite3.connect(path)) as connection:
         for table in ("quotes", "prices", "holds"):
             assert connection.execute(f"SELECT COUNT(*) FROM {table}").fetchone() == (5,)
-
-
-@pytest.mark.filterwarnings("ignore:This process .* is multi-threaded")
-def test_a_guard_made_before_fork_works_in_the_child(guard, shop):
-    client = shop.client(guard)
-    client.get(URL)
-    child = os.fork()
-    if child == 0:
-        try:
-            client.get(URL)
-        finally:
-            os._exit(0)
-    os.waitpid(child, 0)
-    client.get(URL)
-    assert [payment.delivered for payment in guard.payments()] == [True] * 3

@@ -1,0 +1,1 @@
+"""The store for a fleet: one PostgreSQL schema, shared by every machine."""

@@ -1,0 +1,71 @@
+"""Copies a SQLite store into PostgreSQL."""
+
+import sqlite3
+import tempfile
+from contextlib import closing
+from itertools import islice
+from pathlib import Path
+
+from guard402.protocol.errors import InputError
+from guard402.protocol.request import digest
+from guard402.store.ledger import SqlLedger, SqlStore
+from guard402.store.sql import placeholders
+from guard402.store.sqlite import SqliteStore
+
+_ROWS_A_STATEMENT = 200
+
+
+def import_store(source: Path, target: SqlStore) -> dict[str, int]:
+    """Gives the rows added to each table, in one transaction. `source` is only read."""
+    with tempfile.TemporaryDirectory() as folder:
+        # Through a snapshot, which may be brought up to the current format.
+        snapshot = SqliteStore(Path(folder, "snapshot"))
+        _back_up(source, snapshot.path)
+        with closing(snapshot):
+            return snapshot.transact(lambda old: target.transact(lambda new: _copy(old, new)))
+
+
+def _back_up(source: Path, copy: Path) -> None:
+    try:
+        with (
+            closing(sqlite3.connect(f"{source.resolve().as_uri()}?mode=ro", uri=True)) as original,
+            closing(sqlite3.connect(copy)) as snapshot,
+        ):
+            original.backup(snapshot)
+    except sqlite3.Error as error:
+        raise InputError("bad_store", f"{source} cannot be read as a store: {error}.") from None
+
+
+def _copy(old: SqlLedger, new: SqlLedger) -> dict[str, int]:
+    sql = "SELECT name FROM sqlite_master WHERE type = 'table' AND name <> 'tallies' ORDER BY name"
+    tables = [name for (name,) in old.execute(sql, ())]
+    marked = "INSERT INTO imports (source) VALUES (?) ON CONFLICT DO NOTHING"
+    if not new.execute(marked, [_identity(old)]).rowcount:
+        # The fleet has moved on since: a used approval or a lifted freeze must not come back.
+        tables = ["payments"]
+    added = {table: _copy_table(old, new, table) for table in tables}
+    new.execute("DELETE FROM tallies", ())  # They are rebuilt from the payments.
+    return added
+
+
+def _identity(store: SqlLedger) -> str:
+    """Stays the same as the source grows or moves."""
+    firsts = (
+        "SELECT id FROM payments ORDER BY seq LIMIT 1",
+        "SELECT first_seen FROM quotes ORDER BY seq LIMIT 1",
+        "SELECT frozen_at FROM freezes",
+        "SELECT run FROM runs ORDER BY rowid LIMIT 1",
+    )
+    return digest(next(filter(None, (store.execute(sql, ()).fetchone() for sql in firsts)), None))
+
+
+def _copy_table(old: SqlLedger, new: SqlLedger, table: str) -> int:
+    sql = "SELECT name FROM pragma_table_info(?) WHERE name <> 'seq'"
+    columns = [name for (name,) in old.execute(sql, [table])]
+    rows = iter(old.execute(f"SELECT {', '.join(columns)} FROM {table} ORDER BY rowid", ()))
+    added = 0
+    while batch := list(islice(rows, _ROWS_A_STATEMENT)):
+        values = ", ".join([f"({placeholders(len(columns))})"] * len(batch))
+        sql = f"INSERT INTO {table} ({', '.join(columns)}) VALUES {values} ON CONFLICT DO NOTHING"
+        added += new.execute(sql, [value for row in batch for value in row]).rowcount
+    return added

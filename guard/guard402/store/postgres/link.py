@@ -1,0 +1,120 @@
+"""One connection to PostgreSQL that times out, comes back by itself, and keeps its password."""
+
+import os
+import re
+import time
+from collections.abc import Callable, Generator
+from pathlib import Path
+from typing import Any
+
+import psycopg
+from psycopg.conninfo import conninfo_to_dict
+
+from guard402.protocol import limits
+from guard402.protocol.errors import InputError, StoreError
+from guard402.protocol.text import excerpt
+
+_DEFAULTS: dict[str, Any] = {
+    "application_name": "guard402",
+    "connect_timeout": limits.STORE_CONNECT_SECONDS,
+    "keepalives_idle": 30,
+}
+
+
+class Address:
+    """A database URL. Nothing that it prints holds the password."""
+
+    def __init__(self, url: str) -> None:
+        try:
+            self.settings: dict[str, Any] = _DEFAULTS | conninfo_to_dict(url)
+        except psycopg.Error:
+            self.settings = {}
+        # A bare @ or / in a password moves part of it into the host or the database's name.
+        names = [str(self.settings.get(part, "")) for part in ("host", "port", "dbname")]
+        if not self.settings or "@" in "".join(names) or not re.fullmatch(r"[0-9,]*", names[1]):
+            raise InputError(
+                "bad_setting",
+                "The store's URL cannot be read.",
+                "Write postgresql://user:password@host:port/database, and percent-encode any "
+                "@, /, ? or % in the password.",
+            )
+        host, port, database = names
+        self._label = f"postgresql://{host}{':' if port else ''}{port}/{database}"
+
+    def __repr__(self) -> str:
+        return self._label
+
+    def failure(self, cause: str) -> StoreError:
+        password = str(self.settings.get("password", ""))
+        cause = " ".join((cause.replace(password, "***") if password else cause).split())
+        return StoreError(
+            "store_unavailable",
+            f"the store at {self} cannot be used: {excerpt(cause, 300)}",
+            "Check that the database is up and lets this user in. guard402 reconnects by itself.",
+        )
+
+
+class _Connection(psycopg.Connection[Any]):
+    def wait(self, gen: Any, *args: Any, **kwargs: Any) -> Any:
+        # The server's own timeouts are no help when it is the server that hangs.
+        return super().wait(_until(gen, limits.STORE_WAIT_SECONDS + 1), *args, **kwargs)
+
+
+def _until(steps: Generator[Any, Any, Any], seconds: float) -> Generator[Any, Any, Any]:
+    deadline = time.monotonic() + seconds
+    try:
+        wanted = next(steps)
+        while True:
+            ready = yield wanted
+            if not ready and time.monotonic() > deadline:
+                raise psycopg.OperationalError(f"it gave no answer in {seconds:g} s")
+            wanted = steps.send(ready)
+    except StopIteration as finished:
+        return finished.value
+
+
+class Link:
+    """Not thread-safe. `greet` runs on each new connection."""
+
+    def __init__(self, address: Address, greet: Callable[[psycopg.Connection[Any]], Any]) -> None:
+        self._address, self._greet = address, greet
+        self._connection: _Connection | None = None
+
+    def open_with(self, statement: str) -> psycopg.Cursor[Any]:
+        """Runs a statement that is safe to repeat, since an idle connection may have died."""
+        if self._connection is not None:
+            started = time.monotonic()
+            try:
+                return self._connection.execute(statement)
+            except psycopg.Error:
+                was_dead = self._connection.closed and time.monotonic() - started < 1
+                self.drop()
+                if not was_dead:
+                    raise
+        # No prepared statements: a pooler may hand each transaction to another session.
+        self._connection = _Connection.connect(
+            autocommit=True, prepare_threshold=None, **self._address.settings
+        )
+        try:
+            self._greet(self._connection)
+            return self._connection.execute(statement)
+        except BaseException:
+            self.drop()
+            raise
+
+    @property
+    def is_open(self) -> bool:
+        return self._connection is not None
+
+    def drop(self) -> None:
+        connection, self._connection = self._connection, None
+        if connection is not None:
+            connection.close()
+
+    def abandon(self) -> None:
+        """In a forked child: let go of the parent's socket without a word to the server."""
+        if self._connection is not None and not self._connection.closed:
+            # Left open, it would keep the parent's locks alive after the parent's death.
+            with Path(os.devnull).open() as nothing:
+                os.dup2(nothing.fileno(), self._connection.fileno(), inheritable=False)
+        self.drop()
