@@ -1,0 +1,82 @@
+"""One client under measurement: `python -m benchmarks.buyer CLIENT URL STORE`.
+
+For each count on stdin it makes that many calls, and prints its CPU seconds and peak memory.
+In the URL, `{serial}` is the number of the call, and `{n}` the same modulo 10,000.
+"""
+
+import itertools
+import resource
+import sys
+import time
+from typing import Any
+
+import httpx
+
+KEY = "42" * 32
+
+
+def make_client(kind: str, store: str) -> Any:
+    client = httpx.AsyncClient if kind.endswith("async") else httpx.Client
+    if kind.startswith("guard"):
+        from guard402 import EvmSigner, Guard, Policy
+
+        guard = Guard([EvmSigner.from_key(KEY)], Policy(per_day=1_000_000), store=store)
+        return guard.wrap(client())
+    if kind.startswith("official"):
+        if "coincurve" not in kind:
+            sys.modules["coincurve"] = None  # type: ignore[assignment]  # as the SDK installs
+        return client(transport=_official_transport())
+    return client()
+
+
+def _official_transport() -> Any:
+    from eth_account import Account
+    from x402 import x402Client
+    from x402.http.clients.httpx import x402AsyncTransport
+    from x402.mechanisms.evm.exact import register_exact_evm_client
+    from x402.mechanisms.evm.signers import EthAccountSigner
+
+    signer = EthAccountSigner(Account.from_key(KEY))
+    return x402AsyncTransport(register_exact_evm_client(x402Client(), signer))
+
+
+def requests_of(kind: str, url: str) -> list[tuple[dict[str, str], int]]:
+    """Each request's headers and expected status. A bare client makes both halves itself."""
+    if kind.startswith("bare") and not url.endswith("/free"):
+        return [({}, 402), ({"PAYMENT-SIGNATURE": "x" * 800}, 200)]
+    return [({}, 200)]
+
+
+def main(kind: str, url: str, store: str) -> None:
+    client, requests = make_client(kind, store), requests_of(kind, url)
+    urls = (url.format(n=n % 10_000, serial=n) for n in itertools.count())
+
+    def run(count: int) -> None:
+        for target in itertools.islice(urls, count):
+            for headers, status in requests:
+                assert client.get(target, headers=headers).status_code == status
+
+    def download(count: int) -> None:
+        with client.stream("GET", url) as response:
+            assert sum(map(len, response.iter_bytes())) >= 10_000_000
+
+    async def run_async(count: int) -> None:
+        for target in itertools.islice(urls, count):
+            for headers, status in requests:
+                assert (await client.get(target, headers=headers)).status_code == status
+
+    work = download if "/megabytes/" in url else run
+    if kind.endswith("async"):
+        import asyncio
+
+        runner = asyncio.Runner()
+        work = lambda count: runner.run(run_async(count))  # noqa: E731
+    for line in sys.stdin:
+        started = time.process_time()
+        work(int(line))
+        peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+        print(time.process_time() - started, peak, flush=True)
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])
