@@ -10,7 +10,9 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from guard402.api.guard import Guard as Guard
     from guard402.api.run import Run as Run
+    from guard402.api.status import PaymentStatus as PaymentStatus
     from guard402.api.usage import BudgetUsage as BudgetUsage
+    from guard402.api.wallet import Balance as Balance
     from guard402.checks.finding import Finding as Finding
     from guard402.checks.policy import HostPolicy as HostPolicy
     from guard402.checks.policy import Policy as Policy
@@ -30,6 +32,7 @@ _HOMES = {
     "Alert": "purchase.decision",
     "Asset": "protocol.assets",
     "AsyncGuardTransport": "transport.for_httpx",
+    "Balance": "api.wallet",
     "BudgetUsage": "api.usage",
     "Decision": "purchase.decision",
     "EvmSigner": "signers.evm",
@@ -41,6 +44,7 @@ _HOMES = {
     "Payment": "purchase.payment",
     "PaymentFailed": "purchase.errors",
     "PaymentRefused": "purchase.errors",
+    "PaymentStatus": "api.status",
     "Policy": "checks.policy",
     "Run": "api.run",
     "payment_of": "transport.exchange",

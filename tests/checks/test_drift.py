@@ -139,7 +139,7 @@ def test_a_swapped_payee_is_held_and_names_the_setting(guard, make_guard, shop, 
     buy(option())
     shop.sell(option(payTo=OTHER_PAYEE))
     refusal = shop.refusal(guard, f"{URL}?another=request")
-    assert f"from {PAYEE} to {OTHER_PAYEE} (payee-change)" in str(refusal)
+    assert f"from {PAYEE} to {OTHER_PAYEE} (payee-change)" in str(refusal).lower()
     assert 'policy.hosts."shop.test".rotating_payee' in str(refusal)
 
     assert (

@@ -9,6 +9,7 @@ from guard402 import GuardError, Policy
         ({"per_dya": 5}, 'Did you mean "per_day"'),
         ({"hosts": {"a.test": {"rotating_payees": True}}}, 'Did you mean "rotating_payee"'),
         ({"networks": ["bsae"]}, 'Did you mean "base"'),
+        ({"networks": ["https://base.test"]}, "Unknown network"),
         ({"per_day": "-1"}, "per_day: .* not a dollar amount"),
         ({"deny_hosts": ["a b"]}, "not a host"),
         ({"deny_payees": ["0x12"]}, "not an EVM or Solana address"),

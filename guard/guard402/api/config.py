@@ -6,57 +6,52 @@ import tomllib
 from collections.abc import Mapping
 from difflib import get_close_matches
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
 from pydantic import BeforeValidator, Field
 
 from guard402.api import home, keys
 from guard402.api.user_files import read_text
+from guard402.chains.setting import urls_by_network
 from guard402.checks.policy import Policy
 from guard402.protocol.errors import InputError
-from guard402.protocol.settings import Settings, parse_network
+from guard402.protocol.settings import Settings
 from guard402.protocol.text import quoted
+from guard402.store import is_postgres
 
 ConfigPath = str | os.PathLike[str] | None
 
-_DATABASE_SCHEMES = ("postgresql://", "postgres://")
-_PATH_SETTINGS = ("store", "keystore")
+_KEY_SETTINGS = ("keystore", "solana_key_file")
+_PATH_SETTINGS = ("store", *_KEY_SETTINGS)
 # A secret in the wrong place would otherwise be quoted back in the error.
 _SECRET = re.compile(r'(?<=://)[^\s"]+|[0-9A-Za-z]{64,}')
 
 
-def _rpc(value: object) -> object:
-    if isinstance(value, str) and value.strip().lower() == "public":
-        return "public"
-    if not isinstance(value, dict):
-        raise ValueError('It is "public", or a table such as: [rpc] base = ["https://…"]')
-    table: dict[str, tuple[str, ...]] = {}
-    for name, given in value.items():
-        urls = [str(url).strip() for url in (given if isinstance(given, list) else [given])]
-        if "://" in name or not all(re.match(r"(?i)https?://\S+$", url) for url in urls):
-            raise ValueError(f"{quoted(name)} must be a network, with an http(s) URL or a list.")
-        network = parse_network(name)
-        table[network] = (*table.get(network, ()), *urls)
-    return table
-
-
 Seconds = Annotated[float, Field(gt=0, le=10**8)]
-RpcTable = Annotated[Literal["public"] | dict[str, tuple[str, ...]] | None, BeforeValidator(_rpc)]
+RpcTable = Annotated[dict[str, tuple[str, ...]] | None, BeforeValidator(urls_by_network)]
 
 
 class Config(Settings):
-    """Each field but `keystore` is the Guard argument of the same name."""
+    """Each field but the key files is the Guard argument of the same name."""
 
     store: str | None = Field(default=None, repr=False)
     rpc: RpcTable = Field(default=None, repr=False)
     paid_timeout: Seconds | None = None
     retry_window: Seconds | None = None
     keystore: str | None = None
+    solana_key_file: str | None = None
     policy: Policy = Field(default_factory=Policy)
 
     @property
     def keystore_path(self) -> Path:
         return Path(self.keystore) if self.keystore else home.config_folder() / "keystore.json"
+
+    @property
+    def key_files(self) -> keys.KeyFiles:
+        # A keystore that the config names must exist. The default one need not.
+        expected = self.keystore or os.path.lexists(self.keystore_path)
+        solana = Path(self.solana_key_file) if self.solana_key_file else None
+        return keys.KeyFiles(self.keystore_path if expected else None, solana)
 
 
 def config_path(path: ConfigPath = None) -> Path:
@@ -85,16 +80,16 @@ def load_config(path: ConfigPath = None) -> Config:
 def guard_arguments(path: ConfigPath, overrides: Mapping[str, Any]) -> dict[str, Any]:
     """With `signers` among the overrides, no key is read and nothing is unlocked."""
     config = load_config(path)
-    arguments = {name: getattr(config, name) for name in config.model_fields_set - {"keystore"}}
+    given = config.model_fields_set.difference(_KEY_SETTINGS)
+    arguments = {name: getattr(config, name) for name in given}
     if "signers" not in overrides and not overrides.get("check_only"):
-        arguments["signers"] = keys.signers(config.keystore_path, named=bool(config.keystore))
+        arguments["signers"] = keys.signers(config.key_files)
     return arguments | dict(overrides)
 
 
 def wallet_addresses(path: ConfigPath = None) -> dict[str, str]:
     """The address that would pay, by network family. It needs no passphrase."""
-    config = load_config(path)
-    return keys.addresses(config.keystore_path, named=bool(config.keystore))
+    return keys.addresses(load_config(path).key_files)
 
 
 def _named(path: ConfigPath) -> Path | None:
@@ -107,7 +102,7 @@ def _located(config: Config, folder: Path) -> dict[str, str]:
     paths = {}
     for name in _PATH_SETTINGS:
         value = getattr(config, name)
-        if value is None or (name == "store" and value.startswith(_DATABASE_SCHEMES)):
+        if value is None or (name == "store" and is_postgres(value)):
             continue
         if not value or re.search(r"://|password=|\0|^[0-9A-Za-z]{64,}$", value):
             other = " or a postgresql:// URL" if name == "store" else ", and never a key"

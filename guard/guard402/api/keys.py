@@ -31,18 +31,23 @@ class LockedSigner:
         raise InputError("no_passphrase", "the key is locked")
 
 
-def signers(keystore: Path, *, named: bool) -> list[Signer]:
-    """A keystore that the config has `named` must exist. The default one need not."""
+@dataclass(frozen=True, slots=True)
+class KeyFiles:
+    keystore: Path | None
+    solana: Path | None
+
+
+def signers(files: KeyFiles) -> list[Signer]:
     found = environment_signers()
-    if EVM not in found and (named or os.path.lexists(keystore)):
-        found[EVM] = _unlock(keystore)
+    if EVM not in found and files.keystore:
+        found[EVM] = _unlock(files.keystore)
     return list(found.values())
 
 
-def addresses(keystore: Path, *, named: bool) -> dict[str, str]:
+def addresses(files: KeyFiles) -> dict[str, str]:
     found = {family: signer.address for family, signer in environment_signers().items()}
-    if EVM not in found and (named or os.path.lexists(keystore)):
-        found[EVM] = keystore_address(keystore)
+    if EVM not in found and files.keystore:
+        found[EVM] = keystore_address(files.keystore)
     return found
 
 

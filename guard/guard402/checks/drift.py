@@ -10,6 +10,7 @@ from guard402.checks import reasons
 from guard402.checks.finding import Finding
 from guard402.checks.policy import HostPolicy, host_setting
 from guard402.checks.screening import Quote
+from guard402.protocol.addresses import as_written
 from guard402.protocol.challenge import Challenge
 from guard402.protocol.money import format_dollars
 from guard402.protocol.request import RequestFacts
@@ -129,11 +130,11 @@ def _payee(
     # A pinned host's other payees never get this far.
     if host.rotating_payee or host.pay_to is not None:
         return
-    payee, baseline = quote.option.pay_to, precedent.baseline
+    payee, baseline = as_written(quote.option.pay_to), precedent.baseline
     fix = f"If it rotates addresses, set {host_setting(request, 'rotating_payee')} = true."
     if baseline is not None:
         if quote.option.payee not in baseline.payees:
-            known = excerpt(", ".join(baseline.payees), 140)
+            known = excerpt(", ".join(map(as_written, baseline.payees)), 140)
             yield reasons.PAYEE_CHANGE.failed(f"the payee changed from {known} to {payee}", fix)
         return
     endpoints = precedent.origin_endpoints_by_payee

@@ -39,6 +39,11 @@ def checksummed(address: str) -> str:
     return "0x" + "".join(d.upper() if m >= "8" else d for d, m in zip(digits, mask, strict=False))
 
 
+def as_written(address: str) -> str:
+    """The spelling that wallets and explorers show."""
+    return checksummed(address) if is_evm_address(address) else address
+
+
 def has_bad_checksum(address: str) -> bool:
     """An address all in one case carries no checksum, so it cannot have a bad one."""
     digits = address[2:]

@@ -1,5 +1,6 @@
 """The base of every model that users fill in, in code or in TOML."""
 
+import re
 from decimal import Decimal
 from difflib import get_close_matches
 from typing import Annotated, Any
@@ -18,6 +19,8 @@ from guard402.protocol.errors import InputError
 from guard402.protocol.money import parse_dollars, to_decimal
 from guard402.protocol.networks import SLUGS, canonical_network
 from guard402.protocol.text import excerpt, quoted
+
+_CAIP2 = re.compile(r"[-a-z0-9]{3,8}:[-_a-zA-Z0-9]{1,32}")
 
 
 class Settings(BaseModel):
@@ -65,7 +68,7 @@ def _cap(value: object) -> Decimal | None:
 def parse_network(name: str) -> str:
     """The CAIP-2 id of a network that a user names."""
     network = canonical_network(name)
-    if ":" not in network:
+    if not _CAIP2.fullmatch(network):
         hint = did_you_mean(name, list(SLUGS))
         raise InputError("bad_network", f"Unknown network {quoted(name)}. {hint}")
     return network
