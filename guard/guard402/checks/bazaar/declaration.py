@@ -5,12 +5,13 @@ from typing import Any
 
 from guard402.checks.bazaar.fields import FieldTable, field_table
 from guard402.checks.bazaar.form import readings
-from guard402.checks.bazaar.schema import BoundedSchema, Undecidable, compile_part
+from guard402.checks.bazaar.schema import BoundedSchema, Undecidable, compile_schema
 from guard402.protocol.encoding import load_json, object_at, text_at
 from guard402.protocol.request import RequestFacts
 from guard402.protocol.text import excerpt, quoted
 
 _BODYLESS = ("GET", "HEAD", "OPTIONS", "DELETE")
+_PARTS = ("properties", "input", "properties")
 _METHODS = (*_BODYLESS, "POST", "PUT", "PATCH")
 
 
@@ -31,14 +32,14 @@ class Declaration:
     @property
     def methods(self) -> list[str]:
         """Empty when the seller does not say."""
-        listed = self._parts.get("method")
-        listed = object_at(listed).get("enum") if "method" not in self.input else None
+        listed = None if "method" in self.input else object_at(self._parts, "method").get("enum")
         names = listed if isinstance(listed, list) else [self.input.get("method")]
-        return [name.upper() for name in names if str(name).upper() in _METHODS]
+        declared = dict.fromkeys(str(name).upper() for name in names)
+        return [name for name in declared if name in _METHODS]
 
     @property
     def _parts(self) -> dict[str, Any]:
-        return object_at(self.schema, "properties", "input", "properties")
+        return object_at(self.schema, *_PARTS)
 
     def problem(self, request: RequestFacts) -> str:
         """How the request misses the declaration; empty if it does not. Raises Undecidable."""
@@ -69,20 +70,21 @@ class Declaration:
         # The SDKs declare an empty object for a route that takes nothing.
         rules = object_at(self._parts, part)
         says_something = any(rules[key] not in ({}, [], "object") for key in rules)
-        return compile_part(self.schema, part) if says_something else None
+        return compile_schema(self.schema, *_PARTS, part) if says_something else None
 
     def _query_problem(self, request: RequestFacts) -> str:
         rules = self._rules("queryParams")
         return _form_problem(rules, request.query, "query") if rules else ""
 
     def _body_problem(self, request: RequestFacts) -> str:
-        if request.method in _BODYLESS and not request.body_size:
+        # A saved capture has no body on record, so only its method and query can be judged.
+        if not request.body_size and (request.method in _BODYLESS or request.body is None):
             return ""
         rules = self._rules("body")
         if rules is None:
             return ""
         if request.body is None or request.body.startswith(b"\x1f\x8b"):
-            raise Undecidable("the body is multipart, compressed, very large or not recorded")
+            raise Undecidable("the body is multipart, compressed or too large to check")
         body_type = (text_at(self.input, "bodyType") or text_at(self.input, "body_type")).lower()
         text = request.body.decode("utf-8-sig", "replace")
         if body_type in ("text", "binary"):

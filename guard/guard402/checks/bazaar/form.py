@@ -6,6 +6,7 @@ from urllib.parse import parse_qs
 
 from guard402.protocol.encoding import load_json, object_at
 
+_JSON_TYPES: dict[type, str] = {str: "string", list: "array", dict: "object"}
 _BOOLEANS = {"true": True, "1": True, "false": False, "0": False}
 
 
@@ -14,7 +15,7 @@ def json_types(value: object) -> set[str]:
         return {"boolean"}
     if isinstance(value, int | float):
         return {"number", "integer"} if value == int(value) else {"number"}
-    return {{str: "string", list: "array", dict: "object"}.get(type(value), "null")}
+    return {_JSON_TYPES.get(type(value), "null")}
 
 
 def readings(form: str, schema: Any) -> Iterator[dict[str, Any]]:
@@ -24,8 +25,8 @@ def readings(form: str, schema: Any) -> Iterator[dict[str, Any]]:
     for branch in _branches([schema]):
         for name, rules in object_at(branch, "properties").items():
             declared.setdefault(name, []).append(rules)
-    others = [branch.get("additionalProperties") for branch in _branches([schema])]
-    others = [rules for rules in others if isinstance(rules, dict)][:1]
+    extras = [branch.get("additionalProperties") for branch in _branches([schema])]
+    others = [rules for rules in extras if isinstance(rules, dict)][:1]
     for eager in (True, False):
         reading = {}
         for name, values in fields.items():

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 from urllib.parse import unquote
 
 from guard402.protocol import limits
-from guard402.protocol.encoding import dump_json, load_json
+from guard402.protocol.encoding import dump_json, load_json, object_at
 from guard402.protocol.text import quoted
 
 if TYPE_CHECKING:
@@ -27,7 +27,7 @@ SCHEMA_WORK = 50_000_000  # the schema's weight times the input's bytes
 CACHED_SCHEMAS = 32
 
 # An error holds a copy of its part of the input, so explaining costs far more than deciding.
-_EXPLAINED_WORK = 250_000
+_EXPLAINED_WORK = 200_000
 _HEAVIEST_PATTERN = 10_000  # about as many states as fit in PATTERN_BYTES
 _REPEAT = re.compile(r"\{(?:[0-9]{0,9},)?([0-9]{1,9}),?\}")
 
@@ -68,24 +68,35 @@ class BoundedSchema:
             return ""
         if self.weight * size > _EXPLAINED_WORK:
             return f"the {where} does not match the seller's schema"
-        return _describe(next(self.validator.iter_errors(instance)), where)
+        from jsonschema_rs import ValidationError
+
+        try:
+            self.validator.validate(instance)
+        except ValidationError as error:
+            return _describe(error, where)
+        return ""
 
 
-def compile_part(root: dict[str, Any], part: str) -> BoundedSchema:
-    """The rules for `input.<part>` in a Bazaar schema."""
+def compile_schema(
+    root: dict[str, Any], *path: str, only: frozenset[str] | None = None
+) -> BoundedSchema:
+    """The schema at `path` in `root`. With `only`, other keywords are passed over."""
     text = dump_json(root)
     if len(text) > SCHEMA_BYTES:
         raise Undecidable(f"the seller's schema is over {SCHEMA_BYTES // limits.KIB} KiB")
-    return _compile(text, part)
+    return _compile(text, path, only)
 
 
 @lru_cache(maxsize=CACHED_SCHEMAS)
-def _compile(text: str, part: str) -> BoundedSchema:
+def _compile(text: str, path: tuple[str, ...], only: frozenset[str] | None) -> BoundedSchema:
     root = load_json(text)
-    schema = root["properties"]["input"]["properties"][part]
+    schema = object_at(root, *path)
     # SDKs paste a model's schema in whole, so its references may be relative to that part.
-    inliner = _Inliner((root, schema))
-    inlined = inliner.inline(schema, depth=0)
+    inliner = _Inliner((root, schema), only)
+    try:
+        inlined = inliner.inline(schema, depth=0)
+    except (TypeError, AttributeError):
+        raise Undecidable("the seller's schema is invalid") from None
 
     import jsonschema_rs
 
@@ -96,14 +107,14 @@ def _compile(text: str, part: str) -> BoundedSchema:
         )
     except ValueError:
         raise Undecidable(
-            "the seller's schema is invalid, or has a pattern that cannot run in linear time"
+            "the seller's schema is invalid, or has a pattern that is too costly to run"
         ) from None
     return BoundedSchema(inlined, inliner.weight, validator)
 
 
 class _Inliner:
-    def __init__(self, roots: tuple[Any, ...]) -> None:
-        self.roots = roots
+    def __init__(self, roots: tuple[Any, ...], only: frozenset[str] | None) -> None:
+        self.roots, self.only = roots, only
         self.nodes = self.patterns = self.weight = 0
 
     def inline(self, schema: Any, depth: int) -> Any:
@@ -114,6 +125,8 @@ class _Inliner:
             return schema
         if not isinstance(schema, dict):
             raise Undecidable("the seller's schema is invalid")
+        if self.only is not None:
+            schema = {keyword: schema[keyword] for keyword in self.only & schema.keys()}
         if unbounded := sorted(_UNBOUNDED & schema.keys()):
             raise Undecidable(f"the seller's schema uses {unbounded[0]}, which is not run")
         kept = self._keywords(schema, depth + 1)

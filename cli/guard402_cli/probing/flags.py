@@ -1,0 +1,74 @@
+"""Flags of the commands that probe, and the library arguments that they give."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from guard402.protocol.errors import InputError
+from guard402_cli.output import ExitCode
+
+Method = Annotated[
+    str | None,
+    typer.Option("-X", "--request", metavar="METHOD", help="GET, HEAD, OPTIONS or POST."),
+]
+Data = Annotated[
+    str | None,
+    typer.Option("-d", "--data", metavar="DATA", help="POST this: text, @file or @- for stdin."),
+]
+Network = Annotated[
+    str | None, typer.Option("--network", metavar="NAME", help="Expect this network, such as base.")
+]
+PayTo = Annotated[
+    str | None, typer.Option("--pay-to", metavar="ADDRESS", help="Expect this payee.")
+]
+AllowPrivate = Annotated[
+    bool,
+    typer.Option("--allow-private", help="Allow http, any port and private addresses."),
+]
+Timeout = Annotated[
+    float | None,
+    typer.Option("--timeout", metavar="SECONDS", help="For a whole probe; 7 if unset."),
+]
+
+EXIT_CODES = {
+    **dict.fromkeys(("PASS", "pay"), ExitCode.GOOD),
+    **dict.fromkeys(("FAIL", "skip"), ExitCode.NO),
+    **dict.fromkeys(("INCONCLUSIVE", "recheck"), ExitCode.UNDETERMINED),
+}
+
+
+def probe_arguments(
+    allow_private: bool, timeout: float | None, config: Path | None
+) -> dict[str, Any]:
+    from guard402.api.config import load_config
+
+    settings = load_config(config)
+    return given(
+        allow_private=allow_private,
+        timeout=timeout,
+        assets=settings.policy.assets,
+        store=settings.store,
+    )
+
+
+def given(**flags: Any) -> dict[str, Any]:
+    """Flags that are not set are left to the library's defaults."""
+    return {name: value for name, value in flags.items() if value is not None}
+
+
+def body_of(data: str | None) -> bytes | None:
+    if data is None:
+        return None
+    from guard402_cli.paying.call import _data
+
+    return _data(data)
+
+
+def url_or_file(argument: str) -> str | Path:
+    if "://" in argument:
+        return argument
+    if argument != "-" and not Path(argument).exists():
+        message = f"{argument.partition('?')[0]} is neither a file nor a URL."
+        raise InputError("file_error", message, "If you meant a URL, start it with https://.")
+    return Path(argument)

@@ -1,0 +1,104 @@
+"""What every unpaid look at a seller shares: the probe, the asset table and the record."""
+
+import logging
+import os
+from collections.abc import Iterable
+from typing import Literal, NamedTuple, Self
+
+from guard402.api import home
+from guard402.checks.expectations import Expected
+from guard402.checks.observation import Observation
+from guard402.checks.policy import Policy
+from guard402.checks.quality import quality_of
+from guard402.checks.screening import Screening, screen
+from guard402.checks.spot_check import rule_on
+from guard402.checks.stability import SUMMARISED_PROBES, PaymentTerms, Sighting
+from guard402.checks.terms import terms_digest
+from guard402.probe.destinations import Destinations
+from guard402.probe.prober import Prober, Target
+from guard402.protocol.assets import Asset
+from guard402.protocol.errors import GuardError
+from guard402.protocol.request import RequestFacts
+from guard402.store import open_store
+from guard402.store.ledger import SqlLedger, SqlStore
+from guard402.store.observations import Observations
+
+# None is the user's default store, and False is none.
+StoreSetting = str | os.PathLike[str] | Literal[False] | None
+
+_log = logging.getLogger("guard402")
+
+
+class Inspection(NamedTuple):
+    seen: Observation
+    screening: Screening | None  # None without a challenge
+    sightings: list[Sighting] | None  # this probe and those before it; None without a store
+
+
+class Inspector:
+    """Never signs. Threads may share one."""
+
+    def __init__(
+        self, allow_private: bool, timeout: float, assets: Iterable[Asset], store: StoreSetting
+    ) -> None:
+        self.prober = Prober(Destinations(allow_private), timeout)
+        # Only the rules speak here. Caps and lists are the paying guard's business.
+        self.policy = Policy(per_payment=None, assets=tuple(assets))
+        self._store: SqlStore | None = None
+        self._recording = store is not False
+        try:
+            if store is not False:
+                self._store = open_store(store or home.default_store())
+        except GuardError as error:
+            self._stop_recording(error)
+
+    def inspect(self, target: Target) -> Inspection:
+        seen = self.prober.probe(target)
+        screening = None
+        if seen.challenge and seen.answered:
+            screening = screen(seen.challenge, seen.answered, self.policy, payers=None)
+        return Inspection(seen, screening, self._record(target.describe(), seen, screening))
+
+    def _record(
+        self, request: RequestFacts, seen: Observation, screening: Screening | None
+    ) -> list[Sighting] | None:
+        if self._store is None or not self._recording:
+            return None
+        # What a caller expects says nothing about the seller, so it stays off the record.
+        code, quality = rule_on(seen, screening, Expected()).code, quality_of(seen)
+        terms = _terms(seen, screening)
+
+        def work(ledger: SqlLedger) -> list[Sighting]:
+            if seen.challenge and seen.answered and seen.status == 402:
+                ledger.history.record(seen.answered, seen.challenge, terms_digest(seen.challenge))
+            observations = Observations(ledger.execute, ledger.now)
+            observations.record(request, seen.status, code, quality, terms)
+            return observations.latest(request, SUMMARISED_PROBES)
+
+        try:
+            return self._store.transact(work)
+        except GuardError as error:
+            self._stop_recording(error)
+            return None
+
+    def _stop_recording(self, error: GuardError) -> None:
+        """For good, so that a scan does not wait for a locked store at every endpoint."""
+        if self._recording:
+            self._recording = False
+            _log.warning("guard402 is keeping no history of this probe: %s", error.message)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exc_info: object) -> None:
+        self._recording = False  # An interrupted scan leaves probes in flight.
+        if self._store:
+            self._store.close()
+
+
+def _terms(seen: Observation, screening: Screening | None) -> list[PaymentTerms]:
+    if seen.challenge is None or screening is None:
+        return []
+    ranked = [*(quote.option for quote in screening.quotes), *seen.challenge.options]
+    readable = (option for option in ranked if option.amount is not None and option.network)
+    return list(dict.fromkeys(map(PaymentTerms.of, readable)))

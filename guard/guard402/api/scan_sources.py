@@ -1,0 +1,201 @@
+"""What to scan: a list of URLs, a TOML file, or a Bazaar listing, saved or live."""
+
+import os
+import re
+import tomllib
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from functools import partial
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+import httpx
+
+from guard402.api.input_files import bad_file, parse_json, read_input
+from guard402.checks import codes
+from guard402.checks.bazaar.declaration import Declaration
+from guard402.checks.expectations import Expected
+from guard402.probe.prober import Prober, Target
+from guard402.protocol import limits
+from guard402.protocol.encoding import load_json, object_at, text_at
+from guard402.protocol.errors import GuardError, InputError
+from guard402.protocol.option import Option
+from guard402.protocol.text import excerpt, quoted
+
+SCAN_ENTRIES = 100_000
+SCAN_FILE_BYTES = 128 * limits.MIB  # a whole Bazaar listing, at about 2 KiB an item
+LISTING_PAGES = 2000
+PAGE_BYTES = 32 * limits.MIB
+PAGE_SECONDS = 30.0
+
+Source = str | os.PathLike[str] | Mapping[str, Any] | Iterable[str]
+
+_TOML_TABLE = re.compile(r"^\s*(\[\[|endpoint\s*=)", re.MULTILINE)
+_METHOD_FIRST = re.compile(r"([A-Za-z]+)\s+(\S+)")
+
+
+@dataclass(frozen=True, slots=True)
+class Entry:
+    place: str  # such as "line 3"
+    target: Target | None
+    expected: Expected = field(default_factory=Expected)
+    listed: tuple[Option, ...] | None = None  # only for an item of a listing
+    problem: str = ""  # why there is no target
+
+
+class _Endpoint(Expected):
+    url: str
+    method: str | None = None
+    body: str | None = None
+
+
+def read_entries(source: Source, prober: Prober, post: bool, limit: int | None) -> list[Entry]:
+    """A string is the URL of a listing. A file is named by a Path."""
+    entries: Iterable[Entry]
+    if isinstance(source, str):
+        entries = _live_listing(source, prober, post)
+    elif isinstance(source, os.PathLike):
+        entries = _file(source, post)
+    elif isinstance(source, Mapping):
+        entries = _listing(_items(dict(source)), post)
+    else:
+        entries = _lines(source)
+    found = list(islice(entries, min(limit or SCAN_ENTRIES + 1, SCAN_ENTRIES + 1)))
+    if len(found) > SCAN_ENTRIES:
+        message = f"There are over {SCAN_ENTRIES:,} endpoints."
+        raise InputError("too_many_entries", message, "Split the input, or pass --limit.")
+    if not found:
+        raise InputError("nothing_to_scan", "The input names no endpoints.")
+    return found
+
+
+def _entry(place: str, read: Callable[[str], Entry]) -> Entry:
+    try:
+        return read(place)
+    except InputError as error:
+        return Entry(place, None, problem=excerpt(" ".join(error.message.split()), 400))
+
+
+def _file(path: os.PathLike[str], post: bool) -> Iterable[Entry]:
+    text = read_input(path, SCAN_FILE_BYTES)
+    if Path(path).suffix.lower() == ".toml" or _TOML_TABLE.search(text):
+        return _toml(path, text)
+    if not text.lstrip().startswith(("{", "[")):
+        return _lines(text.splitlines())
+    document = parse_json(path, text)
+    return _listing(document if isinstance(document, list) else _items(document), post)
+
+
+def _lines(lines: Iterable[str]) -> Iterator[Entry]:
+    for number, line in enumerate(lines, start=1):
+        text = re.split(r"(?:^|\s)#", line, maxsplit=1)[0].strip()
+        if text:
+            yield _entry(f"line {number}", partial(_line, text))
+
+
+def _line(text: str, place: str) -> Entry:
+    if named := _METHOD_FIRST.fullmatch(text):
+        return Entry(place, Target.of(named[2], named[1]))
+    if len(text.split()) > 1:
+        raise InputError("bad_url", "A line is one URL, with a method before it if need be.")
+    return Entry(place, Target.of(text))
+
+
+def _toml(path: os.PathLike[str], text: str) -> Iterator[Entry]:
+    try:
+        document = tomllib.loads(text)
+    except (tomllib.TOMLDecodeError, RecursionError) as error:
+        raise bad_file(path, f"It is not valid TOML: {error}") from None
+    tables = document.pop("endpoint", [])
+    if document or not isinstance(tables, list):
+        stray = f"Unknown setting {quoted(next(iter(document)))}. " if document else ""
+        raise bad_file(path, f"{stray}Each endpoint goes under its own [[endpoint]] heading.")
+    for number, table in enumerate(tables, start=1):
+        yield _entry(f"endpoint {number}", partial(_endpoint, object_at(table)))
+
+
+def _endpoint(table: dict[str, Any], place: str) -> Entry:
+    asked = _Endpoint(**table)
+    expected = Expected(**{name: getattr(asked, name) for name in Expected.model_fields})
+    return Entry(place, Target.of(asked.url, asked.method, asked.body), expected)
+
+
+def _items(page: Any) -> list[Any]:
+    items = object_at(page).get("items", object_at(page).get("resources"))
+    if not isinstance(items, list):
+        fix = "For one endpoint: guard402 preflight URL"
+        raise InputError("bad_listing", "It is not a Bazaar listing: it has no `items` list.", fix)
+    return items
+
+
+def _listing(items: list[Any], post: bool, before: int = 0) -> Iterator[Entry]:
+    for number, item in enumerate(items, start=before + 1):
+        read = partial(_line, item) if isinstance(item, str) else partial(_item, item, post)
+        yield _entry(f"item {number}", read)
+
+
+def _item(raw: Any, post: bool, place: str) -> Entry:
+    item = object_at(raw)
+    url = text_at(item, "resource") or text_at(object_at(item, "resource"), "url")
+    accepts = item.get("accepts")
+    accepts = accepts[: limits.OPTIONS] if isinstance(accepts, list) else []
+    declaration = Declaration.find(object_at(item, "extensions"), next(iter(accepts), None))
+    wants_post = post and declaration is not None and declaration.methods[:1] == ["POST"]
+    listed = tuple(Option.read(index, option) for index, option in enumerate(accepts))
+    return Entry(place, Target.of(url, "POST" if wants_post else "GET"), listed=listed)
+
+
+def _live_listing(url: str, prober: Prober, post: bool) -> Iterator[Entry]:
+    prober = replace(prober, max_bytes=PAGE_BYTES, seconds=max(prober.seconds, PAGE_SECONDS))
+    count, previous = 0, None
+    for number in range(1, LISTING_PAGES + 1):
+        try:
+            page = _fetch(url, prober)
+            items = _items(page)
+        except GuardError as error:
+            if number == 1:
+                raise
+            yield Entry(f"page {number}", None, problem=error.message)
+            return
+        if not items or items == previous:  # Some servers ignore the offset.
+            return
+        yield from _listing(items, post, before=count)
+        count, previous = count + len(items), items
+        following = _next_page(url, object_at(page, "pagination"), len(items))
+        if following is None:
+            return
+        url = following
+    yield Entry("the listing", None, problem=f"It has over {LISTING_PAGES} pages.")
+
+
+def _fetch(url: str, prober: Prober) -> Any:
+    seen = prober.probe(Target.of(url))
+    if seen.error and seen.error.rule in codes.CODES:
+        failure = InputError if seen.error.status == "FAIL" else GuardError
+        message = f"The listing cannot be fetched: {seen.error.message}."
+        raise failure(seen.error.rule, message, seen.error.fix)
+    if seen.status != 200:
+        failure = GuardError if seen.absence().status == "INCONCLUSIVE" else InputError
+        fix = "For one endpoint: guard402 preflight URL" if seen.status == 402 else ""
+        raise failure("bad_listing", f"The listing's URL answered with a {seen.status}.", fix)
+    if seen.raw_body is None:
+        message = f"The listing's page is cut short, slow, or over {PAGE_BYTES // limits.MIB} MiB."
+        raise GuardError("bad_listing", message, "Ask for smaller pages with ?limit=100.")
+    try:
+        return load_json(seen.body)
+    except ValueError:
+        raise InputError("bad_listing", "The listing's URL did not answer with JSON.") from None
+
+
+def _next_page(url: str, pagination: dict[str, Any], count: int) -> str | None:
+    current = httpx.URL(url)
+    cursor = text_at(pagination, "nextCursor") or text_at(pagination, "cursor")
+    if cursor:
+        fresh = cursor != current.params.get("cursor") and cursor.isascii() and len(cursor) < 4096
+        return str(current.copy_set_param("cursor", cursor)) if fresh else None
+    asked = current.params.get("offset", "0")
+    offset = (int(asked) if asked.isdecimal() and len(asked) < 10 else 0) + count
+    total = pagination.get("total")
+    more = isinstance(total, int) and offset < total
+    return str(current.copy_set_param("offset", offset)) if more else None
