@@ -1,0 +1,28 @@
+"""Each script in examples/ runs as a user would run it, and prints what it promises."""
+
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+EXAMPLES = Path(__file__).parent.parent / "examples"
+PRINTS = {
+    "quick_start.py": ["'paid': True", "Paid $0.01\n", "from $0.01 to $0.05", "guard402 approve"],
+    "runs_and_budgets.py": [
+        "Refused to pay",
+        "search: $0.02\nsummarize: $0.02\nSpent $0.04, and $0.01 is left\n",
+    ],
+}
+
+
+@pytest.mark.parametrize("name", sorted(script.name for script in EXAMPLES.glob("*.py")))
+def test_an_example_prints_what_it_promises(name, tmp_path, home):
+    ran = subprocess.run(
+        [sys.executable, EXAMPLES / name], cwd=tmp_path, capture_output=True, text=True
+    )
+    assert ran.returncode == 0, ran.stderr
+    assert "Traceback" not in ran.stderr
+    for text in PRINTS[name]:
+        assert text in ran.stdout
+    assert not home.exists(), "an example must leave the user's own ledger alone"
