@@ -3,6 +3,7 @@
 import asyncio
 import gc
 import gzip
+import pickle
 import re
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -166,6 +167,23 @@ def test_a_retry_after_the_window_buys_again(guard, shop, fail_once, clock, wait
     clock.advance(wait)
     shop.client(guard).get(URL)
     assert len(shop.nonces) == purchases
+
+
+def test_a_first_attempt_that_outlasts_four_windows_still_leaves_one(guard, shop, clock):
+    shop.answers = [lambda request: clock.advance(7200) or httpx.Response(502)]
+    for _ in range(2):
+        shop.client(guard).get(URL)
+    assert len(shop.nonces) == 1
+
+
+def test_compressed_content_is_delivered_and_pickles(connect, guard, shop):
+    stream = httpx.ByteStream(gzip.compress(b"content"))
+    shop.answers = [httpx.Response(200, headers={"content-encoding": "gzip"}, stream=stream)]
+    response = connect(guard, shop).get(URL)
+    assert (pickle.loads(pickle.dumps(response)).text, payment_of(response).delivered) == (
+        "content",
+        True,
+    )
 
 
 def test_a_later_402_does_not_restart_the_window(guard, shop, fail_once, clock):

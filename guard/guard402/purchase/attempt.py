@@ -70,6 +70,12 @@ class Attempt:
         finally:
             self._lease.release()
 
+    async def spoil(self) -> None:
+        """The body turned out to be unreadable, perhaps only after it was closed."""
+        if self._ended:
+            await self._record(delivered=False, take_back=True)
+        await self.end(delivered=False)
+
     async def _record(self, delivered: bool, take_back: bool = False) -> None:
         def write(ledger: Ledger) -> Purchase:
             current = ledger.payments.get(self.purchase.id)
@@ -79,6 +85,7 @@ class Attempt:
                 delivered=delivered or (current.delivered and not take_back),
                 owner=None if current.owner == self._lease.id else current.owner,
                 ended_at=current.ended_at if rejected and current.ended_at else ledger.now,
+                first_ended_at=current.first_ended_at or ledger.now,
             )
             ledger.payments.change(current, changed)
             return changed
@@ -133,6 +140,9 @@ def _diagnose(purchase: Purchase, answer: Answer[Any]) -> tuple[str, str, str]:
     """A code, whether money moved, and what to do next."""
     reason = (purchase.seller_reason or "").lower()
     status = f"To see what the chain shows: guard402 status {purchase.id}"
+    if purchase.state == "lapsed":
+        money = "No money moved: the chain shows that this payment can never be cashed."
+        return "payment_rejected", money, "To pay with a new nonce, send a new Idempotency-Key."
     if purchase.state == "settled" or "nonce_already_used" in reason:
         return (
             "paid_not_delivered",

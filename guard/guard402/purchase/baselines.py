@@ -36,8 +36,7 @@ def compare(
     )
     findings = drift.judge(precedent, quote, request, host)
     held = any(finding.blocking for finding in findings)
-    if not held:
-        _learn(ledger, precedent, request, challenge, quote)
+    learnt = None if held else _learn(ledger, precedent, request, challenge, quote)
     baseline, previous = precedent.baseline, None
     moved = last_digest != terms_digest
     if baseline and moved and last_digest:
@@ -47,7 +46,8 @@ def compare(
         findings += other_changes(previous, challenge, same_request=same_request)
     if moved and (baseline or not held):
         ledger.baselines.note_quote(request, challenge, terms_digest)
-    return Comparison(findings, baseline is None, previous, moved, {})
+    now_by_request = bool(baseline and learnt and learnt.by_request != baseline.by_request)
+    return Comparison(findings, baseline is None, previous, moved or now_by_request, {})
 
 
 def _learn(
@@ -56,9 +56,10 @@ def _learn(
     request: RequestFacts,
     challenge: Challenge,
     quote: Quote,
-) -> None:
+) -> drift.Baseline | None:
+    """Gives the baseline, if this is the request's first quote."""
     if precedent.request_price is not None:
-        return
+        return None
     if precedent.baseline is None:
         baseline = drift.first_baseline(challenge, quote, request)
         ledger.baselines.create(request.endpoint, request.origin, baseline, quote.option.payee)
@@ -67,6 +68,7 @@ def _learn(
         if baseline != precedent.baseline:
             ledger.baselines.update(request.endpoint, request.origin, baseline)
     ledger.baselines.set_price(request.endpoint, request.fingerprint, quote.micros)
+    return baseline
 
 
 def exact_terms(request: RequestFacts, quote: Quote) -> str:

@@ -121,7 +121,7 @@ def use_approval(ledger: Ledger, plan: Plan) -> None:
 
 def _still_ours(ledger: Ledger, plan: Plan, signed: Purchase) -> Purchase | None:
     if plan.earlier is None:
-        if signed.keyed and ledger.payments.equal(signed.identity, since=ledger.now):
+        if signed.keyed and ledger.payments.with_key(signed.identity):
             raise Overtaken
         return None
     current = ledger.payments.get(signed.id)

@@ -12,6 +12,7 @@ from typing import TypeVar
 
 from guard402.checks import reasons
 from guard402.checks.finding import Finding, Reason
+from guard402.checks.policy import asset_table
 from guard402.checks.screening import Quote, request_findings
 from guard402.protocol import limits
 from guard402.protocol.challenge import Challenge
@@ -160,7 +161,9 @@ class Flow:
         if plan.earlier and plan.earlier.state == "exposed" and not plan.resend:
             doubtful.append(plan.earlier)
         if plan.full:
-            doubtful += await self._desk.transact(lambda ledger: _expired(ledger, plan))
+            known = asset_table(self._buyer.policy).networks
+            networks = list(filter(self._buyer.chain.covers, known))
+            doubtful += await self._desk.transact(lambda ledger: _expired(ledger, plan, networks))
         lease = self._planner.lease
         resolved = [
             await self._desk.ask_chain(old, lease.id if lease else None) for old in doubtful
@@ -259,10 +262,13 @@ class Flow:
         return self._plan.earlier.id if self._plan.earlier else self._id
 
 
-def _expired(ledger: Ledger, plan: Plan) -> list[Purchase]:
+def _expired(ledger: Ledger, plan: Plan, networks: list[str]) -> list[Purchase]:
     """Those that might free any of the full budgets."""
     most = limits.PAYMENTS_RESOLVED_PER_REFUSAL
-    found = {old.id: old for scope in plan.full for old in ledger.payments.expired(scope, most)}
+    scopes = plan.full if networks else []
+    found = {
+        old.id: old for scope in scopes for old in ledger.payments.expired(scope, networks, most)
+    }
     return list(found.values())[:most]
 
 

@@ -1,6 +1,6 @@
 """The store, as the purchase flow needs it: one transaction at a time, alone in the ledger."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import NamedTuple, Protocol, TypeVar
 
 from guard402.checks.budgets import Scope
@@ -30,11 +30,12 @@ class Hold(NamedTuple):
 
 class Payments(Protocol):
     def get(self, payment_id: str) -> Purchase: ...
-    def equal(self, identity: str, since: float) -> list[Purchase]:
-        """Oldest first: a keyed purchase of any age, or undelivered ones begun after `since`."""
+    def with_key(self, identity: str) -> Purchase | None: ...
+    def undelivered(self, identity: str, begun_after: float, ended_after: float) -> list[Purchase]:
+        """Oldest first: those that began, or whose first attempt ended, after these times."""
 
     def fees_for(self, payment_id: str) -> list[Purchase]: ...
-    def expired(self, scope: Scope, limit: int) -> list[Purchase]:
+    def expired(self, scope: Scope, networks: Sequence[str], limit: int) -> list[Purchase]:
         """Exposed payments that count in `scope`, though their last signature has expired."""
 
     def nth_latest_time(self, n: int) -> float | None: ...

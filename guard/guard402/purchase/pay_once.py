@@ -20,14 +20,22 @@ def claim(
     ledger: Ledger, request: RequestFacts, lease: Lease, window: float
 ) -> Purchase | Finding | None:
     """Take over the purchase that this request retries. None means that it is a new one."""
-    since = ledger.now - IDLE_WINDOWS * window
-    for purchase in ledger.payments.equal(request.identity, since):
-        in_flight = purchase.owner is not None and ledger.is_alive(purchase.owner)
-        if purchase.keyed:
-            return _key_conflict(purchase, request, in_flight) or _take(ledger, purchase, lease)
-        if not in_flight and _within_window(purchase, ledger.now, window):
+    if request.idempotency_key:
+        keyed = ledger.payments.with_key(request.identity)
+        if keyed is None:
+            return None
+        conflict = _key_conflict(keyed, request, _in_flight(ledger, keyed))
+        return conflict or _take(ledger, keyed, lease)
+    # However long the first attempt took, a retry has one whole window after it.
+    begun_after, ended_after = ledger.now - IDLE_WINDOWS * window, ledger.now - window
+    for purchase in ledger.payments.undelivered(request.identity, begun_after, ended_after):
+        if _within_window(purchase, ledger.now, window) and not _in_flight(ledger, purchase):
             return _take(ledger, purchase, lease)
     return None
+
+
+def _in_flight(ledger: Ledger, purchase: Purchase) -> bool:
+    return purchase.owner is not None and ledger.is_alive(purchase.owner)
 
 
 def still_held(ledger: Ledger, payment_id: str | None, lease: Lease) -> Purchase | None:

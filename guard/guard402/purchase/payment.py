@@ -98,6 +98,7 @@ class Purchase(NamedTuple):
     seller_reason: str | None = None
     owner: str | None = None  # the lease of the call that is on it, or that died on it
     ended_at: float | None = None  # when the retry window began
+    first_ended_at: float | None = None
 
     def __repr__(self) -> str:
         return f"<Purchase {self.id} {self.state}>"

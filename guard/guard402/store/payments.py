@@ -1,5 +1,6 @@
 """The `payments` table."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from guard402.checks.budgets import Scope
@@ -10,6 +11,7 @@ from guard402.store.tallies import Tallies, in_scope, window_start
 
 _COLUMNS = ", ".join(Purchase._fields)
 _INSERT = f"INSERT INTO payments ({_COLUMNS}) VALUES ({placeholders(len(Purchase._fields))})"
+_BY_IDENTITY = "identity = ? AND (delivered = 0 OR keyed = 1)"  # as the index has it
 
 
 class Payments(Table):
@@ -26,22 +28,24 @@ class Payments(Table):
             return purchase
         raise StoreError("store_unavailable", f"the payment {payment_id} is gone from the store")
 
-    def equal(self, identity: str, since: float) -> list[Purchase]:
-        return self.where(
-            "identity = ? AND (delivered = 0 OR keyed = 1) AND (keyed = 1 OR created_at > ?)"
-            " ORDER BY seq",
-            *(identity, since),
-        )
+    def with_key(self, identity: str) -> Purchase | None:
+        return next(iter(self.where(_BY_IDENTITY, identity)), None)
+
+    def undelivered(self, identity: str, begun_after: float, ended_after: float) -> list[Purchase]:
+        recent = "(created_at > ? OR first_ended_at > ?)"
+        sql = f"{_BY_IDENTITY} AND {recent} ORDER BY seq"
+        return self.where(sql, identity, begun_after, ended_after)
 
     def fees_for(self, payment_id: str) -> list[Purchase]:
         return self.where("fee_for = ? ORDER BY seq", payment_id)
 
-    def expired(self, scope: Scope, limit: int) -> list[Purchase]:
+    def expired(self, scope: Scope, networks: Sequence[str], limit: int) -> list[Purchase]:
         where, values = in_scope(scope, window_start(scope, self._now))
         # A delivered payment was almost surely cashed, so it is the least likely to free money.
         return self.where(
-            f"{where} AND state = 'exposed' AND expires_at < ? ORDER BY delivered, seq LIMIT ?",
-            *(*values, self._now, limit),
+            f"{where} AND state = 'exposed' AND expires_at < ?"
+            f" AND network IN ({placeholders(len(networks))}) ORDER BY delivered, seq LIMIT ?",
+            *(*values, self._now, *networks, limit),
         )
 
     def latest(self, run: str | None, undelivered: bool, limit: int | None) -> list[Purchase]:

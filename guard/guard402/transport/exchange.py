@@ -20,7 +20,7 @@ from guard402.purchase.flow import Flow
 from guard402.purchase.payment import Payment
 from guard402.purchase.ports import Account, Answer, Buyer
 from guard402.transport.relay import relay
-from guard402.transport.sources import Delivery, Replay, Upload
+from guard402.transport.sources import Delivery, Replay, Upload, watch_decoding
 from guard402.wire.body import Body, read_body
 from guard402.wire.challenge import challenge_in
 from guard402.wire.runtime import HttpRuntime
@@ -104,8 +104,10 @@ class Exchange:
         if response.is_closed:  # Mock and caching transports answer from memory.
             await attempt.end(delivered=True)
         elif response.status_code < 400:
-            delivery = Delivery(self._library, self._runtime, response.stream, attempt)
+            delivery = Delivery(self._runtime, response.stream, attempt)
             response.stream = relay(self._library, delivery)
+            if "content-encoding" in response.headers:
+                watch_decoding(self._library, response, attempt)
         return response
 
     async def pay(self, version: int, header: str) -> Answer[Any]:

@@ -1,16 +1,18 @@
 """The three bodies that pass through the guard: an upload, a foreign 402, and paid content."""
 
 import sys
-from collections.abc import Iterator
+from collections.abc import AsyncIterator, Iterator
+from contextlib import aclosing
 from tempfile import SpooledTemporaryFile
 from typing import Any
 
 from guard402.protocol import limits
 from guard402.purchase.attempt import Attempt
 from guard402.wire.body import Body
-from guard402.wire.runtime import HttpRuntime
+from guard402.wire.runtime import HttpRuntime, run_sync
 
 _CHUNK_BYTES = 64 * limits.KIB
+_NOT_CANCELLATIONS = (Exception, GeneratorExit, type(None))
 
 
 class Upload:
@@ -71,9 +73,8 @@ class Replay:
 class Delivery:
     """Paid content. It is delivered once it is read to its end, or closed by the caller."""
 
-    def __init__(self, library: Any, runtime: HttpRuntime, stream: Any, attempt: Attempt) -> None:
-        self._library, self._runtime = library, runtime
-        self._stream, self._attempt = stream, attempt
+    def __init__(self, runtime: HttpRuntime, stream: Any, attempt: Attempt) -> None:
+        self._runtime, self._stream, self._attempt = runtime, stream, attempt
         self._chunks = runtime.chunks(stream)
         self._older_error = sys.exception()  # The caller may be retrying inside an `except`.
 
@@ -84,13 +85,38 @@ class Delivery:
         return await self._attempt.watch(self._runtime.next_chunk(self._chunks))
 
     async def close(self) -> None:
-        delivered = not self._is_interrupted()
+        delivered = not self._is_cancelled()
         await self._attempt.watch(self._runtime.close(self._stream))
         await self._attempt.end(delivered=delivered)
 
-    def _is_interrupted(self) -> bool:
-        """Whether httpx is closing us for a cancellation or a corrupt body, above this stream."""
+    def _is_cancelled(self) -> bool:
+        """Whether httpx is closing us because its caller was cancelled between two reads."""
         error = sys.exception()
-        if error is None or error is self._older_error or isinstance(error, GeneratorExit):
-            return False
-        return isinstance(error, self._library.DecodingError) or not isinstance(error, Exception)
+        return error is not self._older_error and not isinstance(error, _NOT_CANCELLATIONS)
+
+
+def watch_decoding(library: Any, response: Any, attempt: Attempt) -> None:
+    """httpx inflates a body above its stream, which it may close before it finds it corrupt."""
+
+    def restored() -> Any:
+        for name in ("iter_bytes", "aiter_bytes"):
+            vars(response).pop(name, None)  # A read response must still pickle.
+        return response
+
+    def iter_bytes(chunk_size: int | None = None) -> Iterator[bytes]:
+        try:
+            yield from restored().iter_bytes(chunk_size)
+        except library.DecodingError:
+            run_sync(attempt.spoil())
+            raise
+
+    async def aiter_bytes(chunk_size: int | None = None) -> AsyncIterator[bytes]:
+        try:
+            async with aclosing(restored().aiter_bytes(chunk_size)) as chunks:
+                async for chunk in chunks:
+                    yield chunk
+        except library.DecodingError:
+            await attempt.spoil()
+            raise
+
+    response.iter_bytes, response.aiter_bytes = iter_bytes, aiter_bytes

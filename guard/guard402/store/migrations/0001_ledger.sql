@@ -42,7 +42,8 @@ CREATE TABLE payments (
     http_status INTEGER,
     seller_reason TEXT,
     owner TEXT,
-    ended_at DOUBLE PRECISION
+    ended_at DOUBLE PRECISION,
+    first_ended_at DOUBLE PRECISION
 );
 CREATE INDEX payments_open ON payments (identity) WHERE delivered = 0 OR keyed = 1;
 CREATE INDEX payments_by_expiry ON payments (expires_at);

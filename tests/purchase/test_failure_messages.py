@@ -1,0 +1,14 @@
+import pytest
+
+from guard402 import PaymentFailed
+from guard402.purchase.ports import Landing
+from tests.shop import URL, challenge, paywall
+
+
+def test_a_cancelled_nonce_is_not_reported_as_money_moved(guard, shop, monkeypatch):
+    monkeypatch.setattr(guard._rpcs, "covers", lambda network: True)
+    monkeypatch.setattr(guard._rpcs, "landing", lambda purchase: Landing("dead"))
+    shop.answers = [paywall(challenge(error="invalid_exact_evm_nonce_already_used"))]
+    with pytest.raises(PaymentFailed, match="No money moved") as failure:
+        shop.client(guard).get(URL)
+    assert (failure.value.code, failure.value.payment.state) == ("payment_rejected", "lapsed")
