@@ -31,11 +31,11 @@ class Bench:
     def store(self) -> Path:
         return Path(tempfile.mkdtemp(dir=self._folder)) / "ledger.sqlite3"
 
-    def command(self, kind: str, path: str, store: Path | None = None) -> list[str]:
+    def command(self, kind: str, path: str, store: Path | str | None = None) -> list[str]:
         arguments = kind, self.url + path, str(store or self.store())
         return [sys.executable, "-m", "benchmarks.buyer", *arguments]
 
-    def buyer(self, kind: str, path: str, store: Path | None = None) -> subprocess.Popen[str]:
+    def buyer(self, kind: str, path: str, store: Path | str | None = None) -> subprocess.Popen[str]:
         command, pipe = self.command(kind, path, store), subprocess.PIPE
         process = subprocess.Popen(command, stdin=pipe, stdout=pipe, text=True)
         return self._stack.enter_context(process)

@@ -1,5 +1,6 @@
 import getpass
 import sys
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -14,6 +15,13 @@ def command(
         bool,
         typer.Option("--import", help="Save an existing EVM key, read from a prompt or stdin."),
     ] = False,
+    store: Annotated[
+        str | None,
+        typer.Option(metavar="URL", help="Set up this PostgreSQL store, and not a key."),
+    ] = None,
+    from_store: Annotated[
+        Path | None, typer.Option(metavar="PATH", help="Copy this SQLite store into --store.")
+    ] = None,
     config: ConfigFile = None,
     as_json: AsJson = False,
 ) -> None:
@@ -22,6 +30,35 @@ def command(
     What exists is kept, so it is safe to run again. The passphrase comes from GUARD402_PASSPHRASE
     or a prompt. If GUARD402_EVM_KEY is set, no new key is made.
     """
+    if store is None and from_store is not None:
+        raise typer.BadParameter("--from-store needs --store.")
+    if store is not None and import_key:
+        raise typer.BadParameter(
+            "--store and --import are separate steps: run one, then the other."
+        )
+    if store is None:
+        _set_up_key(config, import_key, as_json)
+    else:
+        _set_up_store(config, store, from_store, as_json)
+
+
+def _set_up_store(config: Path | None, url: str, source: Path | None, as_json: bool) -> None:
+    from guard402.api.store_setup import set_up_store
+
+    setup = set_up_store(config, url, source)
+    if as_json:
+        show_json(setup.to_json())
+        return
+    show("The store is ready.")
+    if source:
+        show(f"Copied {setup.copied['payments']} new payments from {source}, which is unchanged.")
+    if setup.in_config:
+        show(f"{setup.config} names it.")
+    else:
+        show(f"{setup.config} names another store. To use this one, change `store` there.")
+
+
+def _set_up_key(config: Path | None, import_key: bool, as_json: bool) -> None:
     from guard402.api.setup import set_up
 
     setup = set_up(config, _existing_key() if import_key else None)

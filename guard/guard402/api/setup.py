@@ -33,9 +33,7 @@ class Setup:
 def set_up(path: ConfigPath = None, key: str | None = None) -> Setup:
     """Saves `key` in the keystore, or a new key if the user has none."""
     file = config_path(path)
-    config_created = not os.path.lexists(file)
-    if config_created:
-        create_private(file, _TEMPLATE.read_text(encoding="utf-8"))
+    config_created = create_config(file)
     keystore = load_config(file).keystore_path
     from_environment = EVM in keys.environment_signers()
     exists = os.path.lexists(keystore)
@@ -52,6 +50,13 @@ def set_up(path: ConfigPath = None, key: str | None = None) -> Setup:
         address=wallet_addresses(file)[EVM],
         key_from_environment=from_environment,
     )
+
+
+def create_config(file: Path) -> bool:
+    if os.path.lexists(file):
+        return False
+    create_private(file, _TEMPLATE.read_text(encoding="utf-8"))
+    return True
 
 
 def _require_same_key(keystore: Path, key: str) -> None:
