@@ -26,7 +26,26 @@ def make_client(kind: str, store: str) -> Any:
         if "coincurve" not in kind:
             sys.modules["coincurve"] = None  # type: ignore[assignment]  # as the SDK installs
         return client(transport=_official_transport())
+    if kind == "floor":
+        return client(event_hooks={"response": [_floor(store)]})
     return client()
+
+
+def _floor(store: str) -> Any:
+    """The least that any guard must add to two bare requests: a signature and two commits."""
+    import sqlite3
+
+    from guard402.signers.secp256k1 import load_key
+
+    sign = load_key(bytes.fromhex(KEY))[1]
+    ledger = sqlite3.connect(store, isolation_level=None)
+    ledger.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; CREATE TABLE t (x)")
+
+    def after(response: httpx.Response) -> None:
+        signature = sign(bytes(31) + b"1") if response.status_code == 402 else None
+        ledger.execute("INSERT INTO t VALUES (?)", [signature])
+
+    return after
 
 
 def _official_transport() -> Any:
@@ -42,7 +61,7 @@ def _official_transport() -> Any:
 
 def requests_of(kind: str, url: str) -> list[tuple[dict[str, str], int]]:
     """Each request's headers and expected status. A bare client makes both halves itself."""
-    if kind.startswith("bare") and not url.endswith("/free"):
+    if kind.startswith(("bare", "floor")) and not url.endswith("/free"):
         return [({}, 402), ({"PAYMENT-SIGNATURE": "x" * 800}, 200)]
     return [({}, 200)]
 

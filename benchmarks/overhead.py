@@ -17,7 +17,7 @@ from pathlib import Path
 from benchmarks.seller import seller_process
 from guard402.purchase.payment import Purchase
 
-ROUNDS, CALLS, STARTS = 40, 50, 11
+ROUNDS, CALLS, STARTS = 30, 40, 9
 Row = tuple[str, float, float | None]  # what, ratio, target
 
 
@@ -64,13 +64,14 @@ def ratio(ours: list[float], theirs: list[float]) -> float:
 def cpu(bench: Bench) -> Iterator[Row]:
     kinds = ["bare", "guard", "bare-async", "guard-async"]
     official = ["official-async", "official-coincurve-async"]
-    buyers = {kind: bench.buyer(kind, "/data") for kind in kinds + official}
+    buyers = {kind: bench.buyer(kind, "/data") for kind in [*kinds, *official, "floor"]}
     buyers["new"] = bench.buyer("guard", "/data?q={serial}")
     buyers["bare new"] = bench.buyer("bare", "/data?q={serial}")
     paid = take_turns(buyers)
     bare = paid["bare-async"]
     yield "paid call, sync, over two bare requests", ratio(paid["guard"], paid["bare"]), 1.5
     yield "  with a new query each time", ratio(paid["new"], paid["bare new"]), None
+    yield "  only one signature and two commits", ratio(paid["floor"], paid["bare"]), None
     yield "paid call, async, over two bare requests", ratio(paid["guard-async"], bare), 1.8
     yield "  the official SDK as it installs", ratio(paid[official[0]], bare), None
     yield "  the official SDK with coincurve", ratio(paid[official[1]], bare), None

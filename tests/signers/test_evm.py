@@ -48,7 +48,12 @@ def test_our_digest_is_eth_accounts(asset, authorization):
     assert authorization.digest(asset) == expected
 
 
-def test_every_eip3009_asset_is_paid_with_a_signature_that_recovers(make_guard):
+@pytest.mark.parametrize("coincurve", [True, False], ids=["as installed", "eth-keys"])
+def test_every_eip3009_asset_is_paid_with_a_signature_that_recovers(
+    make_guard, monkeypatch, coincurve
+):
+    if not coincurve:
+        monkeypatch.setattr("guard402.signers.secp256k1.find_spec", lambda name: None)
     account = Account.create()
     guard = make_guard(account.key)
     for asset in SIGNABLE:

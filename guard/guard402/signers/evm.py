@@ -4,17 +4,15 @@ import re
 from collections.abc import Awaitable, Callable
 from typing import Any, Self
 
-from eth_keys.datatypes import PrivateKey
-from eth_keys.datatypes import Signature as Ecdsa
-
 from guard402.checks import reasons
 from guard402.protocol import eip3009
-from guard402.protocol.addresses import checksummed, is_evm_address
+from guard402.protocol.addresses import checksummed, is_evm_address, keccak256
 from guard402.protocol.assets import Asset
 from guard402.protocol.eip3009 import Authorization
 from guard402.protocol.errors import GuardError, InputError
 from guard402.protocol.networks import EVM
 from guard402.purchase.ports import Order, Runtime, Signature
+from guard402.signers.secp256k1 import load_key
 
 _CURVE_ORDER = 0xFFFFFFFFFFFFFFFFFFFFFFFFFFFFFFFEBAAEDCE6AF48A03BBFD25E8CD0364141
 _HEX_KEY = re.compile(r"(?:0[xX])?([0-9a-fA-F]{64})")
@@ -38,13 +36,12 @@ class EvmSigner:
     @classmethod
     def from_key(cls, key: str | bytes) -> Self:
         """`key` is 32 bytes, or 64 hex digits with or without 0x."""
-        private_key = PrivateKey(_key_bytes(key))
+        public_key, sign_digest = load_key(_key_bytes(key))
 
         async def sign(authorization: Authorization, asset: Asset, runtime: Runtime) -> bytes:
-            signature = private_key.sign_msg_hash(authorization.digest(asset))
-            return _encode(*signature.vrs)
+            return _encode(*_decode(sign_digest(authorization.digest(asset))))
 
-        return cls(private_key.public_key.to_address(), sign)
+        return cls(f"0x{keccak256(public_key)[-20:].hex()}", sign)
 
     @classmethod
     def from_signer(cls, signer: Any) -> Self:
@@ -87,6 +84,10 @@ def _key_bytes(key: object) -> bytes:
     return bytes(key)
 
 
+def _decode(signature: bytes) -> tuple[int, int, int]:
+    return signature[64] % 27, int.from_bytes(signature[:32]), int.from_bytes(signature[32:64])
+
+
 def _encode(parity: int, r: int, s: int) -> bytes:
     return r.to_bytes(32) + s.to_bytes(32) + bytes([27 + parity])
 
@@ -113,9 +114,11 @@ class _SdkRecord(dict[str, Any]):
 
 
 def _verified(signature: str | bytes, authorization: Authorization, asset: Asset) -> bytes:
+    from eth_keys.datatypes import Signature as Ecdsa
+
     raw = bytes.fromhex(signature.removeprefix("0x")) if isinstance(signature, str) else signature
     if len(raw) == 65:
-        r, s, parity = int.from_bytes(raw[:32]), int.from_bytes(raw[32:64]), raw[64] % 27
+        parity, r, s = _decode(raw)
         if s > _CURVE_ORDER // 2:  # Key services may return the twin that tokens reject.
             s, parity = _CURVE_ORDER - s, parity ^ 1
         key = Ecdsa(vrs=(parity, r, s)).recover_public_key_from_msg_hash(
