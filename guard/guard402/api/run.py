@@ -1,16 +1,16 @@
 """A job whose payments count together."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import replace
 from decimal import Decimal
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from guard402.checks import budgets
 from guard402.checks.budgets import FOR_GOOD, Scope
 from guard402.protocol.errors import InputError
-from guard402.protocol.money import to_decimal
+from guard402.protocol.money import Dollars, to_decimal
 from guard402.protocol.text import quoted
 from guard402.purchase.payment import Payment
 from guard402.purchase.ports import Account
@@ -19,6 +19,7 @@ from guard402.transport.wrap import wrap
 
 if TYPE_CHECKING:
     from guard402.api.guard import Guard
+    from guard402.audit.reconcile.report import Reconciliation
 
 C = TypeVar("C")
 
@@ -76,6 +77,42 @@ class Run:
 
     def payments(self) -> list[Payment]:
         return self._guard.payments(run=self.id)
+
+    def add_step(self, **fields: Any) -> str:
+        """Records a cost that was not an x402 payment, for the report only, and gives its id.
+
+        `fields` are those of a step in a run record. The step joins the current task, unless it
+        has a `task_key` or an `allocation`.
+        """
+        from guard402.api.run_records import add_step
+
+        task = None if fields.get("allocation") else account_for(self.id).task
+        return add_step(self._guard._store, self.id, {"task_key": task} | fields)
+
+    def record(
+        self,
+        *,
+        declared_total: Mapping[str, Dollars] | None = None,
+        check_chain: bool = True,
+        on_progress: Callable[[int, int], Any] | None = None,
+    ) -> dict[str, Any]:
+        """The run record, as JSON. First asks the chain about unconfirmed payments. Blocks."""
+        from guard402.api.reconcile import Audit
+
+        audit = Audit(self._guard, on_progress)
+        return audit.export(self.id, declared_total, check_chain=check_chain).to_json()
+
+    def reconcile(
+        self,
+        *,
+        declared_total: Mapping[str, Dollars] | None = None,
+        on_progress: Callable[[int, int], Any] | None = None,
+    ) -> "Reconciliation":
+        """The report on `record()`. Calls `on_progress(done, total)`. Blocks."""
+        from guard402.api.reconcile import Audit
+
+        audit = Audit(self._guard, on_progress)
+        return audit.report(audit.export(self.id, declared_total))
 
     def _wiring(self) -> Wiring:
         wiring = self._guard._wiring()

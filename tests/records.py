@@ -1,0 +1,29 @@
+"""Run records, and reports on them from a chain that is written down as JSON."""
+
+from guard402.audit.reconcile.anchoring import transaction_of
+from guard402.audit.reconcile.evidence import Absent, Finalized, TokenTransfer, Unread
+from guard402.audit.reconcile.pricing import price_step
+from guard402.audit.reconcile.reading import parse_record
+from guard402.audit.reconcile.report import build_report
+from guard402.protocol.assets import AssetTable
+
+
+def record(*steps, **fields):
+    return {"format": "guard402-run-record/1", "run_id": "job-7", "steps": list(steps)} | fields
+
+
+def report_on(document, chain=None):
+    parsed, assets = parse_record(document), AssetTable()
+    lines = [price_step(step, assets) for step in parsed.steps]
+    wanted = filter(None, map(transaction_of, lines))
+    evidence = {transaction: _sighting(chain[transaction.signature]) for transaction in wanted}
+    return build_report(parsed, lines, evidence, now=0).to_json()
+
+
+def _sighting(entry):
+    if "unread" in entry:
+        return Unread(entry["unread"])
+    if "absent_since" in entry:
+        return Absent(entry["absent_since"])
+    transfers = tuple(TokenTransfer(**transfer) for transfer in entry["transfers"])
+    return Finalized(1, entry["succeeded"], transfers, tuple(entry["memos"]))
