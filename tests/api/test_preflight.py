@@ -116,7 +116,7 @@ def test_equal_observations_give_equal_evidence_sync_or_async(stall):
 
 def test_a_json_request_is_sent_exactly(stall):
     query = [{"name": "z", "value": " a&b"}, {"name": "a", "value": ""}]
-    request = REQUEST | {"endpoint": stall.url, "query": query}
+    request = REQUEST | {"endpoint": stall.url, "query": query, "method": "get "}
     assert run(request | {"expected": {"displayPrice": "0.01", "payTo": PAYEE}}).verdict == "PASS"
     assert stall.requests[0].path == "/quote?z=%20a%26b&a="
     assert run(request | {"expected": {"amount": "5000"}}).verdict == "FAIL"
@@ -149,6 +149,7 @@ def test_a_json_request_outside_the_contract_is_bad_input(no_network, change):
     [
         {"status": 402, "body": None, "payment_required_header": encode(challenge())},
         {"body": challenge()},
+        {"status": "402", "body": challenge()},
         {"body": json.dumps(challenge()), "payment_required_header": None},
         challenge(),
     ],

@@ -61,7 +61,7 @@ def test_a_toml_file_carries_expectations(stall, tmp_path):
     ],
 )
 def test_a_listing_is_compared_with_the_live_challenge(stall, live, verdict, kinds):
-    report = run({"items": [item(stall.sell("/a", *live))]})
+    report = run({"items": [item(stall.sell("/a", *live), v1_option(scheme="Exact "))]})
     assert (report.verdict, list(report.differences)) == (verdict, kinds)
 
 
@@ -69,9 +69,10 @@ def test_a_listing_cannot_make_us_post_unless_allowed(stall):
     declared = {"input": {"method": "POST", "bodyFields": {"q": {"required": True}}}}
     listed = v1_option(resource=f"{stall.url}/a", outputSchema=declared)
     asks = 402, {}, {"x402Version": 1, "accepts": [listed]}
-    stall.routes["/a"] = lambda handler: asks if handler.command == "POST" else (405, {}, b"")
+    stall.routes["/a"] = lambda handler: asks if handler.command == "POST" else (404, {}, b"")
     page = {"items": [item(f"{stall.url}/a", listed)]}
-    assert "--allow-post" in run(page).results[0].problems[0].fix
+    unasked = run(page).results[0]
+    assert (unasked.verdict, "--allow-post" in unasked.problems[0].fix) == ("INCONCLUSIVE", True)
     assert run(page, allow_post=True).verdict == "PASS"
     assert [request.command for request in stall.requests] == ["GET", "POST"]
 

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import Annotated, Any, Literal
 from urllib.parse import quote, unquote, urlencode
 
-from pydantic import AfterValidator, ConfigDict, Field
+from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field
 
 from guard402.checks.expectations import Expected
 from guard402.probe.prober import Target
@@ -15,6 +15,10 @@ from guard402.protocol.settings import Settings
 _URL_CHARACTERS = 2048
 _ORIGIN = re.compile(r"(?i)https?://[^/?#@\\\s]+/?")
 _PATH = re.compile(r"/(?:[A-Za-z0-9._~!$&'()*+,;=:@/-]|%[0-9A-Fa-f]{2})*")
+
+
+def _upper(value: object) -> str:
+    return str(value).strip().upper()
 
 
 def _origin(text: str) -> str:
@@ -54,7 +58,7 @@ class _Expected(Settings):
 
 class _Input(Settings):
     endpoint: Annotated[str, AfterValidator(_origin)]
-    method: Literal["GET", "HEAD", "OPTIONS"]
+    method: Annotated[Literal["GET", "HEAD", "OPTIONS"], BeforeValidator(_upper)]
     path: Annotated[str, Field(max_length=1024), AfterValidator(_exact_path)]
     bodyShape: _BodyShape
     query: Annotated[list[_Pair], Field(max_length=16)] = Field(default_factory=list)

@@ -12,6 +12,7 @@ from guard402.api.inspector import Inspector, StoreSetting
 from guard402.api.scan_sources import Entry, Source, read_entries
 from guard402.api.threaded import on_a_thread
 from guard402.checks import codes
+from guard402.checks.finding import Finding
 from guard402.checks.listing import differences, listing_finding
 from guard402.checks.observation import TRY_POST
 from guard402.checks.policy import asset_table
@@ -112,9 +113,14 @@ def _scan_entry(inspector: Inspector, entry: Entry) -> ScanResult:
     result = judge_preflight(seen, entry.expected, inspector.policy, ignored)
     live = seen.challenge.options if seen.challenge else ()
     found = differences(entry.listed or (), live, asset_table(inspector.policy))
-    problems = tuple(
-        replace(finding, fix=_ASK_FOR_POST) if finding.fix == TRY_POST else finding
-        for finding in (*result.findings, listing_finding(found))
-        if finding.status != "PASS"
-    )
+    findings = (*result.findings, listing_finding(found))
+    problems = tuple(_for_scan(entry, f) for f in findings if f.status != "PASS")
     return ScanResult(entry.place, problems, tuple(found), result)
+
+
+def _for_scan(entry: Entry, finding: Finding) -> Finding:
+    """A GET that finds no paywall says nothing of a POST route, which often answers it with 404."""
+    other_method = entry.target is not None and entry.listed_method not in ("", entry.target.method)
+    if finding.rule == codes.NO_PAYWALL.slug and (other_method or finding.fix == TRY_POST):
+        return replace(finding, status="INCONCLUSIVE", fix=_ASK_FOR_POST)
+    return finding

@@ -41,6 +41,7 @@ class Entry:
     target: Target | None
     expected: Expected = field(default_factory=Expected)
     listed: tuple[Option, ...] | None = None  # only for an item of a listing
+    listed_method: str = ""
     problem: str = ""  # why there is no target
 
 
@@ -141,9 +142,10 @@ def _item(raw: Any, post: bool, place: str) -> Entry:
     accepts = item.get("accepts")
     accepts = accepts[: limits.OPTIONS] if isinstance(accepts, list) else []
     declaration = Declaration.find(object_at(item, "extensions"), next(iter(accepts), None))
-    wants_post = post and declaration is not None and declaration.methods[:1] == ["POST"]
+    method = next(iter(declaration.methods if declaration else ()), "GET")
     listed = tuple(Option.read(index, option) for index, option in enumerate(accepts))
-    return Entry(place, Target.of(url, "POST" if wants_post else "GET"), listed=listed)
+    target = Target.of(url, "POST" if post and method == "POST" else "GET")
+    return Entry(place, target, listed=listed, listed_method=method)
 
 
 def _live_listing(url: str, prober: Prober, post: bool) -> Iterator[Entry]:

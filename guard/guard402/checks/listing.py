@@ -63,7 +63,8 @@ def _by_way(options: Sequence[Option]) -> dict[tuple[str, ...], list[Option]]:
     ways: dict[tuple[str, ...], list[Option]] = {}
     for option in options:
         if option.network:
-            ways.setdefault(option.key[:3], []).append(option)
+            way = option.scheme.strip().lower(), option.network, option.key.asset
+            ways.setdefault(way, []).append(option)
     return ways
 
 

@@ -32,7 +32,7 @@ def quality_of(seen: Observation) -> str:
         return "quality_bad_content_type"
     try:
         return _sample_quality(seen.challenge)
-    except Undecidable:
+    except (Undecidable, ValueError):  # The validator refuses text that is not Unicode.
         return "quality_unverified"
 
 

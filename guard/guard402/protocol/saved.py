@@ -1,5 +1,6 @@
 """A seller's answer as someone saved it."""
 
+import re
 from dataclasses import dataclass
 from typing import Any
 
@@ -32,14 +33,14 @@ def read_submission(document: Any) -> SavedAnswer:
     if not is_submission(document):
         raise _bad("it has neither `body` nor `payment_required_header`")
     status, header = document.get("status"), document.get("payment_required_header")
-    if status is not None and (type(status) is not int or not 100 <= status <= 599):
+    if status is not None and not re.fullmatch(r"[1-5][0-9]{2}(\.0)?", str(status).strip()):
         raise _bad("`status` is not an HTTP status")
     if not isinstance(header, str | None):
         raise _bad("`payment_required_header` is not a string")
     body = document.get("body")
     text = body if isinstance(body, str) else "" if body is None else dump_json(body)
     return SavedAnswer(
-        status=status or 402,
+        status=int(float(status or 402)),
         header=(header or "").strip() or None,
         body=text.encode(errors="replace"),
         method=text_at(document, "method").strip().upper(),
