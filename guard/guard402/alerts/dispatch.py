@@ -1,17 +1,24 @@
-"""Sends each alert to the log and to `on_alert`."""
+"""Sends each alert to the log, to the other sinks and to `on_alert`."""
 
 import logging
+import os
 import threading
 import time
 from collections.abc import Callable
+from functools import partial
+from pathlib import Path
 from typing import Any
 
+from guard402.alerts.outbox import Outbox
+from guard402.alerts.sinks import AlertSinks, append_line, post
 from guard402.checks import reasons
 from guard402.checks.rules import RULES
+from guard402.protocol.errors import InputError
 from guard402.purchase.decision import Alert
 
 log = logging.getLogger("guard402")
 
+CLOSE_WAIT_SECONDS = 1.0
 _QUIET_SECONDS = 600
 _REMEMBERED = 1024
 # These are raised once for each change, so a repeat is a change back and forth.
@@ -28,22 +35,49 @@ _ADVISORY = {rule.RULE.slug for rule in RULES if rule.RULE.effect == "advisory"}
 
 
 class Dispatcher:
-    def __init__(self, on_alert: Callable[[Alert], Any] | None) -> None:
-        self._on_alert = on_alert
+    def __init__(
+        self, on_alert: Callable[[Alert], Any] | None, sinks: AlertSinks | None = None
+    ) -> None:
+        sinks = AlertSinks.model_construct() if sinks is None else sinks
+        if not isinstance(sinks, AlertSinks):
+            raise InputError("bad_setting", "alerts must be a guard402.AlertSinks.")
+        self._on_alert, self._logging = on_alert, sinks.log
+        self._file = self._webhook = None
+        if sinks.file:
+            path = Path(os.path.expanduser(sinks.file)).absolute()  # noqa: PTH111 - never raises
+            self._file = Outbox("file", partial(append_line, path))
+        if sinks.webhook:
+            self._webhook = Outbox("webhook", partial(post, sinks.webhook))
         self._sent: dict[tuple[str | None, ...], float] = {}
-        self._lock = threading.Lock()
+        self._locks: dict[int, threading.Lock] = {}  # by process: a fork may copy a held one
 
     def __call__(self, alert: Alert) -> Any:
         """Returns what `on_alert` does, for the caller to await if it must."""
         if alert.code not in _ALWAYS and self._is_repeat(alert):
             return None
-        log.log(logging.INFO if alert.code in _ADVISORY else logging.WARNING, "%s", alert)
+        return self.send(alert)
+
+    def send(self, alert: Alert) -> Any:
+        """For a caller that knows its alert to be news."""
+        advisory = alert.code in _ADVISORY
+        if self._logging:
+            log.log(logging.INFO if advisory else logging.WARNING, "%s", alert)
+        if self._file:
+            self._file.put(alert)
+        if self._webhook and not advisory:  # A seller's harmless oddities would flood a channel.
+            self._webhook.put(alert)
         return self._on_alert(alert) if self._on_alert else None
+
+    def flush(self) -> None:
+        """Long enough for a healthy sink. A slow one goes on in the background."""
+        deadline = time.monotonic() + CLOSE_WAIT_SECONDS
+        for outbox in filter(None, (self._file, self._webhook)):
+            outbox.wait(max(0, deadline - time.monotonic()))
 
     def _is_repeat(self, alert: Alert) -> bool:
         """A runaway loop meets the same refusal many times a second."""
         key, now = (alert.code, alert.endpoint, alert.message, alert.hold_id), time.monotonic()
-        with self._lock:
+        with self._locks.setdefault(os.getpid(), threading.Lock()):
             if key in self._sent and now - self._sent[key] < _QUIET_SECONDS:
                 return True
             self._sent[key] = now

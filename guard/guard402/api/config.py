@@ -10,6 +10,7 @@ from typing import Annotated, Any
 
 from pydantic import BeforeValidator, Field
 
+from guard402.alerts.sinks import AlertSinks
 from guard402.api import home, keys
 from guard402.api.user_files import read_text
 from guard402.chains.setting import urls_by_network
@@ -41,6 +42,7 @@ class Config(Settings):
     keystore: str | None = None
     solana_key_file: str | None = None
     policy: Policy = Field(default_factory=Policy)
+    alerts: AlertSinks = Field(default_factory=AlertSinks)
 
     @property
     def keystore_path(self) -> Path:
@@ -97,9 +99,9 @@ def _named(path: ConfigPath) -> Path | None:
     return Path(name).expanduser().absolute() if name else None
 
 
-def _located(config: Config, folder: Path) -> dict[str, str]:
+def _located(config: Config, folder: Path) -> dict[str, Any]:
     """The settings that are paths, made absolute from the config's own folder."""
-    paths = {}
+    paths: dict[str, Any] = {}
     for name in _PATH_SETTINGS:
         value = getattr(config, name)
         if value is None or (name == "store" and is_postgres(value)):
@@ -107,8 +109,15 @@ def _located(config: Config, folder: Path) -> dict[str, str]:
         if not value or re.search(r"://|password=|\0|^[0-9A-Za-z]{64,}$", value):
             other = " or a postgresql:// URL" if name == "store" else ", and never a key"
             raise ValueError(f"{name}: It must be the path of a file{other}.")
-        paths[name] = str(folder / os.path.expanduser(value))  # noqa: PTH111 - never raises
+        paths[name] = _inside(folder, value)
+    if config.alerts.file:
+        file = _inside(folder, config.alerts.file)
+        paths["alerts"] = config.alerts.model_copy(update={"file": file})
     return paths
+
+
+def _inside(folder: Path, path: str) -> str:
+    return str(folder / os.path.expanduser(path))  # noqa: PTH111 - never raises
 
 
 def _check_places(document: dict[str, Any]) -> None:

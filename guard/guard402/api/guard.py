@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable
 from typing import Any, Literal, Self, TypeVar
 
 from guard402.alerts.dispatch import Dispatcher
+from guard402.alerts.sinks import AlertSinks
 from guard402.api import home
 from guard402.api.references import read_reference
 from guard402.api.run import Run, account_for, checked_label
@@ -41,6 +42,7 @@ class Guard:
         store: str | os.PathLike[str] | None = None,
         rpc: RpcSetting = None,
         approver: Callable[[Decision], Any] | None = None,
+        alerts: AlertSinks | None = None,
         on_alert: Callable[[Alert], Any] | None = None,
         on_payment: Callable[[Payment], Any] | None = None,
         on_error: Literal["raise", "respond"] = "raise",
@@ -53,6 +55,7 @@ class Guard:
         run = os.environ.get("GUARD402_RUN", "").strip()
         self._default_run = checked_label("GUARD402_RUN", run) if run else None
         self._on_error, self._check_only = on_error, check_only
+        self._alerts = Dispatcher(on_alert, alerts)
         self._store = open_store(store or home.default_store())
         self._rpcs = Rpcs(rpc)
         self._buyer = Buyer(
@@ -62,7 +65,7 @@ class Guard:
             chain=self._rpcs,
             opinions=None,
             approver=approver,
-            on_alert=Dispatcher(on_alert),
+            on_alert=self._alerts,
             on_payment=on_payment,
             retry_window=retry_window,
             paid_timeout=paid_timeout,
@@ -162,6 +165,7 @@ class Guard:
         self._store.transact(lambda ledger: ledger.controls.set_frozen(False))
 
     def close(self) -> None:
+        self._alerts.flush()
         self._rpcs.close()
         self._store.close()
 

@@ -1,0 +1,104 @@
+"""Where alerts go besides `on_alert`: the settings, the JSON-lines file and the webhook."""
+
+import os
+import re
+import time
+from contextlib import closing
+from html import escape
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+from pydantic import AfterValidator, BeforeValidator, Field
+
+from guard402.alerts.outbox import SinkError
+from guard402.chains.jsonrpc import Node, RpcError
+from guard402.protocol.encoding import dump_json
+from guard402.protocol.settings import Settings
+from guard402.protocol.text import printable
+from guard402.purchase.decision import Alert
+
+WEBHOOK_SECONDS = 5.0
+_RETRY_PAUSES = (0.5, 2.0)
+_SLACK_CHARACTERS = 3000  # in one block
+_WEB_URL = re.compile(r"(?i)https?://[^\s/?#]+\S*")
+
+
+def _path(value: object) -> object:
+    if not isinstance(value, str | os.PathLike):
+        return value
+    text = os.fspath(value).strip()
+    if not text or "://" in text or "\0" in text:
+        raise ValueError("It must be the path of a file.")
+    return text
+
+
+def _url(text: str) -> str:
+    if not _WEB_URL.fullmatch(text):
+        raise ValueError("It must be an http or https URL.")
+    return text
+
+
+class AlertSinks(Settings):
+    """The `[alerts]` table of the config. Whoever knows `webhook` can post, so it is not shown."""
+
+    log: bool = True
+    file: Annotated[str, BeforeValidator(_path)] | None = None
+    webhook: Annotated[str, AfterValidator(_url)] | None = Field(default=None, repr=False)
+
+    if TYPE_CHECKING:
+
+        def __init__(self, /, **settings: Any) -> None: ...
+
+
+def append_line(path: Path, alert: Alert) -> None:
+    """One write, so that processes can share the file. Opened anew, so that it can be rotated."""
+    try:
+        path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        with open(path, "ab", buffering=0, opener=_owner_only) as file:
+            file.write(dump_json(alert.to_json()).encode() + b"\n")
+    except OSError as error:
+        raise SinkError(f"{path}: {error.strerror}") from None
+
+
+def _owner_only(path: str, flags: int) -> int:
+    return os.open(path, flags, 0o600)
+
+
+def slack_message(alert: Alert) -> dict[str, Any]:
+    """Slack shows the plain-text block, and passes over `alert`, which is for other receivers."""
+    text = escape(printable(f"guard402: {alert} {alert.fix}".strip()), quote=False)
+    text = text[:_SLACK_CHARACTERS]
+    return {
+        "text": text,
+        "mrkdwn": False,
+        "unfurl_links": False,
+        "unfurl_media": False,
+        "blocks": [
+            {"type": "section", "text": {"type": "plain_text", "text": text, "emoji": False}}
+        ],
+        "alert": alert.to_json(),
+    }
+
+
+def post(url: str, alert: Alert) -> None:
+    """Tries again only when the receiver cannot have taken the alert, so that none comes twice."""
+    for pause in (*_RETRY_PAUSES, None):
+        status = _send(url, slack_message(alert))
+        if status is not None and status < 300:
+            return
+        if pause is None or status not in (None, 429, 500, 502, 503):
+            raise SinkError(f"it answered {status}" if status else "it could not be reached")
+        time.sleep(pause)
+
+
+def _send(url: str, message: dict[str, Any]) -> int | None:
+    """None if there was no connection. A Node keeps its URL out of errors and of httpx's log."""
+    import httpx
+
+    with closing(Node("webhook", url)) as receiver:
+        try:
+            return receiver.post(message, WEBHOOK_SECONDS)[0]
+        except RpcError as error:
+            if isinstance(error.__context__, httpx.ConnectError):
+                return None
+            raise SinkError(error.message) from None
