@@ -14,7 +14,7 @@ from guard402.protocol.text import excerpt
 
 # Some sellers put a Unix time in maxTimeoutSeconds, which differs in every quote.
 _LONGEST_TIMEOUT = 365 * 86_400
-_TOKEN_ACCOUNT_KEYS = ("usdc_token_account", "token_account", "tokenAccount")
+TOKEN_ACCOUNT_KEYS = ("usdc_token_account", "token_account", "tokenAccount")
 
 
 class Terms(NamedTuple):
@@ -36,7 +36,7 @@ def memo_form(memo: str) -> str:
 
 
 def terms_of(challenge: Challenge, option: Option) -> Terms:
-    accounts = (text_at(option.extra, key) for key in _TOKEN_ACCOUNT_KEYS)
+    accounts = (text_at(option.extra, key) for key in TOKEN_ACCOUNT_KEYS)
     return Terms(
         key=option.key,
         amount=option.amount,

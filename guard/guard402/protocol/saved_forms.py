@@ -1,0 +1,94 @@
+"""The forms in which people save a 402. Each becomes the submission form.
+
+No message here repeats any of the input, which may be private.
+"""
+
+import json
+import re
+from typing import Any
+
+from guard402.protocol.challenge import CHALLENGE_HEADER
+from guard402.protocol.encoding import decode_header, load_json
+from guard402.protocol.errors import InputError
+
+_STATUS_LINE = re.compile(r"\s*HTTP/[0-9.]+ +([0-9]{3})\b", re.IGNORECASE)
+_BLANK_LINE = re.compile(r"\n[ \t]*\n")
+_HEADER = re.compile(rf"(?im)^[ \t]*{CHALLENGE_HEADER}[ \t]*:(.*(?:\n[^:\n]+$)*)")
+_BASE64 = re.compile(r"[A-Za-z0-9+/=_\s-]+")
+_FIX = "Save the 402 with `guard402 capture URL` or `curl -si URL`."
+
+
+def decode_text(data: bytes) -> str:
+    """PowerShell saves a command's output as UTF-16."""
+    try:
+        return data.decode(json.detect_encoding(data))
+    except UnicodeDecodeError:
+        raise _unreadable("it is not UTF-8 or UTF-16 text") from None
+
+
+def read_saved(text: str) -> dict[str, Any]:
+    """A JSON object as it is. `curl -i` output and a base64 header, in the submission form."""
+    text = re.sub(r"\r+\n?", "\n", text).lstrip("\ufeff").strip()
+    if not text:
+        raise _unreadable("it is empty")
+    if _STATUS_LINE.match(text):
+        return _last_answer(text)
+    if text.startswith(("{", "[")):
+        return _json_object(text)
+    named = _HEADER.match(text)
+    header = named[1] if named else text
+    if not _BASE64.fullmatch(header):
+        raise _unreadable(_what_it_is(text))
+    try:
+        decode_header(header)
+    except ValueError:
+        problem = "it is not a whole base64 header with a JSON object inside; it may be cut short"
+        raise _unreadable(problem) from None
+    return {"body": None, "payment_required_header": "".join(header.split())}
+
+
+def as_submission(document: dict[str, Any]) -> dict[str, Any]:
+    """Wraps a 402's body that was saved by itself."""
+    is_wrapped = document.keys() & {"status", "body", "payment_required_header"}
+    return document if is_wrapped and "accepts" not in document else {"body": document}
+
+
+def _last_answer(text: str) -> dict[str, Any]:
+    """Before it, curl prints the heads of redirects, of a proxy's CONNECT and of 100 Continue."""
+    status, head, start = 0, "", 0
+    while line := _STATUS_LINE.match(text, start):
+        gap = _BLANK_LINE.search(text, line.end())
+        end, start = gap.span() if gap else (len(text), len(text))
+        status, head = int(line[1]), text[line.end() : end]
+    header = _HEADER.search(head)
+    return {
+        "status": status,
+        "body": text[start:],
+        "payment_required_header": header and "".join(header[1].split()),
+    }
+
+
+def _json_object(text: str) -> dict[str, Any]:
+    try:
+        document = load_json(text)
+    except ValueError as error:
+        raise _unreadable(f"it is not valid JSON: {error}") from None
+    if not isinstance(document, dict):
+        raise _unreadable("it is a JSON list, not an object")
+    return document
+
+
+def _what_it_is(text: str) -> str:
+    if re.search(r"(?m)^< HTTP/", text):
+        return "it is the output of `curl -v`, not of `curl -i`"
+    if re.search(r"(?m)^HTTP/", text):
+        return "it has other text before its HTTP status line"
+    if text.startswith("<"):
+        return "it is a web page"
+    if re.match(r"https?://", text):
+        return "it is a URL, not an answer"
+    return "it is not JSON, `curl -i` output or a base64 header"
+
+
+def _unreadable(problem: str) -> InputError:
+    return InputError("bad_capture", problem, _FIX)
