@@ -13,19 +13,11 @@ import tempfile
 from multiprocessing.connection import Connection
 from pathlib import Path
 
+from benchmarks.seller import OPTION
 from guard402.api.scan import scan
 from guard402.protocol.encoding import encode_header
 
 ORIGINS, ENDPOINTS, ANSWER_SECONDS, TARGET = 50, 1000, 0.1, 6
-OPTION = {
-    "scheme": "exact",
-    "network": "eip155:8453",
-    "asset": "0x833589fCD6eDb6E08f4c7C32D4f71b54bdA02913",
-    "amount": "10000",
-    "payTo": "0x" + "a1" * 20,
-    "maxTimeoutSeconds": 300,
-    "extra": {"name": "USD Coin", "version": "2"},
-}
 
 
 async def answer(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:

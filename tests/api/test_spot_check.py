@@ -3,6 +3,7 @@ import hashlib
 import sqlite3
 from contextlib import closing
 from datetime import UTC, datetime, timedelta
+from functools import partial
 
 import pytest
 
@@ -11,6 +12,7 @@ from guard402.api.spot_check import acheck, check
 from guard402.checks.stability import PaymentTerms, Sighting, summarise
 from guard402.protocol.networks import SOLANA_MAINNET
 from tests import stalls
+from tests.fixtures import on_both_stores
 from tests.shop import OTHER_PAYEE, PAYEE, POLYGON, USDC, challenge, option, v1_option
 
 stall = stalls.stall
@@ -152,7 +154,9 @@ def test_a_challenge_in_an_unlabelled_body_has_a_bad_content_type(stall):
     assert run(labelled).quality == "quality_unverified"
 
 
-def test_history_follows_one_request_through_its_spellings(stall):
+@on_both_stores
+def test_history_follows_one_request_through_its_spellings(stall, store):
+    run = partial(check, allow_private=True, store=store)
     first = run(f"{stall.sell('/data')}?a=1&b=2", claimed_price="0.01")
     assert (first.history.observations, first.history.drift, first.pay_to_changed) == (
         1,
