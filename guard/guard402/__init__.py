@@ -9,13 +9,24 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from guard402.api.guard import Guard as Guard
+    from guard402.api.preflight import apreflight as apreflight
+    from guard402.api.preflight import preflight as preflight
     from guard402.api.run import Run as Run
+    from guard402.api.scan import ScanInterrupted as ScanInterrupted
+    from guard402.api.scan import ascan as ascan
+    from guard402.api.scan import scan as scan
+    from guard402.api.spot_check import acheck as acheck
+    from guard402.api.spot_check import check as check
     from guard402.api.status import PaymentStatus as PaymentStatus
     from guard402.api.usage import BudgetUsage as BudgetUsage
     from guard402.api.wallet import Balance as Balance
     from guard402.checks.finding import Finding as Finding
     from guard402.checks.policy import HostPolicy as HostPolicy
     from guard402.checks.policy import Policy as Policy
+    from guard402.checks.preflight import PreflightResult as PreflightResult
+    from guard402.checks.scan_report import ScanReport as ScanReport
+    from guard402.checks.scan_report import ScanResult as ScanResult
+    from guard402.checks.spot_check import CheckResult as CheckResult
     from guard402.protocol.assets import Asset as Asset
     from guard402.protocol.errors import GuardError as GuardError
     from guard402.purchase.decision import Alert as Alert
@@ -34,6 +45,7 @@ _HOMES = {
     "AsyncGuardTransport": "transport.for_httpx",
     "Balance": "api.wallet",
     "BudgetUsage": "api.usage",
+    "CheckResult": "checks.spot_check",
     "Decision": "purchase.decision",
     "EvmSigner": "signers.evm",
     "Finding": "checks.finding",
@@ -46,8 +58,18 @@ _HOMES = {
     "PaymentRefused": "purchase.errors",
     "PaymentStatus": "api.status",
     "Policy": "checks.policy",
+    "PreflightResult": "checks.preflight",
     "Run": "api.run",
+    "ScanInterrupted": "api.scan",
+    "ScanReport": "checks.scan_report",
+    "ScanResult": "checks.scan_report",
+    "acheck": "api.spot_check",
+    "apreflight": "api.preflight",
+    "ascan": "api.scan",
+    "check": "api.spot_check",
     "payment_of": "transport.exchange",
+    "preflight": "api.preflight",
+    "scan": "api.scan",
 }
 
 if not TYPE_CHECKING:  # A type checker should still catch a misspelt name.
