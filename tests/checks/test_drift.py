@@ -42,6 +42,7 @@ def test_a_price_rise_is_held_until_it_is_approved(guard, shop, buy, alerts):
     assert [(alert.code, alert.hold_id) for alert in alerts] == [
         ("price-rise", refusal.decision.id)
     ]
+    assert (alerts[0].fields["amount"], alerts[0].fields["payTo"]) == ("CHANGED", "SAME")
     assert guard.holds() == [refusal.decision]
     guard.approve(refusal.decision.id)
     buy(option(500_000))

@@ -61,7 +61,7 @@ class Call:
         for framing in ("Content-Length", "Transfer-Encoding"):
             given.pop(framing, None)  # Pasted from a browser, they rarely fit the body.
         cap = None if most is None else to_decimal(parse_dollars(most))
-        body = b"&".join(map(_data, data)) if data else None
+        body = b"&".join(map(body_argument, data)) if data else None
         if body is not None:
             given.setdefault("Content-Type", _content_type(body))
         method = method or ("POST" if data else "GET")
@@ -128,7 +128,7 @@ def _header(text: str) -> tuple[bytes, bytes]:
     return name.encode(), os.fsencode(value)
 
 
-def _data(text: str) -> bytes:
+def body_argument(text: str) -> bytes:
     if text == "@-":
         return sys.stdin.buffer.read()
     return Path(text[1:]).read_bytes() if text.startswith("@") else os.fsencode(text)

@@ -60,9 +60,9 @@ def given(**flags: Any) -> dict[str, Any]:
 def body_of(data: str | None) -> bytes | None:
     if data is None:
         return None
-    from guard402_cli.paying.call import _data
+    from guard402_cli.paying.call import body_argument
 
-    return _data(data)
+    return body_argument(data)
 
 
 def url_or_file(argument: str) -> str | Path:

@@ -17,6 +17,9 @@ class Finding:
     fix: str = ""
     option: int | None = None  # the index in `accepts`, when it concerns one option
 
+    def about(self, option: int) -> "Finding":
+        return Finding(self.rule, self.status, self.blocking, self.message, self.fix, option)
+
     def to_json(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in self.__slots__}
 

@@ -1,7 +1,7 @@
 """Which of a challenge's options the rules and the policy accept, best first."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from decimal import Decimal
 from typing import Any
 
@@ -119,7 +119,7 @@ class _Screener:
             *(self._deposit(option, asset, micros) if _locks_funds(option) else self._cap(micros)),
         ]
         if denials:
-            return [replace(finding, option=option.index) for finding in denials]
+            return [finding.about(option.index) for finding in denials]
         return Quote(option, asset, option.amount, micros, tuple(findings))
 
     def rank(self, quote: Quote) -> tuple[Any, ...]:

@@ -4,6 +4,7 @@ import secrets
 from dataclasses import dataclass
 
 from guard402.checks import drift, reasons
+from guard402.checks.diff import field_grades
 from guard402.checks.finding import Finding
 from guard402.checks.policy import HostPolicy
 from guard402.checks.screening import Quote
@@ -47,7 +48,8 @@ def compare(
     if moved and (baseline or not held):
         ledger.baselines.note_quote(request, challenge, terms_digest)
     now_by_request = bool(baseline and learnt and learnt.by_request != baseline.by_request)
-    return Comparison(findings, baseline is None, previous, moved or now_by_request, {})
+    grades = field_grades(previous, challenge) if previous else {}
+    return Comparison(findings, baseline is None, previous, moved or now_by_request, grades)
 
 
 def _learn(

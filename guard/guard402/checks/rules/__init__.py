@@ -3,7 +3,6 @@
 A `check` returns None when its rule does not apply.
 """
 
-from dataclasses import replace
 from typing import Protocol
 
 from guard402.checks.finding import Finding, Reason
@@ -65,7 +64,7 @@ def check_option(
     for rule in RULES:
         finding = rule.check(subject)
         if finding is not None:
-            findings.append(replace(finding, option=option.index))
+            findings.append(finding.about(option.index))
             if rule is declaration and finding.blocking:
                 break  # The other rules would only repeat that fields are missing.
     return findings

@@ -12,6 +12,7 @@ RULE = Reason(
     "Common behind a proxy. Check that this is the seller you meant: a payment goes only to the "
     "URL that you requested.",
 )
+_MATCHES = RULE.passed("the challenge names the URL requested")
 
 
 def check(subject: Subject) -> Finding | None:
@@ -21,6 +22,8 @@ def check(subject: Subject) -> Finding | None:
     url = subject.challenge.resource_url(subject.option)
     if not url:
         return RULE.failed("the challenge names no resource")
+    if url == request.url:
+        return _MATCHES
     try:
         named = describe_request(request.method, url)
     except ValueError:
@@ -29,7 +32,7 @@ def check(subject: Subject) -> Finding | None:
         # Rebuilt from its parts, since a query or a password in it may be the caller's own.
         shown = named.origin + named.path if named.host else named.path
         return RULE.failed(f"the challenge is for {quoted(shown, 200)}, not the URL requested")
-    return RULE.passed("the challenge names the URL requested")
+    return _MATCHES
 
 
 def _plain(path: str) -> str:
