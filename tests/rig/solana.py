@@ -17,7 +17,7 @@ from x402.mechanisms.svm import FacilitatorKeypairSigner, KeypairSigner, exact
 from tests.rig.chain import Buyer, decode_header
 from tests.rig.serving import serve
 from tests.rig.solana_node import BLOCKHASH_LIFETIME, DECIMALS, TOKEN, TOKEN_2022, Node
-from tests.rig.solana_rpc import rpc_app
+from tests.rig.solana_rpc import Methods, answer, rpc_app
 
 USDC = "4zMMC9srt5Ri5X14GAgXhaHii3GnPAEERYPJgZJDncDU"
 PYUSD = "CXk2AMBfi3TwaEL2468s6zP8xq9NxTXjp9gjMgzeUynM"
@@ -55,6 +55,14 @@ class SolanaChain:
         node.svm.airdrop(self._relayer.pubkey(), 100 * 10**9)
         for asset, program in TOKEN_PROGRAMS.items():
             self._write(Pubkey.from_string(asset), Mint(None, 10**18, DECIMALS, True), program)
+
+    def rpc(self, method, *params):
+        with self._node.lock:
+            reply = answer(Methods(self._node), {"method": method, "params": params})
+        return reply.get("result")
+
+    def blockhash(self):
+        return self.rpc("getLatestBlockhash", {"commitment": "processed"})["value"]["blockhash"]
 
     def new_buyer(self, balance=100_000_000):
         keypair = Keypair()

@@ -90,6 +90,9 @@ class Methods:
             raise RpcError(-32004, f"Block not available for slot {slot}")
         return self._node.blocks[slot - SKIPPED_SLOTS][1]
 
+    def get_first_available_block(self):
+        return 0
+
     def get_latest_blockhash(self, config=None):
         height = self.get_block_height(config)
         latest = {
@@ -141,6 +144,8 @@ class Methods:
         limit = option(config, "limit", 1000)
         if not 1 <= limit <= 1000:
             raise RpcError(INVALID_PARAMS, "Invalid limit; max 1000")
+        if option(config, "minContextSlot", 0) > self.get_slot(config):
+            raise RpcError(-32016, "Minimum context slot has not been reached")
         key = Pubkey.from_string(address)
         history = list(reversed(self._node.landed))
         if before := option(config, "before"):

@@ -29,7 +29,8 @@ def command(
         list[str] | None,
         typer.Argument(
             metavar="[PAYMENT]",
-            help="A payment id, a transaction hash, a payment header, PAYER NONCE, or - for stdin.",
+            help="A payment id, a transaction's hash or signature, a payment header, PAYER NONCE,"
+            " or - for stdin.",
         ),
     ] = None,
     file: Annotated[

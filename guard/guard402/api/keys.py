@@ -1,4 +1,4 @@
-"""Where keys come from: the environment, or an encrypted keystore (Web3 Secret Storage)."""
+"""Where keys come from: the environment, an encrypted keystore, or a Solana CLI key file."""
 
 import getpass
 import json
@@ -13,11 +13,15 @@ from guard402.api.user_files import create_private, read_text
 from guard402.protocol.addresses import checksummed, is_evm_address
 from guard402.protocol.encoding import load_json, text_at
 from guard402.protocol.errors import InputError
-from guard402.protocol.networks import EVM
+from guard402.protocol.networks import EVM, SOLANA
 from guard402.purchase.ports import Order, Runtime, Signature, Signer
 from guard402.signers.evm import EvmSigner
+from guard402.signers.solana import SolanaSigner
 
-_KEY_VARIABLES: dict[str, Callable[[str], Signer]] = {"GUARD402_EVM_KEY": EvmSigner.from_key}
+_KEY_VARIABLES: dict[str, Callable[[str], Signer]] = {
+    "GUARD402_EVM_KEY": EvmSigner.from_key,
+    "GUARD402_SOLANA_KEY": SolanaSigner.from_key,
+}
 
 
 @dataclass(slots=True)
@@ -38,16 +42,27 @@ class KeyFiles:
 
 
 def signers(files: KeyFiles) -> list[Signer]:
-    found = environment_signers()
+    found = _open_signers(files)
     if EVM not in found and files.keystore:
         found[EVM] = _unlock(files.keystore)
     return list(found.values())
 
 
 def addresses(files: KeyFiles) -> dict[str, str]:
-    found = {family: signer.address for family, signer in environment_signers().items()}
+    found = {family: signer.address for family, signer in _open_signers(files).items()}
     if EVM not in found and files.keystore:
         found[EVM] = keystore_address(files.keystore)
+    return found
+
+
+def _open_signers(files: KeyFiles) -> dict[str, Signer]:
+    """Those that need no passphrase."""
+    found = environment_signers()
+    if SOLANA not in found and files.solana:
+        try:
+            found[SOLANA] = SolanaSigner.from_file(files.solana)
+        except InputError as error:
+            raise InputError(error.code, f"{files.solana}: {error.message}", error.fix) from None
     return found
 
 

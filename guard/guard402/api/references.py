@@ -5,26 +5,30 @@ No message repeats its input: it may be a payment header, which whoever reads it
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
 
 from guard402.audit.chain_evidence import LATEST_TIME, Question
 from guard402.chains.evm_answers import is_word
 from guard402.protocol import limits
-from guard402.protocol.addresses import is_evm_address
+from guard402.protocol.addresses import is_evm_address, is_solana_address
 from guard402.protocol.assets import AssetTable
 from guard402.protocol.encoding import decode_header, object_at, text_at
 from guard402.protocol.errors import InputError
-from guard402.protocol.networks import BASE, EVM, family_of, network_name
+from guard402.protocol.networks import BASE, EVM, SOLANA, SOLANA_MAINNET, family_of, network_name
 from guard402.protocol.option import Option, parse_amount
 from guard402.protocol.payload import PAYMENT_HEADERS
 from guard402.protocol.settings import parse_network
 from guard402.protocol.text import excerpt
 
+if TYPE_CHECKING:
+    from guard402.protocol.solana_transaction import SignedTransfer
+
 REFERENCE_CHARACTERS = 256 * limits.KIB
 
 _HEADER_NAME = re.compile(rf"^(?:{'|'.join(PAYMENT_HEADERS.values())})\s*:", re.IGNORECASE)
 _PAYMENT_ID = re.compile(r"pay_\w{1,60}", re.ASCII)
+_SOLANA_SIGNATURE = re.compile(r"[1-9A-HJ-NP-Za-km-z]{64,88}")
 _FORMS = "Give a payment id, a transaction hash, a payment header, or a payer and a nonce."
 
 
@@ -39,10 +43,16 @@ class Reference:
     asset: str | None = None
     authorized: tuple[int, str] | None = None
     accepted: tuple[int, str] | None = None
+    signed: "SignedTransfer | None" = field(default=None, repr=False)
+
+    @property
+    def family(self) -> str:
+        on_solana = self.signed or _SOLANA_SIGNATURE.fullmatch(self.transaction or "")
+        return SOLANA if on_solana else EVM
 
     def question(self, table: AssetTable, rpc_networks: Sequence[str]) -> Question:
         """For a payment that the ledger does not have."""
-        network = self.network or _only_network(rpc_networks)
+        network = self.network or _only_network(self.family, rpc_networks)
         terms = self.accepted or self.authorized
         return Question(
             network=network,
@@ -50,16 +60,19 @@ class Reference:
             payer=self.payer,
             nonce=self.nonce,
             transaction=self.transaction,
-            valid_before=self.valid_before,
+            # Another wallet's Solana transaction may use a durable nonce, and so never expire.
+            valid_before=None if self.signed else self.valid_before,
             terms=(terms,) if terms else (),
             terms_source="payment_payload" if terms else "none",
             authorized=self.authorized,
+            signed=self.signed,
         )
 
     def _tokens(self, table: AssetTable, network: str) -> tuple[str, ...]:
         name = excerpt(network_name(network))
-        if family_of(network) != EVM:
-            raise InputError("unsupported_network", f"{name} is not an EVM network.")
+        if family_of(network) != self.family:
+            kind = "an EVM" if self.family == EVM else "a Solana"
+            raise InputError("unsupported_network", f"{name} is not {kind} network.")
         tokens = [
             asset
             for asset in table
@@ -68,7 +81,7 @@ class Reference:
             and self.asset in (None, asset.address.lower(), asset.symbol.lower())
         ]
         if not tokens:
-            message = f"guard402 knows no such EIP-3009 token on {name}."
+            message = f"guard402 knows no such {'EIP-3009 ' if self.nonce else ''}token on {name}."
             raise InputError("unsupported_asset", message, "List it in policy.assets.")
         if self.nonce and len(tokens) > 1:
             # Every other token would call the nonce unused, and so safe to sign again.
@@ -98,7 +111,9 @@ def read_reference(
         if found[name] != given[name]:
             raise InputError("inconsistent", f"Two different values were given for {name}.")
     reference = Reference(**given | found)
-    if not (reference.payment_id or reference.transaction or reference.nonce):
+    if reference.nonce and reference.family == SOLANA:
+        raise InputError("inconsistent", "A Solana payment is not asked for by payer and nonce.")
+    if not (reference.payment_id or reference.transaction or reference.nonce or reference.signed):
         raise InputError("missing_reference", "No payment was named.", _FORMS)
     return reference
 
@@ -112,6 +127,8 @@ def _read_text(text: str) -> dict[str, Any]:
         return {}
     if _PAYMENT_ID.fullmatch(lowered):
         return {"payment_id": lowered}
+    if _SOLANA_SIGNATURE.fullmatch(text):
+        return {"transaction": _solana_signature(text)}
     if not lowered.startswith("0x"):
         return _read_header(_HEADER_NAME.sub("", text))
     if len(words := lowered.split()) == 2:
@@ -128,6 +145,8 @@ def _read_header(header: str) -> dict[str, Any]:
         message = "That is not a payment id, a hash or a payment header (base64 of JSON)."
         raise InputError("bad_payload", message, _FORMS) from None
     option = Option.read(0, object_at(payment, "accepted") or payment)  # v1 has no `accepted`
+    if option.family == SOLANA:
+        return _solana_payment(header, option)
     signed = object_at(payment, "payload", "authorization")
     amount, payee = parse_amount(str(signed.get("value"))), text_at(signed, "to").lower()
     # Other methods settle in another contract, so the token would call their nonce unused.
@@ -140,6 +159,36 @@ def _read_header(header: str) -> dict[str, Any]:
         "accepted": None if option.amount is None else (option.amount, option.payee),
     }
     return found | ({"asset": option.asset.lower()} if option.asset else {})
+
+
+def _solana_signature(text: str) -> str:
+    from solders.keypair import Keypair
+    from solders.signature import Signature
+
+    try:
+        raw = bytes(Signature.from_string(text))
+    except ValueError:
+        message = "A Solana signature is 64 bytes in base58, and an EVM hash starts with 0x."
+        raise InputError("bad_tx_hash", message, _FORMS) from None
+    # The two look alike, and this one would be sent to every RPC.
+    if bytes(Keypair.from_seed(raw[:32]).pubkey()) == raw[32:]:
+        raise InputError("bad_tx_hash", "That is a private key, and was sent nowhere.", _FORMS)
+    return text
+
+
+def _solana_payment(header: str, option: Option) -> dict[str, Any]:
+    from guard402.protocol.solana_transaction import transfer_in_header
+
+    signed = transfer_in_header(header)
+    if signed is None:
+        raise InputError("bad_payload", "That header holds no signed Solana token transfer.")
+    has_terms = option.amount is not None and is_solana_address(option.pay_to)
+    return {
+        "signed": signed,
+        "network": option.network,
+        "asset": signed.mint.lower(),
+        "accepted": (option.amount, option.pay_to) if has_terms else None,
+    }
 
 
 def _authorization(payer: object, nonce: object) -> dict[str, Any]:
@@ -158,9 +207,11 @@ def _expiry(value: object) -> int:
     return min(seconds, LATEST_TIME)
 
 
-def _only_network(rpc_networks: Sequence[str]) -> str:
-    networks = [network for network in rpc_networks if family_of(network) == EVM] or [BASE]
+def _only_network(family: str, rpc_networks: Sequence[str]) -> str:
+    usual = BASE if family == EVM else SOLANA_MAINNET
+    networks = [network for network in rpc_networks if family_of(network) == family] or [usual]
     if len(networks) > 1:
         message = "That payment is not in the ledger, and RPCs are set for several networks."
-        raise InputError("missing_network", message, "Name one, for example: --network base")
+        fix = f"Name one, for example: --network {network_name(usual)}"
+        raise InputError("missing_network", message, fix)
     return networks[0]

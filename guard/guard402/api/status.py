@@ -38,7 +38,7 @@ class Resolver:
     def status(self, reference: Reference) -> PaymentStatus:
         if reference.payment_id:
             return self._of_id(reference.payment_id, reference)
-        if reference.nonce is None:
+        if reference.nonce is None and reference.signed is None:
             return self._of_transaction(reference)
         for purchase in self._signed_with(reference):
             return self._of_purchase(purchase, reference)
@@ -74,8 +74,8 @@ class Resolver:
         return PaymentStatus(**status_fields(inquiry), payment=current.to_payment())
 
     def _of_transaction(self, reference: Reference) -> PaymentStatus:
-        """Our payments in it are checked by nonce, as are those that a seller says are in it."""
-        claimed = self._find("LOWER(tx) = ?", reference.transaction)
+        """Our payments in it are checked one by one, as are those a seller says are in it."""
+        claimed = self._find("LOWER(tx) = ?", str(reference.transaction).lower())
         if claimed and reference.network is None:
             reference = replace(reference, network=claimed[0].network)
         inquiry = self._inquire(reference)
@@ -88,6 +88,8 @@ class Resolver:
                 Reference(payer=payer, nonce=nonce, network=network, asset=asset)
             )
         ]
+        if (mined := inquiry.verdict.mined) and mined.signed:
+            shown += self._signed_with(Reference(signed=mined.signed))
         ours = {purchase.id: purchase for purchase in (*claimed, *shown)}
         statuses = {key: self._of_purchase(purchase, reference) for key, purchase in ours.items()}
         if len(shown) == 1:
@@ -95,6 +97,9 @@ class Resolver:
         return PaymentStatus(**status_fields(inquiry))
 
     def _signed_with(self, reference: Reference) -> list[Purchase]:
+        if signed := reference.signed:
+            alike = self._find("payer = ? AND memo = ?", signed.payer, signed.memo or "")
+            return [purchase for purchase in alike if question_about(purchase).signed == signed]
         return [
             purchase
             for purchase in self._find("nonce = ?", reference.nonce)

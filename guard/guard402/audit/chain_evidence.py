@@ -1,14 +1,17 @@
 """What is asked of a chain about one payment, and what one RPC answers."""
 
-from dataclasses import dataclass
-from typing import Literal, NamedTuple
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Literal, NamedTuple
+
+if TYPE_CHECKING:
+    from guard402.protocol.solana_transaction import SignedTransfer
 
 LATEST_TIME = 250_000_000_000  # stands for "never": a `datetime` ends soon after
 
 
 @dataclass(frozen=True, slots=True)
 class Question:
-    """Either a payer and a nonce, with `transaction` as a mere hint, or a transaction alone."""
+    """A transaction alone, or else as a mere hint: beside a payer and a nonce, or `signed`."""
 
     network: str
     assets: tuple[str, ...]  # with a nonce, the one token that keeps it
@@ -20,6 +23,7 @@ class Question:
     terms: tuple[tuple[int, str], ...] = ()  # each (amount, payee) that would be right
     terms_source: Literal["ledger", "payment_payload", "none"] = "none"
     authorized: tuple[int, str] | None = None  # what a header's signature covers
+    signed: "SignedTransfer | None" = field(default=None, repr=False)  # on Solana
 
 
 class Transfer(NamedTuple):
@@ -47,10 +51,11 @@ class Mined(NamedTuple):
     block: int
     succeeded: bool
     transfers: tuple[Transfer, ...] = ()
+    signed: "SignedTransfer | None" = None  # on Solana, if it has the form of an x402 payment
 
 
 class Reading(NamedTuple):
-    """One RPC's answer. `used` is the nonce's state at `head`, and None if no nonce was asked."""
+    """One RPC's answer. `used` is whether the signature was cashed by `head`, if that is known."""
 
     source: str  # never the URL
     head: int
@@ -59,6 +64,8 @@ class Reading(NamedTuple):
     event: Event | None = None
     mined: Mined | None = None
     problem: str | None = None  # why the rest could not be read
+    usable: bool | None = None  # on Solana, whether the blockhash is still valid
+    read_at: float | None = None  # on Solana, by our own clock
 
     def depth(self, block: int) -> int:
         return max(self.head - block + 1, 0)

@@ -6,8 +6,9 @@ from typing import Any, Literal
 
 from guard402.audit.chain_evidence import Question, Reading, Silence, Transfer
 from guard402.audit.chain_verdict import MIN_CONFIRMATIONS, Status, Verdict, judge
+from guard402.audit.solana_verdict import judge_solana
 from guard402.protocol.clock import iso, utc
-from guard402.protocol.networks import network_name
+from guard402.protocol.networks import SOLANA, family_of, network_name
 
 Match = Literal["match", "mismatch", "unknown"]
 
@@ -20,13 +21,17 @@ class Inquiry:
     answers: tuple[Reading | Silence, ...]
 
     @property
+    def on_solana(self) -> bool:
+        return family_of(self.question.network) == SOLANA
+
+    @property
     def readings(self) -> list[Reading]:
         return [answer for answer in self.answers if isinstance(answer, Reading)]
 
     @property
     def verdict(self) -> Verdict:
         if self.answers:
-            return judge(self.question, self.readings)
+            return (judge_solana if self.on_solana else judge)(self.question, self.readings)
         why = (
             f"No RPC is set for {network_name(self.question.network)}. "
             'Add two to the `rpc` setting, or set rpc = "public".'
@@ -76,8 +81,9 @@ class ChainStatus:
             "terms_match": _terms(inquiry),
             "finality": {
                 "confirmations": self.confirmations,
-                "min_confirmations": MIN_CONFIRMATIONS,
-                "reorg_safe": (self.confirmations or 0) >= MIN_CONFIRMATIONS,
+                "min_confirmations": None if inquiry.on_solana else MIN_CONFIRMATIONS,
+                "reorg_safe": self.status == "landed"
+                or (self.confirmations or 0) >= MIN_CONFIRMATIONS,
             },
             "rpc": {
                 "sources": list(map(_source, inquiry.answers)),

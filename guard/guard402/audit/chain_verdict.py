@@ -23,14 +23,16 @@ class Verdict(NamedTuple):
     agreed: int = 0  # how many sources say so
 
 
-_ADD_RPC = "Add an RPC from another provider to the `rpc` setting."
+ADD_RPC = "Add an RPC from another provider to the `rpc` setting."
+NO_ANSWER = Verdict(
+    "unknown", "chain_unavailable", "No RPC answered. Try again, or check the `rpc` setting."
+)
 
 
 def judge(question: Question, readings: Sequence[Reading]) -> Verdict:
     """The tests run in this order, so that any sign of a use outranks every sign of none."""
     if not readings:
-        why = "No RPC answered. Try again, or check the `rpc` setting."
-        return Verdict("unknown", "chain_unavailable", why)
+        return NO_ANSWER
     events = {reading.event.kind for reading in readings if reading.event}
     if events == {"canceled"}:
         return _canceled(readings)
@@ -55,7 +57,7 @@ def _canceled(readings: Sequence[Reading]) -> Verdict:
     if len(depths) < len(readings):
         reason, why = "canceled_sources_disagree", "Not every RPC sees the cancellation. Ask again."
     elif len(readings) < MIN_SOURCES:
-        reason, why = "canceled_single_source", f"Only one RPC saw the cancellation. {_ADD_RPC}"
+        reason, why = "canceled_single_source", f"Only one RPC saw the cancellation. {ADD_RPC}"
     elif min(depths) < MIN_CONFIRMATIONS:
         reason, why = "canceled_low_confirmations", _too_recent("cancellation")
     else:
@@ -125,7 +127,7 @@ def _unused(question: Question, readings: Sequence[Reading]) -> Verdict:
         why = "The nonce is unused so far, but it may yet be cashed. Ask again after wait_until."
         return Verdict("pending", "authorization_still_valid", why, False, final_at, agreed=agreed)
     if agreed < MIN_SOURCES:
-        why = f"One RPC says that it expired unused, and it takes two. {_ADD_RPC}"
+        why = f"One RPC says that it expired unused, and it takes two. {ADD_RPC}"
         return Verdict("unknown", "single_source", why, agreed=agreed)
     why = f"{agreed} RPCs agree that it expired unused, so it can never be cashed."
     return Verdict("not_landed", "expired_unused", why, True, agreed=agreed)

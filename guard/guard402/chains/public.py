@@ -20,4 +20,6 @@ PUBLIC_RPCS = {
     "monad-testnet": ("https://testnet-rpc.monad.xyz", "https://monad-testnet.drpc.org"),
     "flare": ("https://flare-api.flare.network/ext/C/rpc", "https://flare.public-rpc.com"),
     "stable": ("https://rpc.stable.xyz",),
+    "solana": ("https://api.mainnet-beta.solana.com", "https://solana-rpc.publicnode.com"),
+    "solana-devnet": ("https://api.devnet.solana.com",),
 }

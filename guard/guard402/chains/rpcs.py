@@ -4,6 +4,7 @@ import math
 import threading
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
 from typing import Protocol, TypeVar
 
 from guard402.audit.chain_evidence import Question, Reading, Silence
@@ -21,6 +22,7 @@ __all__ = ["RpcSetting", "Rpcs", "landing_of", "question_about"]
 T = TypeVar("T")
 
 RPC_QUESTION_SECONDS = 20.0
+_ACCOUNTS_REMEMBERED = 1024
 
 
 class Reader(Protocol):
@@ -32,7 +34,12 @@ class Reader(Protocol):
     def balances(self, rpc: Rpc, address: str, assets: Sequence[Asset]) -> list[int]: ...
 
 
-_READERS: dict[str, Reader] = {EVM: evm}
+def _reader(network: str) -> Reader:
+    if family_of(network) == EVM:
+        return evm
+    from guard402.chains import solana  # It loads solders.
+
+    return solana
 
 
 class Rpcs:
@@ -43,13 +50,14 @@ class Rpcs:
             network: [Node(source_name(number, url), url) for number, url in enumerate(urls, 1)]
             for network, urls in urls_by_network(setting).items()
         }
+        self._accounts_seen: set[tuple[str, str]] = set()
 
     @property
     def networks(self) -> list[str]:
-        return [network for network in self._nodes if self.covers(network)]
+        return list(self._nodes)
 
     def covers(self, network: str) -> bool:
-        return network in self._nodes and family_of(network) in _READERS
+        return network in self._nodes
 
     def landing(self, purchase: Purchase) -> Landing:
         return landing_of(self.inquire(question_about(purchase)))
@@ -58,7 +66,7 @@ class Rpcs:
         """Asks all of the network's RPCs at once, so that any one of them can object."""
         if not self.covers(question.network):
             return Inquiry(question, ())
-        reader, nodes = _READERS[family_of(question.network)], self._nodes[question.network]
+        reader, nodes = _reader(question.network), self._nodes[question.network]
         outcomes = _ask(nodes, lambda rpc: reader.read(rpc, question))
         answers = [
             reading._replace(problem=problem) if reading else Silence(node.name, str(problem))
@@ -69,8 +77,29 @@ class Rpcs:
     def balances(self, address: str, assets: Sequence[Asset]) -> list[int]:
         """`assets` are on one network that is covered. Raises RpcError."""
         network = assets[0].network
-        reader = _READERS[family_of(network)]
+        reader = _reader(network)
         return self.first_answer(network, lambda rpc: reader.balances(rpc, address, assets))
+
+    def blockhash(self, network: str) -> str:
+        from guard402.chains.solana import latest_blockhash
+
+        return self.first_answer(network, lambda rpc: latest_blockhash(rpc, network))
+
+    def lacks_account(self, network: str, address: str) -> bool:
+        """An account that was seen is not asked for again: if it is closed, a transfer fails."""
+        from guard402.chains.solana import has_account
+
+        if (network, address) in self._accounts_seen:
+            return False
+        try:
+            if not self.first_answer(network, lambda rpc: has_account(rpc, network, address)):
+                return True
+        except RpcError:
+            return False
+        if len(self._accounts_seen) >= _ACCOUNTS_REMEMBERED:
+            self._accounts_seen.clear()
+        self._accounts_seen.add((network, address))
+        return False
 
     def first_answer(self, network: str, work: Callable[[Rpc], T]) -> T:
         """From the network's RPCs in turn, where one RPC's word is enough. Raises RpcError."""
@@ -89,7 +118,7 @@ class Rpcs:
 
 
 def question_about(purchase: Purchase) -> Question:
-    return Question(
+    question = Question(
         network=purchase.network,
         assets=(purchase.asset,),
         payer=purchase.payer,
@@ -100,6 +129,13 @@ def question_about(purchase: Purchase) -> Question:
         terms=tuple(purchase.terms),
         terms_source="ledger",
     )
+    if family_of(purchase.network) == EVM:
+        return question
+    from guard402.protocol.solana_transaction import transfer_in_header
+
+    # The latest signature is enough: each one before it was shown dead first.
+    signed = transfer_in_header(purchase.header)
+    return replace(question, nonce=None, signed=signed, transaction=signed and purchase.tx)
 
 
 def landing_of(inquiry: Inquiry) -> Landing:

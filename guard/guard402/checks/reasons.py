@@ -166,6 +166,21 @@ PAID_REDIRECT = _reason(
     "To pay for the second URL too, request it yourself.",
 )
 
+# Signing on Solana
+NO_BLOCKHASH = _reason(
+    "no-blockhash",
+    "blocking",
+    "A Solana payment needs a recent blockhash, and neither the seller nor an RPC gave one.",
+    'Give the `rpc` setting a URL for this network, as in rpc = {"solana": "https://…"}, or set '
+    'rpc = "public".',
+)
+NO_TOKEN_ACCOUNT = _reason(
+    "no-token-account",
+    "blocking",
+    "An RPC shows that the Solana payee has no account for the token, so the transfer would fail.",
+    "The seller must create its token account, for example by receiving any amount of the token.",
+)
+
 # Our own side
 SIGNER_FAILED = _reason(
     "signer-failed",

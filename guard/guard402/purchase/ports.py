@@ -64,6 +64,12 @@ class Chain(Protocol):
     def landing(self, purchase: Purchase) -> Landing:
         """Blocks. An RPC that fails gives `unknown`."""
 
+    def blockhash(self, network: str) -> str:
+        """A recent one on Solana. Blocks, and raises GuardError if no RPC answers."""
+
+    def lacks_account(self, network: str, address: str) -> bool:
+        """Whether Solana has no such token account. Blocks. An RPC that fails gives False."""
+
 
 @dataclass(frozen=True, slots=True)
 class Order:

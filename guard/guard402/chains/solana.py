@@ -1,0 +1,94 @@
+"""What one Solana node says of a payment, a balance, an account and the latest blockhash."""
+
+import base64
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+from guard402.audit.chain_evidence import Question, Reading
+from guard402.chains.jsonrpc import Call, Rpc, RpcError
+from guard402.chains.solana_history import History, fetch, whole_number
+from guard402.protocol.assets import Asset
+from guard402.protocol.networks import network_name
+from guard402.protocol.solana_transaction import parse_blockhash, token_account
+
+_FINALIZED = {"commitment": "finalized"}
+_ACCOUNT = {"commitment": "confirmed", "encoding": "base64"}
+_BALANCE_BYTES = slice(64, 72)  # of a token account, in both token programs
+
+
+def read(rpc: Rpc, question: Question) -> Iterator[Reading]:
+    """The blockhash is read first, so the search covers every block that could have taken it."""
+    with _well_formed():
+        if question.signed is None:
+            [slot] = _on_network(rpc, question.network, [("getSlot", [_FINALIZED])])
+            found = fetch(rpc, [str(question.transaction)], question)
+            yield _reading(rpc, slot)._replace(mined=next(iter(found), None))
+            return
+        reading = _blockhash_reading(rpc, question.network, question.signed.blockhash)
+        yield reading
+        for mined in History(rpc, question, reading).search():
+            reading = reading._replace(mined=mined, used=mined.succeeded or None)
+            yield reading
+            if mined.succeeded:
+                return
+        yield reading._replace(used=False)
+
+
+def balances(rpc: Rpc, address: str, assets: Sequence[Asset]) -> list[int]:
+    addresses = [str(token_account(address, asset)) for asset in assets]
+    accounts = _accounts(rpc, assets[0].network, addresses)
+    return [int.from_bytes((data or b"")[_BALANCE_BYTES], "little") for data in accounts]
+
+
+def has_account(rpc: Rpc, network: str, address: str) -> bool:
+    """Lamports alone, which anyone can send to an address, do not make it a token account."""
+    return bool(_accounts(rpc, network, [address])[0])
+
+
+def latest_blockhash(rpc: Rpc, network: str) -> str:
+    """A finalized one, which the facilitator's node is sure to know."""
+    with _well_formed():
+        [latest] = _on_network(rpc, network, [("getLatestBlockhash", [_FINALIZED])])
+        blockhash = parse_blockhash(latest["value"]["blockhash"])
+        if blockhash is None:
+            raise ValueError("no blockhash")
+        return str(blockhash)
+
+
+def _blockhash_reading(rpc: Rpc, network: str, blockhash: str) -> Reading:
+    [final] = _on_network(rpc, network, [("isBlockhashValid", [blockhash, _FINALIZED])])
+    reading = _reading(rpc, final["context"]["slot"])
+    # A blockhash that is not finalized yet is "invalid" at that commitment too.
+    newest = {"commitment": "processed", "minContextSlot": reading.head}
+    tip = rpc.call("isBlockhashValid", blockhash, newest)
+    return reading._replace(usable=not (final["value"] is False and tip["value"] is False))
+
+
+def _reading(rpc: Rpc, slot: Any) -> Reading:
+    block_time = whole_number(rpc.call("getBlockTime", whole_number(slot)))
+    return Reading(rpc.name, slot, block_time, read_at=time.time())
+
+
+def _accounts(rpc: Rpc, network: str, addresses: Sequence[str]) -> list[bytes | None]:
+    with _well_formed():
+        calls = [("getAccountInfo", [address, _ACCOUNT]) for address in addresses]
+        values = [answer["value"] for answer in _on_network(rpc, network, calls)]
+        return [None if value is None else base64.b64decode(value["data"][0]) for value in values]
+
+
+def _on_network(rpc: Rpc, network: str, calls: Sequence[Call]) -> list[Any]:
+    genesis, *results = rpc.batch([("getGenesisHash", []), *calls])
+    # A CAIP-2 id has the first 32 characters of the genesis hash.
+    if genesis[:32] != network.partition(":")[2]:
+        raise RpcError(f"it serves another network than {network_name(network)}")
+    return results
+
+
+@contextmanager
+def _well_formed() -> Iterator[None]:
+    try:
+        yield
+    except (LookupError, TypeError, ValueError, AttributeError):
+        raise RpcError("its answer is malformed") from None
