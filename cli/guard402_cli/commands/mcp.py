@@ -1,0 +1,43 @@
+from typing import Annotated
+
+import typer
+
+import guard402
+from guard402_cli.output import ConfigFile
+
+
+def command(
+    run: Annotated[
+        str | None,
+        typer.Option("--run", metavar="ID", envvar="GUARD402_RUN", help="Book it all to this run."),
+    ] = None,
+    budget: Annotated[
+        str | None, typer.Option("--budget", metavar="DOLLARS", help="The run's budget.")
+    ] = None,
+    allow_private: Annotated[
+        bool,
+        typer.Option("--allow-private", help="Let the model reach private addresses and any port."),
+    ] = False,
+    config: ConfigFile = None,
+) -> None:
+    """Serve tools that fetch and pay to an MCP host, over stdio.
+
+    The key stays in this process. No tool can approve a payment, unfreeze or raise a limit.
+    """
+    from guard402.protocol.extras import require_extra
+
+    require_extra("mcp", "mcp")
+
+    from guard402.api.agent_tools import AgentTools
+    from guard402.api.config import load_config
+    from guard402_cli.mcp_server import build_server
+
+    with guard402.Guard.from_config(config) as guard:
+        tools = AgentTools(
+            guard,
+            run=run and run.strip(),
+            budget=budget,
+            allow_private=allow_private,
+            store=load_config(config).store,
+        )
+        build_server(tools).run("stdio")
