@@ -8,6 +8,12 @@ import pytest
 
 EXAMPLES = Path(__file__).parent.parent / "examples"
 PRINTS = {
+    "anthropic_sdk.py": ["High tide is at noon.\nRefused to pay", "from $0.01 to $0.50"],
+    "mcp_client.py": ["Rain in Oslo\nPaid $0.01 for CALL mcp://weather/forecast\n"],
+    "mcp_host.py": ['"/search"}\nRefused to pay', "the run chat-1"],
+    "openai_sdk.py": ["High tide is at noon.\n2 attempts cost $0.01\n"],
+    "remote_signer.py": ["TransferWithAuthorization of 10000 units\nPaid $0.01\n"],
+    "under_another_payer.py": ["Refused to pay", "payee", "The seller charged $0.01\n"],
     "quick_start.py": ["'paid': True", "Paid $0.01\n", "from $0.01 to $0.05", "guard402 approve"],
     "runs_and_budgets.py": [
         "Refused to pay",
