@@ -1,0 +1,41 @@
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from guard402_cli.output import AsJson, ConfigFile, ExitCode, finish, show_error, show_json, tell
+from guard402_cli.probing import flags
+
+
+def command(
+    url: Annotated[str, typer.Argument(metavar="URL", help="The endpoint.")],
+    output: Annotated[
+        Path | None, typer.Option("-o", "--output", metavar="FILE", help="Write it here.")
+    ] = None,
+    method: flags.Method = None,
+    data: flags.Data = None,
+    allow_private: flags.AllowPrivate = False,
+    timeout: flags.Timeout = None,
+    config: ConfigFile = None,
+    as_json: AsJson = False,
+) -> None:
+    """Save an endpoint's 402 as JSON, without paying, and record it in the history.
+
+    Exits 1 if it has no challenge and 3 if it did not answer. FILE is then left as it was.
+    """
+    import json
+
+    from guard402.api.capture import NothingToCapture, capture
+
+    options = flags.probe_arguments(allow_private, timeout, config)
+    try:
+        saved = capture(url, method=method, body=flags.body_of(data), **options)
+    except NothingToCapture as error:
+        show_error(error.to_json(), as_json)
+        finish(ExitCode.NO if error.is_final else ExitCode.UNDETERMINED)
+    to_file = output is not None and str(output) != "-"
+    if output and to_file:
+        output.write_text(json.dumps(saved, indent=2) + "\n", encoding="utf-8")
+        tell(f"Saved to {output}.")
+    if as_json or not to_file:
+        show_json(saved)

@@ -1,0 +1,40 @@
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from guard402_cli.output import AsJson, ConfigFile, show_json, tell
+from guard402_cli.probing import flags
+
+
+def command(
+    subject: Annotated[
+        str | None, typer.Argument(metavar="URL|HOST", help="Every seller if unset.")
+    ] = None,
+    html: Annotated[
+        Path | None, typer.Option("--html", metavar="FILE", help="Also write a web page.")
+    ] = None,
+    limit: Annotated[
+        int | None,
+        typer.Option("--limit", metavar="N", help="The N endpoints seen last; 100 if unset."),
+    ] = None,
+    config: ConfigFile = None,
+    as_json: AsJson = False,
+) -> None:
+    """Show how sellers' terms have moved, and their reputation, from your own record."""
+    from guard402.api.config import load_config
+    from guard402.api.history import history
+    from guard402_cli.drifting.history_page import history_page
+    from guard402_cli.drifting.history_text import show_history
+
+    settings = load_config(config)
+    past = history(
+        subject, policy=settings.policy, store=settings.store, **flags.given(limit=limit)
+    )
+    if html:
+        html.write_text(history_page(past), encoding="utf-8")
+        tell(f"Wrote {html}.")
+    if as_json:
+        show_json(past.to_json())
+    else:
+        show_history(past)

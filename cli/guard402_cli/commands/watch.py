@@ -1,0 +1,92 @@
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from guard402_cli import output
+from guard402_cli.output import AsJson, ConfigFile, ExitCode
+from guard402_cli.probing import flags
+
+if TYPE_CHECKING:
+    from collections.abc import Iterable
+
+    from guard402.api.watch import WatchResult
+
+
+def command(
+    sources: Annotated[
+        list[str], typer.Argument(metavar="URL|FILE...", help="URLs, or a file as scan takes it.")
+    ],
+    once: Annotated[bool, typer.Option("--once", help="Probe once, for cron and CI.")] = False,
+    interval: Annotated[
+        float | None,
+        typer.Option("--interval", metavar="SECONDS", help="Between probes; 300 if unset."),
+    ] = None,
+    baseline: Annotated[
+        Path | None,
+        typer.Option("--baseline", metavar="FILE", help="Compare one URL with this capture."),
+    ] = None,
+    method: flags.Method = None,
+    data: flags.Data = None,
+    allow_private: flags.AllowPrivate = False,
+    timeout: flags.Timeout = None,
+    config: ConfigFile = None,
+    as_json: AsJson = False,
+) -> None:
+    """Probe endpoints without paying, and alert once for each change of terms.
+
+    With --once, exits 0 on first sight or no change, 1 on a change, and 3 if it cannot tell.
+    """
+    from guard402.api.config import load_config
+    from guard402.api.watch import Watcher, read_targets
+
+    settings = load_config(config)
+    targets = read_targets(map(flags.url_or_file, sources), method, flags.body_of(data))
+    if baseline and len(targets) > 1:
+        raise typer.BadParameter("--baseline goes with one URL.")
+    with Watcher(
+        baseline=baseline,
+        policy=settings.policy,
+        alerts=settings.alerts.model_copy(update={"log": False}),  # Each is printed below.
+        allow_private=allow_private,
+        store=settings.store,
+        **flags.given(timeout=timeout),
+    ) as watcher:
+        if once:
+            _report(watcher.once(targets), as_json)
+        _follow(watcher.forever(targets, **flags.given(interval=interval)), as_json)
+
+
+def _report(results: "list[WatchResult]", as_json: bool) -> None:
+    if as_json:
+        output.show_json({"results": [result.to_json() for result in results]})
+    else:
+        output.show("\n".join(map(_line, results)))
+    outcomes = {result.outcome for result in results}
+    if "changed" in outcomes:
+        output.finish(ExitCode.NO)
+    output.finish(ExitCode.UNDETERMINED if "unknown" in outcomes else ExitCode.GOOD)
+
+
+def _follow(results: "Iterable[WatchResult]", as_json: bool) -> None:
+    """Prints what is news: the first result, each alert, and the start and end of an outage."""
+    import json
+    import signal
+
+    # A service manager's stop must leave time for the last alerts, as Ctrl-C does.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    was_down: dict[str, bool] = {}
+    for result in results:
+        is_down = result.outcome == "unknown"
+        if result.alert or was_down.get(result.request) != is_down:
+            output.show(json.dumps(result.to_json()) if as_json else _line(result))
+        was_down[result.request] = is_down
+
+
+def _line(result: "WatchResult") -> str:
+    from guard402.protocol.clock import iso
+    from guard402.protocol.text import printable
+
+    code = f" ({result.alert.code})" if result.alert else ""
+    news = f"{result.endpoint}: {result.message}{code}"
+    return printable(f"{iso(result.at)}  {result.outcome:<7}  {news}")

@@ -1,0 +1,1 @@
+"""Shows diffs and history."""

@@ -1,0 +1,111 @@
+"""Compares two saved 402s. It stores nothing and fetches nothing."""
+
+import json
+import os
+import sys
+import time
+from collections.abc import Iterable, Mapping
+from contextlib import closing
+from pathlib import Path
+from typing import Any
+
+from guard402.api import home
+from guard402.checks.diff import QuoteDiff, diff_pair
+from guard402.checks.pair import SIDES, bad_shape, check_size, read_pair
+from guard402.protocol import limits
+from guard402.protocol.assets import Asset, AssetTable
+from guard402.protocol.errors import InputError
+from guard402.protocol.saved_forms import as_submission, decode_text, read_saved
+from guard402.store import open_store
+from guard402.store.past import HISTORY_ID, Past
+
+SAVED_BYTES = 8 * limits.MIB
+
+Saved = str | bytes | os.PathLike[str] | Mapping[str, Any]
+Store = str | os.PathLike[str] | None
+
+
+def diff(
+    first: Saved, second: Saved | None = None, *, assets: Iterable[Asset] = (), store: Store = None
+) -> QuoteDiff:
+    """Each side is a 402 in any saved form, a history id, or the Path of a file.
+
+    `first` alone holds both, as {first, second}. A string never names a file, so that text from
+    an agent cannot. A refusal is a GuardError with `code`, `reason` and `side`.
+    """
+    return diff_pair(_pair(first, second, store), AssetTable(assets), time.time())
+
+
+def precheck_pair(first: Saved, second: Saved | None = None, *, store: Store = None) -> None:
+    """Raises what `diff` would, and grades nothing."""
+    read_pair(_pair(first, second, store))
+
+
+def read_saved_file(path: os.PathLike[str]) -> dict[str, Any]:
+    """For a command that takes one saved 402, or other JSON. The path `-` is standard input."""
+    data = _bytes(path)
+    try:
+        if len(data) > SAVED_BYTES:
+            raise InputError("bad_file", f"it is over the limit of {SAVED_BYTES >> 20} MiB")
+        return read_saved(decode_text(data))
+    except InputError as error:
+        message = f"{os.fspath(path)}: {error.message[0].upper()}{error.message[1:]}."
+        raise InputError("bad_file", message, error.fix) from None
+
+
+def _pair(first: Saved, second: Saved | None, store: Store) -> dict[str, Any]:
+    given: dict[str | None, Saved] = {None: first}
+    if second is not None:
+        given = dict(zip(SIDES, (first, second), strict=True))
+    if all(isinstance(side, os.PathLike) and os.fspath(side) == "-" for side in (first, second)):
+        raise InputError("usage", "Only one side can be standard input.")
+    data = {side: _as_bytes(saved, side, store) for side, saved in given.items()}
+    # The size comes before any other fault, and is that of the text, however it is encoded.
+    texts = (raw.decode(json.detect_encoding(raw), "replace") for raw in data.values())
+    check_size(sum(len(text.encode()) for text in texts))
+    documents = {side: _document(raw, side) for side, raw in data.items()}
+    return documents.get(None) or {
+        side: as_submission(document) for side, document in documents.items() if side
+    }
+
+
+def _document(data: bytes, side: str | None) -> dict[str, Any]:
+    try:
+        return read_saved(decode_text(data))
+    except InputError as error:
+        raise bad_shape("unreadable", side, error.message, error.fix) from None
+
+
+def _as_bytes(saved: Saved, side: str | None, store: Store) -> bytes:
+    if isinstance(saved, bytes):
+        return saved
+    if isinstance(saved, os.PathLike):
+        return _bytes(saved)
+    if isinstance(saved, str):
+        text = _stored(saved, store) if HISTORY_ID.fullmatch(saved.strip()) else saved
+    else:
+        try:
+            document = dict(saved) if isinstance(saved, Mapping) else saved
+            text = json.dumps(document, ensure_ascii=False, separators=(",", ":"))
+        except (TypeError, ValueError, RecursionError):
+            raise bad_shape("unreadable", side, "it is not text, a Path or JSON data") from None
+    return text.encode(errors="backslashreplace")  # which spells a lone surrogate as JSON does
+
+
+def _bytes(path: os.PathLike[str]) -> bytes:
+    if os.fspath(path) == "-":
+        return sys.stdin.buffer.read(SAVED_BYTES + 1)
+    try:
+        with Path(path).open("rb") as file:
+            return file.read(SAVED_BYTES + 1)
+    except OSError as error:
+        raise InputError("file_error", f"{os.fspath(path)}: {error.strerror}.") from None
+
+
+def _stored(history_id: str, store: Store) -> str:
+    with closing(open_store(store or home.default_store())) as opened:
+        capture = opened.transact(lambda led: Past(led.execute, led.now).capture(history_id))
+    if capture is None:
+        message = f"No quote is stored as {history_id.strip()}."
+        raise InputError("unknown_history_id", message, "To list them: guard402 history")
+    return capture
