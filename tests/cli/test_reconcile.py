@@ -4,6 +4,7 @@ import pytest
 
 from guard402.api.report_keys import verify_report
 from guard402.protocol.errors import InputError
+from tests.fixtures import on_both_stores
 from tests.records import record
 
 STEP = {"id": "draft", "task_key": "write", "amount": "0.25", "currency": "USD"}
@@ -33,7 +34,10 @@ def reconcile(cli, tmp_path):
 def test_the_exit_code_follows_the_result_except_in_a_precheck(reconcile, total, result, code):
     document = record(STEP, declared_total=total)
     outcome = reconcile(document)
-    assert (outcome.code, outcome.out.splitlines()[1].split(".")[0]) == (code, result)
+    assert (outcome.code, outcome.out.splitlines()[1].split(".")[0]) == (
+        code,
+        f"The total {result}",
+    )
     assert reconcile(document, "--precheck").code == 0
     checked = reconcile(document, "--precheck", "--json").json
     assert checked["factors"]["F6"]["assessable"] == (total is not None)
@@ -93,6 +97,11 @@ def test_the_way_that_a_record_is_saved_does_not_change_its_report(reconcile):
     assert reconcile(untidy, "--precheck").out == reconcile(record(STEP), "--precheck").out
 
 
+def test_task_keys_that_are_spelt_alike_are_pointed_out(reconcile):
+    steps = STEP, STEP | {"id": "b", "task_key": "Write "}, STEP | {"id": "c", "task_key": "read"}
+    assert 'count as separate tasks: "write", "Write ".' in reconcile(record(*steps)).out
+
+
 def test_labels_stay_text_in_a_terminal_and_a_page(reconcile, tmp_path):
     label = "<img src=x>\x1b[2J\nHOLDS EXACTLY"
     document = record({"id": label, "task_key": label, "branch": label}, run_id=label)
@@ -140,3 +149,12 @@ def test_an_exported_run_is_the_record_that_its_report_names(guard, cli, reconci
 )
 def test_a_wrong_call_is_bad_input(cli, arguments):
     assert cli("reconcile", *arguments).code == 2
+
+
+@on_both_stores
+def test_steps_are_kept_in_order_and_by_run(guard):
+    for run, step_id in (("job-7", "b"), ("job-8", "b"), ("job-7", "a")):
+        guard.run(run).add_step(**STEP | {"id": step_id})
+    with pytest.raises(InputError, match="already"):
+        guard.run("job-7").add_step(id="a")
+    assert guard.run("job-7").record()["steps"] == [STEP | {"id": "b"}, STEP | {"id": "a"}]

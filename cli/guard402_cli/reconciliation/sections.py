@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from guard402.protocol.networks import network_name
+from guard402.protocol.text import quoted
 from guard402_cli.reconciliation.layout import Outline, Section, Verdict
 
 Json = dict[str, Any]
@@ -46,7 +47,7 @@ def of_precheck(precheck: Json) -> Outline:
 def of_report(report: Json) -> Outline:
     factors, coverage = report["factors"], report["factors"]["F1"]
     counts = coverage["settlements"]
-    trouble = "".join(f" {name}: {counts[name]:,}." for name in _TROUBLE if counts[name])
+    trouble = "".join(f"{name}: {counts[name]:,}. " for name in _TROUBLE if counts[name])
     anchored = f"{coverage['anchored_steps']:,} of {coverage['submitted_steps']:,}"
     tasks = [(t["task_key"], *(_sums(t[label]) for label in _LABELS)) for t in report["tasks"]]
     sections = [
@@ -63,7 +64,7 @@ def of_report(report: Json) -> Outline:
     ]
     return Outline(
         f"Reconciliation of run {report['run_id']}",
-        f"{report['result']}. Steps anchored: {anchored}.{trouble}",
+        f"{trouble}The total {report['result']}. Steps anchored: {anchored}.",
         _TONES[report["outcome"]],
         [report["limits"][0], f"{_source(report)} Made at {report['generated_at']}."],
         sections,
@@ -163,7 +164,11 @@ def _observations(seen: Json) -> Section:
             for entry in seen["amount_mismatches"]
         ),
     ]
-    return _factor("F8", () if rows else ["None."], ("Step", "Observation"), rows)
+    notes = [
+        f"These are spelt alike, and count as separate tasks: {', '.join(map(quoted, tasks))}."
+        for tasks in seen["similar_task_keys"]
+    ]
+    return _factor("F8", notes if notes or rows else ["None."], ("Step", "Observation"), rows)
 
 
 def _repetition(load: Json) -> Section:

@@ -10,8 +10,8 @@ from guard402.audit.reconcile.reading import parse_record, validated
 from guard402.audit.reconcile.record import FORMAT, RunRecord, Step, is_solana_signature
 from guard402.protocol.assets import AssetTable
 from guard402.protocol.clock import utc
-from guard402.protocol.encoding import decode_header, object_at, text_at
 from guard402.protocol.errors import InputError
+from guard402.protocol.memo import NONCE_BYTES
 from guard402.protocol.money import Dollars
 from guard402.protocol.networks import SOLANA, family_of
 from guard402.protocol.text import quoted
@@ -89,8 +89,6 @@ def _transaction(purchase: Purchase) -> str | None:
 
 
 def _sellers_memo(purchase: Purchase) -> str | None:
-    if not purchase.memo:
-        return None
-    if purchase.version == 1:  # Its header does not echo the option. Our own memos hold the nonce.
-        return None if purchase.nonce in purchase.memo else purchase.memo
-    return text_at(object_at(decode_header(purchase.header), "accepted", "extra"), "memo") or None
+    """A memo of our own ends with the start of the purchase's nonce, which no seller can guess."""
+    own_nonce = purchase.nonce.removeprefix("0x")[: 2 * NONCE_BYTES]
+    return None if (purchase.memo or "").endswith(own_nonce) else purchase.memo

@@ -1,5 +1,6 @@
 """The factors F1 to F9, each as it stands in the JSON report. They are never combined."""
 
+import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from typing import Any, Literal, get_args
@@ -144,6 +145,7 @@ class Factors:
                 for step, _, value, _, metered in self._lines
                 if value and metered is not None and value.amount != metered
             ],
+            "similar_task_keys": _similar_task_keys(steps),
             "anchor_failed": [line.step.id for line in self._graded("ANCHOR-FAILED")],
             "double_claims": [line.step.id for line in self._graded("DOUBLE-CLAIM")],
         }
@@ -184,6 +186,15 @@ def _tally(lines: Sequence[Line]) -> Json:
 
 def _residue(lines: Sequence[Line]) -> Json:
     return _tally(lines) | {"label": "OPERATOR-ASSERTED"}
+
+
+def _similar_task_keys(steps: Sequence[Step]) -> list[list[str]]:
+    """A memo is made from a key's exact bytes, so these are pointed out and never merged."""
+    spellings: dict[str, list[str]] = defaultdict(list)
+    named = (step.allocation.targets if step.allocation else [step.task_key] for step in steps)
+    for task in dict.fromkeys(task for tasks in named for task in tasks if task):
+        spellings[unicodedata.normalize("NFKC", task).casefold().strip(" .")].append(task)
+    return [tasks for tasks in spellings.values() if len(tasks) > 1]
 
 
 def _is_outside(step: Step, window: Window) -> bool:
