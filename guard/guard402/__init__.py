@@ -11,6 +11,11 @@ if TYPE_CHECKING:
     from guard402.api.guard import Guard as Guard
     from guard402.api.preflight import apreflight as apreflight
     from guard402.api.preflight import preflight as preflight
+    from guard402.api.reconcile import precheck as precheck
+    from guard402.api.reconcile import reconcile as reconcile
+    from guard402.api.report_keys import report_keys as report_keys
+    from guard402.api.report_keys import sign_report as sign_report
+    from guard402.api.report_keys import verify_report as verify_report
     from guard402.api.run import Run as Run
     from guard402.api.scan import ScanInterrupted as ScanInterrupted
     from guard402.api.scan import ascan as ascan
@@ -20,6 +25,9 @@ if TYPE_CHECKING:
     from guard402.api.status import PaymentStatus as PaymentStatus
     from guard402.api.usage import BudgetUsage as BudgetUsage
     from guard402.api.wallet import Balance as Balance
+    from guard402.audit.reconcile.precheck import Precheck as Precheck
+    from guard402.audit.reconcile.report import Reconciliation as Reconciliation
+    from guard402.audit.signing import Verification as Verification
     from guard402.checks.finding import Finding as Finding
     from guard402.checks.policy import HostPolicy as HostPolicy
     from guard402.checks.policy import Policy as Policy
@@ -58,18 +66,26 @@ _HOMES = {
     "PaymentRefused": "purchase.errors",
     "PaymentStatus": "api.status",
     "Policy": "checks.policy",
+    "Precheck": "audit.reconcile.precheck",
     "PreflightResult": "checks.preflight",
+    "Reconciliation": "audit.reconcile.report",
     "Run": "api.run",
     "ScanInterrupted": "api.scan",
     "ScanReport": "checks.scan_report",
     "ScanResult": "checks.scan_report",
+    "Verification": "audit.signing",
     "acheck": "api.spot_check",
     "apreflight": "api.preflight",
     "ascan": "api.scan",
     "check": "api.spot_check",
     "payment_of": "transport.exchange",
+    "precheck": "api.reconcile",
     "preflight": "api.preflight",
+    "reconcile": "api.reconcile",
+    "report_keys": "api.report_keys",
     "scan": "api.scan",
+    "sign_report": "api.report_keys",
+    "verify_report": "api.report_keys",
 }
 
 if not TYPE_CHECKING:  # A type checker should still catch a misspelt name.

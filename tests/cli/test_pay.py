@@ -8,6 +8,7 @@ import pytest
 
 from guard402.testing import SandboxSeller
 from tests.cli.processes import COMMAND, on_terminal, run_process
+from tests.rig.serving import serve
 
 
 def content(request):
@@ -184,3 +185,12 @@ def test_a_terminal_is_asked_about_a_hold(cli, sandbox, answer, code, charged):
     assert f"Held: $0.50 in USDC on base to {sandbox.pay_to}" in screen
     assert "\x1b" not in screen
     assert ("\\x1b[2J\\xff\nok\n" in screen) == (answer == "y")
+
+
+def test_a_dry_run_names_the_limit_that_a_challenge_is_past(cli, home):
+    async def huge(scope, receive, send):
+        await send({"type": "http.response.start", "status": 402})
+        await send({"type": "http.response.body", "body": b'{"accepts":' + b" " * 2**21})
+
+    with serve(huge) as url:
+        assert cli("pay", url, "--dry-run", "--json").json["code"] == "challenge-limit"

@@ -235,7 +235,7 @@ def test_a_sqlite_store_is_copied_whole_once_and_left_untouched(make_guard, shop
     assert import_store(path, new._store)["payments"] == 2
     assert (new.payments(), new.holds(), new.frozen) == (payments, holds, True)
     new.unfreeze()
-    assert import_store(path, new._store) == {"payments": 0}
+    assert import_store(path, new._store) == {"payments": 0, "steps": 0}
 
     assert (path.read_bytes(), new.frozen) == (before, False)
     assert new.run("job").remaining == Decimal("0.48")

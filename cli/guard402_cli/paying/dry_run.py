@@ -1,15 +1,8 @@
 """What `pay` would do, with no key unlocked."""
 
-import time
-
-import httpx
-
 from guard402.api.config import wallet_addresses
 from guard402.api.keys import LockedSigner
-from guard402.protocol import limits
 from guard402.transport.preview import preview
-from guard402.wire.body import read_body
-from guard402.wire.runtime import SYNC, run_sync
 from guard402_cli.decisions import describe
 from guard402_cli.output import ExitCode, mute_library_log, show, show_json, tell
 from guard402_cli.paying.call import Call
@@ -21,7 +14,7 @@ def rehearse(call: Call, as_json: bool) -> ExitCode:
     mute_library_log()
     signers = [LockedSigner(*wallet) for wallet in wallet_addresses(call.config).items()]
     with call.payer(signers=signers) as payer, call.response(None) as response:
-        decision = preview(payer._wiring(), _read_within_limits(response))
+        decision = preview(payer._wiring(), response)
     if as_json:
         show_json(decision.to_json())
     else:
@@ -33,15 +26,3 @@ def rehearse(call: Call, as_json: bool) -> ExitCode:
     if not signers:
         tell("There is no key yet, so every network was considered. To make one: guard402 init")
     return ExitCode.GOOD if decision.verdict == "pay" else ExitCode.NO
-
-
-def _read_within_limits(response: httpx.Response) -> httpx.Response:
-    content = b""
-    if response.status_code == 402:
-        deadline = time.monotonic() + limits.CHALLENGE_READ_SECONDS
-        reading = read_body(httpx, SYNC, response, limits.CHALLENGE_BODY_BYTES, deadline)
-        content = run_sync(reading).content
-    headers = [pair for pair in response.headers.raw if pair[0].lower() != b"content-encoding"]
-    return httpx.Response(
-        response.status_code, headers=headers, content=content, request=response.request
-    )

@@ -42,7 +42,7 @@ def _copy(old: SqlLedger, new: SqlLedger) -> dict[str, int]:
     marked = "INSERT INTO imports (source) VALUES (?) ON CONFLICT DO NOTHING"
     if not new.execute(marked, [_identity(old)]).rowcount:
         # The fleet has moved on since: a used approval or a lifted freeze must not come back.
-        tables = ["payments"]
+        tables = ["payments", "steps"]
     added = {table: _copy_table(old, new, table) for table in tables}
     new.execute("DELETE FROM tallies", ())  # They are rebuilt from the payments.
     return added
