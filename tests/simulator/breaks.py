@@ -3,9 +3,10 @@
 import secrets
 from dataclasses import replace
 
-from guard402.purchase import booking, pay_once, settlement
+from guard402.purchase import booking, desk, pay_once, planning, settlement
 from guard402.purchase.flow import Flow
 from guard402.purchase.planning import Planner
+from guard402.purchase.ports import Landing
 from guard402.purchase.spending import Room, Spending
 
 
@@ -52,15 +53,34 @@ def forget_unkeyed_purchases(patch):
     patch(pay_once, "_within_window", lambda *_: False)
 
 
-BREAKS = {
-    apply.__name__: (apply, symptom)
-    for apply, symptom in (
-        (no_budget_check_at_commit, "over budget"),
-        (send_without_commit, "sent before it was committed"),
-        (lapse_despite_a_newer_signature, "lapsed though cashable"),
-        (count_the_latest_amount, "undercounted"),
-        (fresh_nonce_for_each_signature, "charged twice"),
-        (sign_again_on_any_network, "charged twice"),
-        (forget_unkeyed_purchases, "charged twice"),
-    )
-}
+def treat_solana_as_evm(patch):
+    patch(planning, "SOLANA", "no such family")
+
+
+def lapse_when_the_chain_cannot_tell(patch):
+    apply = desk.apply_landing
+
+    def hopeful(ledger, seen, landing, own_lease):
+        dead = landing.outcome == "unknown"
+        return apply(ledger, seen, Landing("dead") if dead else landing, own_lease)
+
+    patch(desk, "apply_landing", hopeful)
+
+
+def _by_name(*breaks):
+    return {apply.__name__: (apply, symptom) for apply, symptom in breaks}
+
+
+BREAKS = _by_name(
+    (no_budget_check_at_commit, "over budget"),
+    (send_without_commit, "sent before it was committed"),
+    (lapse_despite_a_newer_signature, "lapsed though cashable"),
+    (count_the_latest_amount, "undercounted"),
+    (fresh_nonce_for_each_signature, "charged twice"),
+    (sign_again_on_any_network, "charged twice"),
+    (forget_unkeyed_purchases, "charged twice"),
+)
+SOLANA_BREAKS = _by_name(
+    (treat_solana_as_evm, "charged twice"),
+    (lapse_when_the_chain_cannot_tell, "lapsed though cashable"),
+)

@@ -28,6 +28,7 @@ class EvmChain:
     payers = ("0x" + "11" * 20, "0x" + "22" * 20)
     payees = (shop.PAYEE, shop.OTHER_PAYEE)
     networks = ({}, shop.POLYGON)
+    paths = ()  # that only this family reaches
 
     def __init__(self):
         self.charges = {}  # by slot

@@ -9,10 +9,11 @@ from pathlib import Path
 import pytest
 
 from guard402.store.sqlite import SqliteStore
-from tests.simulator.breaks import BREAKS
+from tests.simulator.breaks import BREAKS, SOLANA_BREAKS
 from tests.simulator.evm import EvmChain
 from tests.simulator.oracle import Violation
 from tests.simulator.scheduler import EPOCH, Clock
+from tests.simulator.solana import SolanaChain
 from tests.simulator.world import FAULT_RATES, World
 
 _USUAL_SEEDS = 300
@@ -37,11 +38,15 @@ def sqlite_store(clock):
         yield store
 
 
-@pytest.fixture(params=[(sqlite_store, EvmChain)], ids=["sqlite-evm"])
-def world_of(request):
-    open_store, chain_model = request.param
+@pytest.fixture(params=[EvmChain, SolanaChain], ids=["evm", "solana"])
+def chain_model(request):
+    return request.param
+
+
+@pytest.fixture
+def world_of(chain_model):
     clock = Clock()
-    with open_store(clock) as store:
+    with sqlite_store(clock) as store:
         yield lambda seed: World(seed, store, clock, chain_model())
 
 
@@ -56,14 +61,15 @@ def simulate(world):
 
 
 @pytest.mark.timeout(0)  # The number of seeds is the user's, and each has a bound on its steps.
-def test_the_money_rules_hold_whatever_fails(world_of):
+def test_the_money_rules_hold_whatever_fails(world_of, chain_model):
     seeds = [int(_ONE_SEED)] if _ONE_SEED else range(_SEED_COUNT)
     reached = Counter()
     for seed in seeds:
         reached.update(simulate(world_of(seed)))
     print(f"{len(seeds)} seeds reached {dict(reached)}")
     if len(seeds) >= _USUAL_SEEDS:
-        assert [event for event in (*_PATHS, *FAULT_RATES) if not reached[event]] == []
+        expected = (*_PATHS, *chain_model.paths, *FAULT_RATES)
+        assert [event for event in expected if not reached[event]] == []
 
 
 def test_a_seed_replays_the_same_events(world_of):
@@ -75,9 +81,12 @@ def test_a_seed_replays_the_same_events(world_of):
     assert events() == events() != []
 
 
-@pytest.mark.parametrize("name", BREAKS)
+@pytest.mark.parametrize(
+    ("chain_model", "name"),
+    [*((EvmChain, name) for name in BREAKS), *((SolanaChain, name) for name in SOLANA_BREAKS)],
+)
 def test_a_broken_rule_is_caught(name, world_of, monkeypatch):
-    apply, symptom = BREAKS[name]
+    apply, symptom = (BREAKS | SOLANA_BREAKS)[name]
     apply(monkeypatch.setattr)
 
     def shows_symptom(seed):
