@@ -62,6 +62,8 @@ class PaidTools:
 
     async def _settle(self, *arguments):
         fault = self._fault
+        if fault == "stalls":
+            await asyncio.sleep(60)
         if fault == "never settles":
             raise ConnectionError("the facilitator is down")
         receipt = await self._real_settle(*arguments)

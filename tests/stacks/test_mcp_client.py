@@ -150,7 +150,7 @@ async def test_a_paid_call_outlasts_the_clients_timeout(guard, tools):
 
 
 async def test_a_paid_call_that_times_out_names_its_payment(make_guard, buyer, tools):
-    tools.faults, guard = ["hangs"], make_guard(buyer.key, paid_timeout=0.1)
+    tools.faults, guard = ["stalls"], make_guard(buyer.key, paid_timeout=0.1)
     async with wrap(guard, Client(tools.server), server="weather") as client:
         with pytest.raises(MCPError) as timeout:
             await client.call_tool("forecast", OSLO, 0.5)

@@ -11,12 +11,15 @@ from contextlib import asynccontextmanager
 import httpx
 import pytest
 from mcp import Client, StdioServerParameters
+from starlette.responses import JSONResponse
 
 from guard402.api import agent_fetch
 from guard402.api.agent_tools import AgentTools
 from guard402.testing import SandboxSeller
 from guard402_cli.mcp_server import build_server
 from tests.cli.processes import run_process
+from tests.rig.serving import serve
+from tests.shop import challenge, option
 
 pytestmark = pytest.mark.anyio
 
@@ -101,6 +104,15 @@ async def test_a_long_answer_is_read_in_pages_for_one_charge(guard):
     assert [len(page["body"]) for page in pages[:-1]] == [40_000] * 3
     assert "".join(page["body"] for page in pages) == text
     assert (len(seller.charges), unknown["error"]["code"]) == (1, "unknown_answer")
+
+
+async def test_a_huge_challenge_does_not_flood_the_model(guard):
+    options = [option(scheme="s" * 5000, payTo="p" * 5000) for _ in range(64)]
+    with serve(JSONResponse(challenge(*options), 402)) as url:
+        async with Client(build_server(AgentTools(guard, allow_private=True))) as client:
+            said = [await use(client, tool, url=url) for tool in ("preflight", "check", "fetch")]
+    assert said[0]["verdict"] == "FAIL" and said[0]["more"]
+    assert all(len(json.dumps(answer)) < 50_000 for answer in said)
 
 
 @pytest.mark.parametrize("zipped", [False, True])

@@ -76,16 +76,17 @@ class AgentTools:
         return _outcome(fetched) | self._first_page(_readable(content, fetched.cut_short))
 
     def read_more(self, answer_id: str, offset: int) -> Json:
-        if answer_id not in self._kept:
+        if (content := self._kept.get(answer_id)) is None:
             message = f"No answer is kept as {quoted(answer_id)}. The last {KEPT_ANSWERS} are."
             raise InputError("unknown_answer", message)
-        return _page(answer_id, self._kept[answer_id], max(offset, 0))
+        return _page(answer_id, content, max(offset, 0))
 
     def preflight(self, url: str, body: Any, **expected: Any) -> Json:
-        return preflight(url, body=_encoded(body), **expected, **self._probing).to_json()
+        result = preflight(url, body=_encoded(body), **expected, **self._probing)
+        return self._report(result.to_json())
 
     def check(self, url: str, body: Any, **claimed: Any) -> Json:
-        return check(url, body=_encoded(body), **claimed, **self._probing).to_json()
+        return self._report(check(url, body=_encoded(body), **claimed, **self._probing).to_json())
 
     def budget(self) -> Json:
         cap = self._guard.policy.per_payment
@@ -100,13 +101,20 @@ class AgentTools:
         found = self._guard.payments(run=self._run, undelivered=undelivered, limit=limit)
         return {"payments": list(map(_summary, found))}
 
+    def _report(self, report: Json) -> Json:
+        """A report grows with the seller's challenge, so a long one is paged like any answer."""
+        text = dump_json(report)
+        if len(text) <= PAGE_CHARACTERS:
+            return report
+        return {"verdict": report["verdict"]} | self._first_page(_Content(text, "text"))
+
     def _first_page(self, content: _Content) -> Json:
         """The rest is kept, so that a long answer need not be bought again to be read."""
         answer_id = f"ans_{secrets.token_hex(6)}"
         if len(content.text) > PAGE_CHARACTERS:
             self._kept[answer_id] = content
-            if len(self._kept) > KEPT_ANSWERS:
-                del self._kept[next(iter(self._kept))]
+            for old in list(self._kept)[:-KEPT_ANSWERS]:
+                self._kept.pop(old, None)  # A probe's thread may be at it too.
         return _page(answer_id, content, 0)
 
 
