@@ -43,6 +43,7 @@ if TYPE_CHECKING:
     from guard402.purchase.errors import PaymentRefused as PaymentRefused
     from guard402.purchase.payment import Payment as Payment
     from guard402.signers.evm import EvmSigner as EvmSigner
+    from guard402.signers.solana import SolanaSigner as SolanaSigner
     from guard402.transport.exchange import payment_of as payment_of
     from guard402.transport.for_httpx import AsyncGuardTransport as AsyncGuardTransport
     from guard402.transport.for_httpx import GuardTransport as GuardTransport
@@ -73,6 +74,7 @@ _HOMES = {
     "ScanInterrupted": "api.scan",
     "ScanReport": "checks.scan_report",
     "ScanResult": "checks.scan_report",
+    "SolanaSigner": "signers.solana",
     "Verification": "audit.signing",
     "acheck": "api.spot_check",
     "apreflight": "api.preflight",

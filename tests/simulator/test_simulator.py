@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 
+from guard402.store.postgres.store import PostgresStore
 from guard402.store.sqlite import SqliteStore
 from tests.simulator.breaks import BREAKS, SOLANA_BREAKS
 from tests.simulator.evm import EvmChain
@@ -70,6 +71,17 @@ def test_the_money_rules_hold_whatever_fails(world_of, chain_model):
     if len(seeds) >= _USUAL_SEEDS:
         expected = (*_PATHS, *chain_model.paths, *FAULT_RATES)
         assert [event for event in expected if not reached[event]] == []
+
+
+@pytest.mark.timeout(0)
+def test_the_money_rules_hold_on_postgres(postgres, chain_model):
+    """A tenth of the seeds, since each step is several round trips."""
+    clock = Clock()
+    with closing(PostgresStore(postgres.url(postgres.new_database()), clock)) as store:
+        reached = Counter()
+        for seed in [int(_ONE_SEED)] if _ONE_SEED else range(_SEED_COUNT // 10):
+            reached.update(simulate(World(seed, store, clock, chain_model())))
+    assert _ONE_SEED or all(reached[path] for path in ("charge", "resend", "re-sign", "budget"))
 
 
 def test_a_seed_replays_the_same_events(world_of):

@@ -147,8 +147,9 @@ def test_a_retry_stays_on_its_network_or_is_refused(guard, make_guard, shop, fai
 def test_other_credentials_get_other_bytes_under_the_same_nonce(guard, shop, fail_once):
     fail_once(headers={"Authorization": "alice", "X-Request-Id": "1"})
     fail_once(headers={"Authorization": "alice", "X-Request-Id": "2"})
-    shop.client(guard).get(URL, headers={"Authorization": "bob"})
-    assert shop.headers[0] == shop.headers[1] != shop.headers[2]
+    fail_once(headers={"Authorization": "bob"})
+    fail_once(headers={"Authorization": "carol"})
+    assert (shop.headers[0], len(set(shop.headers))) == (shop.headers[1], 3)
     assert len(shop.nonces) == 1
 
 

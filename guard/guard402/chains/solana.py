@@ -20,9 +20,9 @@ _BALANCE_BYTES = slice(64, 72)  # of a token account, in both token programs
 
 def read(rpc: Rpc, question: Question) -> Iterator[Reading]:
     """The blockhash is read first, so the search covers every block that could have taken it."""
-    with _well_formed():
+    with well_formed():
         if question.signed is None:
-            [slot] = _on_network(rpc, question.network, [("getSlot", [_FINALIZED])])
+            [slot] = on_network(rpc, question.network, [("getSlot", [_FINALIZED])])
             found = fetch(rpc, [str(question.transaction)], question)
             yield _reading(rpc, slot)._replace(mined=next(iter(found), None))
             return
@@ -49,8 +49,8 @@ def has_account(rpc: Rpc, network: str, address: str) -> bool:
 
 def latest_blockhash(rpc: Rpc, network: str) -> str:
     """A finalized one, which the facilitator's node is sure to know."""
-    with _well_formed():
-        [latest] = _on_network(rpc, network, [("getLatestBlockhash", [_FINALIZED])])
+    with well_formed():
+        [latest] = on_network(rpc, network, [("getLatestBlockhash", [_FINALIZED])])
         blockhash = parse_blockhash(latest["value"]["blockhash"])
         if blockhash is None:
             raise ValueError("no blockhash")
@@ -58,7 +58,7 @@ def latest_blockhash(rpc: Rpc, network: str) -> str:
 
 
 def _blockhash_reading(rpc: Rpc, network: str, blockhash: str) -> Reading:
-    [final] = _on_network(rpc, network, [("isBlockhashValid", [blockhash, _FINALIZED])])
+    [final] = on_network(rpc, network, [("isBlockhashValid", [blockhash, _FINALIZED])])
     reading = _reading(rpc, final["context"]["slot"])
     # A blockhash that is not finalized yet is "invalid" at that commitment too.
     newest = {"commitment": "processed", "minContextSlot": reading.head}
@@ -72,13 +72,13 @@ def _reading(rpc: Rpc, slot: Any) -> Reading:
 
 
 def _accounts(rpc: Rpc, network: str, addresses: Sequence[str]) -> list[bytes | None]:
-    with _well_formed():
+    with well_formed():
         calls = [("getAccountInfo", [address, _ACCOUNT]) for address in addresses]
-        values = [answer["value"] for answer in _on_network(rpc, network, calls)]
+        values = [answer["value"] for answer in on_network(rpc, network, calls)]
         return [None if value is None else base64.b64decode(value["data"][0]) for value in values]
 
 
-def _on_network(rpc: Rpc, network: str, calls: Sequence[Call]) -> list[Any]:
+def on_network(rpc: Rpc, network: str, calls: Sequence[Call]) -> list[Any]:
     genesis, *results = rpc.batch([("getGenesisHash", []), *calls])
     # A CAIP-2 id has the first 32 characters of the genesis hash.
     if genesis[:32] != network.partition(":")[2]:
@@ -87,7 +87,7 @@ def _on_network(rpc: Rpc, network: str, calls: Sequence[Call]) -> list[Any]:
 
 
 @contextmanager
-def _well_formed() -> Iterator[None]:
+def well_formed() -> Iterator[None]:
     try:
         yield
     except (LookupError, TypeError, ValueError, AttributeError):

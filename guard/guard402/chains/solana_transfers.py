@@ -11,20 +11,16 @@ from solders.transaction import VersionedTransaction
 from guard402.audit.reconcile.evidence import Absent, Finalized, Sighting, TokenTransfer, Unread
 from guard402.chains.jsonrpc import Rpc, RpcError, RpcRefusal
 from guard402.chains.rpcs import Rpcs
+from guard402.chains.solana import on_network, well_formed
 from guard402.protocol.networks import network_name
+from guard402.protocol.solana_transaction import MEMO_PROGRAM, TOKEN_PROGRAMS
 
 TRANSACTIONS_PER_BATCH = 50
 FAILED_BATCHES = 3  # in a row, after which the rest are not asked for
 
 _FINALIZED = {"commitment": "finalized", "encoding": "base64", "maxSupportedTransactionVersion": 0}
-_TOKEN_PROGRAMS = (
-    "TokenkegQfeZyiNwAJbNbGKPFXCWuBvf9Ss623VQ5DA",
-    "TokenzQdBNbLqP5VEhdkAS6EPFLC1PHnBqCXEpPxuEb",
-)
-_MEMO_PROGRAMS = (
-    "MemoSq4gqABAXKb96qnH8TysNcWxMyWCqXgDLGmfcHr",
-    "Memo1UhkJRfHyvLMcVucJwxXeuD728EqVDDwQDxFMNo",
-)
+_TOKEN_PROGRAMS = tuple(map(str, TOKEN_PROGRAMS.values()))
+_MEMO_PROGRAMS = (str(MEMO_PROGRAM), "Memo1UhkJRfHyvLMcVucJwxXeuD728EqVDDwQDxFMNo")
 # Where Transfer and TransferChecked have their destination, by the instruction's first byte.
 _DESTINATION = {b"\x03": 1, b"\x0c": 2}
 _BASE58 = "123456789ABCDEFGHJKLMNPQRSTUVWXYZabcdefghijkmnopqrstuvwxyz"
@@ -78,10 +74,8 @@ def _weakness(sighting: Sighting) -> tuple[int, float]:
 
 def _read(rpc: Rpc, network: str, signatures: Sequence[str]) -> dict[str, Sighting]:
     calls = [("getTransaction", (signature, _FINALIZED)) for signature in signatures]
-    genesis, *results = rpc.batch([("getGenesisHash", ()), *calls])
-    if not (isinstance(genesis, str) and genesis[:32] == network.partition(":")[2]):
-        raise RpcError("it serves another network")
-    try:
+    with well_formed():
+        results = on_network(rpc, network, calls)
         found: dict[str, Sighting] = {
             signature: _finalized(signature, result)
             for signature, result in zip(signatures, results, strict=True)
@@ -89,8 +83,6 @@ def _read(rpc: Rpc, network: str, signatures: Sequence[str]) -> dict[str, Sighti
         }
         missing = [signature for signature in signatures if signature not in found]
         return found | (_explain(rpc, missing) if missing else {})
-    except (LookupError, TypeError, ValueError, AttributeError):
-        raise RpcError("its answer is malformed") from None
 
 
 def _explain(rpc: Rpc, missing: list[str]) -> dict[str, Sighting]:

@@ -20,7 +20,7 @@ TOKEN_PROGRAMS = {
     "token": Pubkey.from_string("TokenkegQfeZyiNwAJbNbGKPFXCWuBvf9Ss623VQ5DA"),
     "token-2022": Pubkey.from_string("TokenzQdBNbLqP5VEhdkAS6EPFLC1PHnBqCXEpPxuEb"),
 }
-_MEMO_PROGRAM = Pubkey.from_string("MemoSq4gqABAXKb96qnH8TysNcWxMyWCqXgDLGmfcHr")
+MEMO_PROGRAM = Pubkey.from_string("MemoSq4gqABAXKb96qnH8TysNcWxMyWCqXgDLGmfcHr")
 _TRANSFER_CHECKED = b"\x0c"
 
 # Compute units, from LiteSVM. Token-2022's figure adds an allowance for a mint's extensions.
@@ -105,7 +105,7 @@ def transfer_message(
         set_compute_unit_limit(compute_limit(asset, memo) + more_units),
         set_compute_unit_price(1 + more_price),
         Instruction(TOKEN_PROGRAMS[asset.standard], transfer, accounts),
-        Instruction(_MEMO_PROGRAM, memo.encode(), []),
+        Instruction(MEMO_PROGRAM, memo.encode(), []),
     ]
     return MessageV0.try_compile(Pubkey.from_string(fee_payer), instructions, [], blockhash)
 
@@ -139,7 +139,7 @@ def transfer_in(transaction: VersionedTransaction) -> SignedTransfer | None:
             return None
     except (IndexError, ValueError):
         return None
-    memos = (step.data.decode(errors="replace") for key, step in steps if key == _MEMO_PROGRAM)
+    memos = (step.data.decode(errors="replace") for key, step in steps if key == MEMO_PROGRAM)
     return SignedTransfer(
         signature=str(transaction.signatures[transfer.accounts[3]]),
         blockhash=str(message.recent_blockhash),

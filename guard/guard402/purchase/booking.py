@@ -33,17 +33,15 @@ def order_for(planner: Planner, plan: Plan, account: Account) -> Order:
     quote, earlier, buyer = plan.quote, plan.earlier, planner.buyer
     assert quote
     validity = min(quote.option.timeout or _DEFAULT_VALIDITY, buyer.policy.max_validity)
-    valid_until = int(plan.now) + validity
-    if earlier and earlier.valid_until == valid_until:
-        valid_until -= 1  # Signing is deterministic, and these bytes must differ from the last.
     booked_to = earlier or account
     return Order(
         quote=quote,
         version=planner.challenge.version,
         # A token honours a nonce once, so the chain itself allows a purchase one charge.
         nonce=earlier.nonce if earlier else f"0x{secrets.token_hex(32)}",
+        number=earlier.signatures if earlier else 0,
         now=plan.now,
-        valid_until=valid_until,
+        valid_until=int(plan.now) + validity,
         run=booked_to.run,
         task=booked_to.task,
         chain=buyer.chain,

@@ -158,8 +158,10 @@ class Flow:
     async def _resolve_on_chain(self, plan: Plan) -> bool:
         """Ask about the payments whose fate could change the plan. True if any did change."""
         doubtful = []
-        if plan.earlier and plan.earlier.state == "exposed" and not plan.resend:
-            doubtful.append(plan.earlier)
+        earlier = plan.earlier
+        # An expired payment is resent only on the seller's word that it settled.
+        if earlier and not earlier.confirmed and (not plan.resend or earlier.expires_at < plan.now):
+            doubtful.append(earlier)
         if plan.full:
             known = asset_table(self._buyer.policy).networks
             networks = list(filter(self._buyer.chain.covers, known))

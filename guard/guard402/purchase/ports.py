@@ -78,6 +78,7 @@ class Order:
     quote: Quote
     version: int
     nonce: str  # the same for every signature of one purchase
+    number: int  # how many signatures the purchase already has
     now: float
     valid_until: int
     run: str | None

@@ -16,7 +16,6 @@ from guard402.signers.secp256k1 import load_key
 
 _CURVE_ORDER = 0xFFFFFFFFFFFFFFFFFFFFFFFFFFFFFFFEBAAEDCE6AF48A03BBFD25E8CD0364141
 _HEX_KEY = re.compile(r"(?:0[xX])?([0-9a-fA-F]{64})")
-_V1_BACKDATE = 600
 
 _Sign = Callable[[Authorization, Asset, Runtime], Awaitable[bytes]]
 
@@ -67,7 +66,9 @@ class EvmSigner:
             payer=self.address,
             payee=order.quote.option.pay_to,
             value=order.quote.amount,
-            valid_after=0 if order.version > 1 else int(order.now) - _V1_BACKDATE,
+            # Long past, so that no clock can find it early. Signing is deterministic, and this
+            # also keeps each of a purchase's signatures different from all the others.
+            valid_after=order.number,
             valid_before=order.valid_until,
             nonce=order.nonce,
         )

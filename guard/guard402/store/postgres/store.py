@@ -73,8 +73,11 @@ class PostgresStore:
             now = self._clock() if self._clock else now
             result = work(SqlLedger(execute, now, partial(self._is_alive, execute)))
             cursor.execute("COMMIT")
-        except BaseException:
-            self._link.drop()  # Whatever state it is in, this rolls back and frees the lock.
+        except BaseException as error:
+            if isinstance(error, psycopg.Error) or not isinstance(error, Exception):
+                self._link.drop()  # Whatever state it is in, this rolls back and frees the lock.
+            else:
+                self._link.open_with("ROLLBACK")
             raise
         return result
 

@@ -1,8 +1,9 @@
+import httpx
 import pytest
 
 from guard402 import PaymentFailed
 from guard402.purchase.ports import Landing
-from tests.shop import URL, challenge, paywall
+from tests.shop import URL, challenge, paywall, receipt
 
 
 def test_a_cancelled_nonce_is_not_reported_as_money_moved(guard, shop, monkeypatch):
@@ -12,3 +13,13 @@ def test_a_cancelled_nonce_is_not_reported_as_money_moved(guard, shop, monkeypat
     with pytest.raises(PaymentFailed, match="No money moved") as failure:
         shop.client(guard).get(URL)
     assert (failure.value.code, failure.value.payment.state) == ("payment_rejected", "lapsed")
+
+
+def test_a_false_receipt_does_not_strand_a_purchase(guard, shop, clock, monkeypatch):
+    shop.answers = [httpx.Response(500, headers=receipt())]
+    shop.client(guard).get(URL)
+    clock.advance(600)
+    monkeypatch.setattr(guard._rpcs, "covers", lambda network: True)
+    monkeypatch.setattr(guard._rpcs, "landing", lambda purchase: Landing("dead"))
+    shop.client(guard).get(URL)
+    assert (len(set(shop.headers)), len(shop.nonces)) == (2, 1)
