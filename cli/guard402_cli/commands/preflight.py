@@ -1,4 +1,5 @@
-from typing import Annotated
+from pathlib import Path
+from typing import Annotated, Any
 
 import typer
 
@@ -9,7 +10,7 @@ from guard402_cli.probing import flags
 def command(
     target: Annotated[
         str,
-        typer.Argument(metavar="URL|FILE", help="A URL, or a JSON request or capture; - is stdin."),
+        typer.Argument(metavar="URL|FILE", help="A URL, a request or a saved 402; - is stdin."),
     ],
     method: flags.Method = None,
     data: flags.Data = None,
@@ -36,8 +37,9 @@ def command(
     from guard402.api.preflight import preflight
     from guard402_cli.probing.verdicts import show_preflight
 
+    options = flags.probe_arguments(allow_private, timeout, config)
     result = preflight(
-        flags.url_or_file(target),
+        _subject(target, options.get("store")),
         method=method,
         body=flags.body_of(data),
         network=network,
@@ -45,10 +47,20 @@ def command(
         amount=amount,
         price=price,
         pay_to=pay_to,
-        **flags.probe_arguments(allow_private, timeout, config),
+        **options,
     )
     if as_json:
         show_json(result.to_json())
     else:
         show_preflight(result)
     finish(flags.EXIT_CODES[result.verdict])
+
+
+def _subject(target: str, store: str | None) -> str | Path | dict[str, Any]:
+    from guard402.api.diff import stored_capture
+    from guard402.protocol.saved_forms import read_saved
+    from guard402.store.past import HISTORY_ID
+
+    if HISTORY_ID.fullmatch(target) and not Path(target).exists():
+        return read_saved(stored_capture(target, store))
+    return flags.url_or_file(target)

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from guard402.alerts.outbox import Outbox
-from guard402.alerts.sinks import AlertSinks, append_line, post
+from guard402.alerts.sinks import AlertSinks, append_line, webhook
 from guard402.checks import reasons
 from guard402.checks.rules import RULES
 from guard402.protocol.errors import InputError
@@ -47,7 +47,7 @@ class Dispatcher:
             path = Path(os.path.expanduser(sinks.file)).absolute()  # noqa: PTH111 - never raises
             self._file = Outbox("file", partial(append_line, path))
         if sinks.webhook:
-            self._webhook = Outbox("webhook", partial(post, sinks.webhook))
+            self._webhook = Outbox("webhook", webhook(sinks.webhook))
         self._sent: dict[tuple[str | None, ...], float] = {}
         self._locks: dict[int, threading.Lock] = {}  # by process: a fork may copy a held one
 

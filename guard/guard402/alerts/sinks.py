@@ -3,8 +3,11 @@
 import os
 import re
 import time
+from collections.abc import Callable
 from contextlib import closing
+from functools import partial
 from html import escape
+from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -80,7 +83,14 @@ def slack_message(alert: Alert) -> dict[str, Any]:
     }
 
 
-def post(url: str, alert: Alert) -> None:
+def webhook(url: str) -> Callable[[Alert], None]:
+    # Now, and not on the sink's thread: a child forked in mid-import would wait for it for ever.
+    for module in ("httpx", "httpcore", "urllib.request", "encodings.idna"):
+        import_module(module)
+    return partial(_post, url)
+
+
+def _post(url: str, alert: Alert) -> None:
     """Tries again only when the receiver cannot have taken the alert, so that none comes twice."""
     for pause in (*_RETRY_PAUSES, None):
         status = _send(url, slack_message(alert))

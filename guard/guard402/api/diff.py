@@ -2,24 +2,20 @@
 
 import json
 import os
-import sys
 import time
 from collections.abc import Iterable, Mapping
 from contextlib import closing
-from pathlib import Path
 from typing import Any
 
 from guard402.api import home
+from guard402.api.input_files import SAVED_BYTES, read_bytes
 from guard402.checks.diff import QuoteDiff, diff_pair
 from guard402.checks.pair import SIDES, bad_shape, check_size, read_pair
-from guard402.protocol import limits
 from guard402.protocol.assets import Asset, AssetTable
 from guard402.protocol.errors import InputError
 from guard402.protocol.saved_forms import as_submission, decode_text, read_saved
 from guard402.store import open_store
 from guard402.store.past import HISTORY_ID, Past
-
-SAVED_BYTES = 8 * limits.MIB
 
 Saved = str | bytes | os.PathLike[str] | Mapping[str, Any]
 Store = str | os.PathLike[str] | None
@@ -39,18 +35,6 @@ def diff(
 def precheck_pair(first: Saved, second: Saved | None = None, *, store: Store = None) -> None:
     """Raises what `diff` would, and grades nothing."""
     read_pair(_pair(first, second, store))
-
-
-def read_saved_file(path: os.PathLike[str]) -> dict[str, Any]:
-    """For a command that takes one saved 402, or other JSON. The path `-` is standard input."""
-    data = _bytes(path)
-    try:
-        if len(data) > SAVED_BYTES:
-            raise InputError("bad_file", f"it is over the limit of {SAVED_BYTES >> 20} MiB")
-        return read_saved(decode_text(data))
-    except InputError as error:
-        message = f"{os.fspath(path)}: {error.message[0].upper()}{error.message[1:]}."
-        raise InputError("bad_file", message, error.fix) from None
 
 
 def _pair(first: Saved, second: Saved | None, store: Store) -> dict[str, Any]:
@@ -80,9 +64,9 @@ def _as_bytes(saved: Saved, side: str | None, store: Store) -> bytes:
     if isinstance(saved, bytes):
         return saved
     if isinstance(saved, os.PathLike):
-        return _bytes(saved)
+        return read_bytes(saved, SAVED_BYTES)
     if isinstance(saved, str):
-        text = _stored(saved, store) if HISTORY_ID.fullmatch(saved.strip()) else saved
+        text = stored_capture(saved, store) if HISTORY_ID.fullmatch(saved.strip()) else saved
     else:
         try:
             document = dict(saved) if isinstance(saved, Mapping) else saved
@@ -92,17 +76,8 @@ def _as_bytes(saved: Saved, side: str | None, store: Store) -> bytes:
     return text.encode(errors="backslashreplace")  # which spells a lone surrogate as JSON does
 
 
-def _bytes(path: os.PathLike[str]) -> bytes:
-    if os.fspath(path) == "-":
-        return sys.stdin.buffer.read(SAVED_BYTES + 1)
-    try:
-        with Path(path).open("rb") as file:
-            return file.read(SAVED_BYTES + 1)
-    except OSError as error:
-        raise InputError("file_error", f"{os.fspath(path)}: {error.strerror}.") from None
-
-
-def _stored(history_id: str, store: Store) -> str:
+def stored_capture(history_id: str, store: Store) -> str:
+    """The submission form, as JSON."""
     with closing(open_store(store or home.default_store())) as opened:
         capture = opened.transact(lambda led: Past(led.execute, led.now).capture(history_id))
     if capture is None:

@@ -5,7 +5,7 @@ import time
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from guard402.api.input_files import bad_file, parse_json, read_input
+from guard402.api.input_files import read_saved_file
 from guard402.api.inspector import Inspector, StoreSetting
 from guard402.api.preflight_input import read_preflight_input
 from guard402.api.threaded import on_a_thread
@@ -13,13 +13,10 @@ from guard402.checks.expectations import Expected
 from guard402.checks.observation import observe_saved
 from guard402.checks.preflight import PreflightResult, judge_preflight
 from guard402.probe.prober import PROBE_SECONDS, Target
-from guard402.protocol import limits
 from guard402.protocol.assets import Asset
 from guard402.protocol.errors import InputError
 from guard402.protocol.money import Dollars
 from guard402.protocol.saved import SavedAnswer, is_submission, read_submission
-
-CAPTURE_BYTES = 8 * limits.MIB
 
 
 def preflight(
@@ -62,12 +59,7 @@ apreflight = on_a_thread(preflight)
 
 
 def _read(source: os.PathLike[str] | Mapping[str, Any]) -> tuple[Target | SavedAnswer, Expected]:
-    if isinstance(source, Mapping):
-        document = dict(source)
-    else:
-        document = parse_json(source, read_input(source, CAPTURE_BYTES))
-        if not isinstance(document, dict):
-            raise bad_file(source, "It is not a JSON object.")
+    document = dict(source) if isinstance(source, Mapping) else read_saved_file(source)
     if "endpoint" not in document and "accepts" in document:
         document = {"body": document}  # a 402's body, saved by itself
     if "endpoint" not in document and is_submission(document):

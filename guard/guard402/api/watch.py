@@ -12,8 +12,8 @@ from typing import Any, Literal, Self
 from guard402.alerts.dispatch import Dispatcher
 from guard402.alerts.sinks import AlertSinks
 from guard402.api import home
-from guard402.api.diff import read_saved_file
 from guard402.api.fan_out import fan_out
+from guard402.api.input_files import read_saved_file
 from guard402.api.inspector import Inspector
 from guard402.api.scan import CONCURRENCY, PER_ORIGIN
 from guard402.api.scan_sources import read_entries
