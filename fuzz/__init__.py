@@ -1,0 +1,1 @@
+"""Fuzzing of the parsers. driver.py says how to run it."""
