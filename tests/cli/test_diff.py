@@ -17,6 +17,8 @@ FORMS = {
     "submission": json.dumps({"status": 402, "body": None, "payment_required_header": HEADER}),
     "curl": CURL,
     "curl -L": HOPS + CURL,
+    "curl, CR alone": (HOPS + CURL).replace("\n", ""),
+    "curl, CR doubled": (HOPS + CURL).replace("\n", "\r\n"),
     "curl, body": "HTTP/1.1 402 Payment Required\nServer: x\n\n" + json.dumps(QUOTE, indent=2),
     "body": json.dumps(QUOTE, ensure_ascii=False),
     "header": HEADER,

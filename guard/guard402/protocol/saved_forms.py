@@ -28,7 +28,7 @@ def decode_text(data: bytes) -> str:
 
 def read_saved(text: str) -> dict[str, Any]:
     """A JSON object as it is. `curl -i` output and a base64 header, in the submission form."""
-    text = re.sub(r"\r+\n?", "\n", text).lstrip("\ufeff").strip()
+    text = re.sub(r"\r{0,2}\n|\r", "\n", text).lstrip("\ufeff").strip()
     if not text:
         raise _unreadable("it is empty")
     if _STATUS_LINE.match(text):
