@@ -90,5 +90,5 @@ def on_network(rpc: Rpc, network: str, calls: Sequence[Call]) -> list[Any]:
 def well_formed() -> Iterator[None]:
     try:
         yield
-    except (LookupError, TypeError, ValueError, AttributeError):
+    except (LookupError, TypeError, ValueError, AttributeError, ArithmeticError):
         raise RpcError("its answer is malformed") from None

@@ -12,6 +12,7 @@ from guard402.audit.reconcile.evidence import Absent, Finalized, Sighting, Token
 from guard402.chains.jsonrpc import Rpc, RpcError, RpcRefusal
 from guard402.chains.rpcs import Rpcs
 from guard402.chains.solana import on_network, well_formed
+from guard402.chains.solana_history import whole_number
 from guard402.protocol.networks import network_name
 from guard402.protocol.solana_transaction import MEMO_PROGRAM, TOKEN_PROGRAMS
 
@@ -96,8 +97,8 @@ def _history_start(rpc: Rpc) -> float | None:
     """None unless the RPC says that it has dropped old blocks."""
     first = None
     try:
-        first = rpc.call("getFirstAvailableBlock")
-        return float(rpc.call("getBlockTime", first) or math.inf) if first else None
+        first = whole_number(rpc.call("getFirstAvailableBlock") or 0)
+        return (whole_number(rpc.call("getBlockTime", first) or 0) or math.inf) if first else None
     except RpcRefusal:
         return math.inf if first else None
 
@@ -107,9 +108,7 @@ def _finalized(signature: str, result: Any) -> Finalized:
     # The id signs the message, so an RPC cannot make up a memo or an amount.
     if str(transaction.signatures[0]) != signature or not transaction.verify_with_results()[0]:
         raise ValueError("another transaction")
-    meta, slot = result["meta"], result["slot"]
-    if type(slot) is not int:
-        raise TypeError("no slot")
+    meta, slot = result["meta"], whole_number(result["slot"])
     instructions = list(_instructions(transaction, meta))
     balances = (*meta["preTokenBalances"], *meta["postTokenBalances"])
     owners = {entry["accountIndex"]: entry for entry in balances}
