@@ -47,10 +47,13 @@ def seeds() -> list[dict[str, Any]]:
     declared = {"type": "http", "method": "POST", "bodyType": "json"}
     extensions = {"bazaar": {"info": {"input": declared}, "schema": schema}}
     v1 = shop.v1_option(outputSchema={"input": declared | {"bodyFields": fields, "query": form}})
+    many, resource = {"$times": 64, "of": [shop.option()]}, {"url": shop.URL, "description": "é"}
     written = [
         {"header": shop.challenge(extensions=extensions | {"payment-identifier": {"info": {}}})},
         {"body": {"x402Version": 1, "error": "pay first", "accepts": [v1]}},
         {"header": shop.challenge(shop.option(scheme="upto", extra={"minDeposit": "5"}))},
+        # What all options share is read for each, so its size counts many times over.
+        {"body": shop.challenge(accepts=many, resource=resource, extensions=extensions)},
     ]
     from_corpus = [
         {part: case[part] for part in ("header", "body") if case.get(part)}
@@ -81,7 +84,7 @@ def _judge(header: str | None, body: bytes) -> str:
     terms_digest(from_capture(challenge.to_capture()))
     other_changes(from_documents(_SOUND, None), challenge, same_request=True)
     quotes = screen(challenge, request, _POLICY, None, other_payer=True).quotes
-    for quote in quotes:
+    for quote in quotes[:2]:
         payment_header(challenge, quote.option, {}, "pay_1")
         narrowed_header(challenge, quote.option)
         narrowed_body(challenge, quote.option)

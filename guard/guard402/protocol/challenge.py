@@ -1,5 +1,7 @@
 """Reads an x402 challenge, v1 or v2, from a 402's header, its body or both."""
 
+import hashlib
+from functools import cached_property
 from typing import Any
 
 from pydantic import BaseModel, ConfigDict
@@ -8,6 +10,7 @@ from guard402.protocol import limits
 from guard402.protocol.encoding import (
     TooDeep,
     decode_header,
+    dump_json,
     encode_header,
     load_json,
     object_at,
@@ -42,6 +45,11 @@ class Challenge(BaseModel):
     @property
     def extensions(self) -> dict[str, Any]:
         return object_at(self.document, "extensions")
+
+    @cached_property
+    def bazaar_digest(self) -> bytes:
+        """Kept, since every option shares the declaration, and it may fill the body."""
+        return hashlib.sha256(dump_json(self.extensions.get("bazaar")).encode()).digest()
 
     @property
     def error(self) -> str:

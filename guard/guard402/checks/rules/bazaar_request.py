@@ -1,12 +1,10 @@
-import hashlib
 from dataclasses import replace
 
 from guard402.checks.bazaar.declaration import Declaration
 from guard402.checks.bazaar.schema import Undecidable
 from guard402.checks.finding import Finding, Reason
 from guard402.checks.rules.subject import Subject
-from guard402.protocol.encoding import dump_json
-from guard402.protocol.request import RequestFacts
+from guard402.protocol.request import RequestFacts, digest
 
 CACHED_RESULTS = 1024
 
@@ -30,7 +28,8 @@ def check(subject: Subject) -> Finding | None:
     declaration = Declaration.find(subject.challenge.extensions, subject.option.raw)
     if declaration is None:
         return None
-    declared = hashlib.sha256(dump_json([declaration.input, declaration.schema]).encode()).digest()
+    is_v1 = declaration.schema is None
+    declared = digest(declaration.input) if is_v1 else subject.challenge.bazaar_digest
     key = declared, request.fingerprint, request.content_type[:100], request.body is None
     finding = _results.get(key)
     if finding is None:

@@ -1,0 +1,42 @@
+"""Hostile inputs that once got past our own errors, or cost far more than their size."""
+
+import pytest
+
+from fuzz.targets import rpc_answers
+from guard402.checks.rules import check_option, resource_url
+from guard402.protocol import challenge as challenges
+from guard402.protocol import limits
+from guard402.protocol.assets import AssetTable
+from guard402.protocol.request import describe_request
+from tests import shop
+
+
+def findings_on(document, url=shop.URL):
+    challenge, request = challenges.from_documents(None, document), describe_request("GET", url)
+    found = (check_option(challenge, option, AssetTable(), request) for option in challenge.options)
+    return [{finding.rule: finding for finding in findings} for findings in found]
+
+
+def test_a_declaration_is_written_out_once_for_all_its_options(monkeypatch):
+    written, dump_json = [], challenges.dump_json
+    monkeypatch.setattr(challenges, "dump_json", lambda v: written.append(v) or dump_json(v))
+    bazaar = {"info": {"input": {"method": "POST"}}}
+    options = [shop.option()] * limits.OPTIONS
+    by_option = findings_on(shop.challenge(*options, extensions={"bazaar": bazaar}))
+    assert {findings["bazaar-request"].status for findings in by_option} == {"FAIL"}
+    assert written == [bazaar]
+
+
+@pytest.mark.parametrize(("over", "status"), [(0, "PASS"), (1, "FAIL")])
+def test_a_resource_longer_than_any_request_is_not_parsed(over, status):
+    url = f"{shop.URL}?".ljust(resource_url.URL_CHARACTERS + over, "a")
+    [findings] = findings_on(shop.challenge(url=url))
+    assert (findings["resource-url"].status, findings["resource-url"].blocking) == (status, False)
+
+
+@pytest.mark.parametrize("number", [10**400, -1, "nan", 1.5])
+def test_an_impossible_time_or_slot_leaves_a_transaction_unread(number):
+    absent, finalized = (seed for seed in rpc_answers.seeds() if seed["ask"] == "report")
+    absent["results"] |= {"getFirstAvailableBlock": [5], "getBlockTime": [number]}
+    finalized["results"]["getTransaction"][0]["slot"] = number
+    assert [rpc_answers.run(case) for case in (absent, finalized)] == ["Unread", "Unread"]
