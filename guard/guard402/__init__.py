@@ -8,6 +8,8 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from guard402.alerts.sinks import AlertSinks as AlertSinks
+    from guard402.api.diff import diff as diff
     from guard402.api.guard import Guard as Guard
     from guard402.api.preflight import apreflight as apreflight
     from guard402.api.preflight import preflight as preflight
@@ -28,6 +30,7 @@ if TYPE_CHECKING:
     from guard402.audit.reconcile.precheck import Precheck as Precheck
     from guard402.audit.reconcile.report import Reconciliation as Reconciliation
     from guard402.audit.signing import Verification as Verification
+    from guard402.checks.diff import QuoteDiff as QuoteDiff
     from guard402.checks.finding import Finding as Finding
     from guard402.checks.policy import HostPolicy as HostPolicy
     from guard402.checks.policy import Policy as Policy
@@ -50,6 +53,7 @@ if TYPE_CHECKING:
 
 _HOMES = {
     "Alert": "purchase.decision",
+    "AlertSinks": "alerts.sinks",
     "Asset": "protocol.assets",
     "AsyncGuardTransport": "transport.for_httpx",
     "Balance": "api.wallet",
@@ -69,6 +73,7 @@ _HOMES = {
     "Policy": "checks.policy",
     "Precheck": "audit.reconcile.precheck",
     "PreflightResult": "checks.preflight",
+    "QuoteDiff": "checks.diff",
     "Reconciliation": "audit.reconcile.report",
     "Run": "api.run",
     "ScanInterrupted": "api.scan",
@@ -80,6 +85,7 @@ _HOMES = {
     "apreflight": "api.preflight",
     "ascan": "api.scan",
     "check": "api.spot_check",
+    "diff": "api.diff",
     "payment_of": "transport.exchange",
     "precheck": "api.reconcile",
     "preflight": "api.preflight",
