@@ -12,6 +12,7 @@ from pydantic import BeforeValidator, Field
 
 from guard402.alerts.sinks import AlertSinks
 from guard402.api import home, keys
+from guard402.api.opinion_settings import SecondOpinions
 from guard402.api.user_files import read_text
 from guard402.chains.setting import urls_by_network
 from guard402.checks.policy import Policy
@@ -43,6 +44,7 @@ class Config(Settings):
     solana_key_file: str | None = None
     policy: Policy = Field(default_factory=Policy)
     alerts: AlertSinks = Field(default_factory=AlertSinks)
+    opinions: SecondOpinions = Field(default_factory=SecondOpinions)
 
     @property
     def keystore_path(self) -> Path:

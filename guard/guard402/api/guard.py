@@ -2,11 +2,14 @@
 
 import os
 from collections.abc import Callable, Iterable
-from typing import Any, Literal, Self, TypeVar
+from dataclasses import replace
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, Literal, Self, TypeVar
 
 from guard402.alerts.dispatch import Dispatcher
 from guard402.alerts.sinks import AlertSinks
 from guard402.api import home
+from guard402.api.opinion_settings import SecondOpinions
 from guard402.api.references import read_reference
 from guard402.api.run import Run, account_for, checked_label
 from guard402.api.status import PaymentStatus, Resolver
@@ -28,6 +31,10 @@ from guard402.transport.exchange import Wiring
 from guard402.transport.preview import preview
 from guard402.transport.wrap import wrap
 
+if TYPE_CHECKING:
+    from guard402.api.fees import FeeCourier
+    from guard402.api.opinions import Panel
+
 C = TypeVar("C")
 
 
@@ -42,6 +49,7 @@ class Guard:
         store: str | os.PathLike[str] | None = None,
         rpc: RpcSetting = None,
         approver: Callable[[Decision], Any] | None = None,
+        opinions: SecondOpinions | None = None,
         alerts: AlertSinks | None = None,
         on_alert: Callable[[Alert], Any] | None = None,
         on_payment: Callable[[Payment], Any] | None = None,
@@ -52,6 +60,9 @@ class Guard:
     ) -> None:
         policy = Policy() if policy is None else policy
         _check_arguments(policy, on_error, check_only, paid_timeout, retry_window)
+        if not isinstance(opinions, SecondOpinions | None):
+            raise InputError("bad_setting", "opinions must be a guard402.SecondOpinions.")
+        self._opinions = opinions
         run = os.environ.get("GUARD402_RUN", "").strip()
         self._default_run = checked_label("GUARD402_RUN", run) if run else None
         self._on_error, self._check_only = on_error, check_only
@@ -70,6 +81,8 @@ class Guard:
             retry_window=retry_window,
             paid_timeout=paid_timeout,
         )
+        if opinions and opinions.in_flow:
+            self._buyer = replace(self._buyer, opinions=self._panel)
 
     @classmethod
     def from_config(cls, path: str | os.PathLike[str] | None = None, **overrides: Any) -> Self:
@@ -178,6 +191,16 @@ class Guard:
     def _wiring(self) -> Wiring:
         account = None if self._check_only else account_for(self._default_run)
         return Wiring(self._buyer, account, self._on_error)
+
+    @cached_property
+    def _panel(self) -> "Panel":
+        from guard402.api.opinions import Panel
+
+        settings = self._opinions or SecondOpinions()
+        return Panel(settings, self._buyer, self._store, self._check_only)
+
+    def _courier(self) -> "FeeCourier":
+        return self._panel.courier(account_for(self._default_run))
 
 
 def _check_arguments(

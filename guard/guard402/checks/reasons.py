@@ -226,3 +226,24 @@ UNRECORDED = _reason(
     "The store failed after a payment was sent. The payment still counts, as undelivered.",
     "Mend the store. Until the purchase closes, an equal request resends this payment.",
 )
+
+# Second opinions
+OPINION_NO = _reason(
+    "opinion-no",
+    "blocking",
+    "A service that the guard was set to ask advises against this payment.",
+    "To see its answer beside ours: guard402 check --remote, or guard402 preflight --remote",
+)
+OPINION_MISSING = _reason(
+    "opinion-missing",
+    "alert",
+    "A service was down, slow, out of quota, undecided or passed over. This blocks the payment if "
+    'opinions.if_no_answer is "refuse".',
+    'opinions.if_no_answer, "continue" or "refuse", decides whether such a payment goes on.',
+)
+OPINION_NOTE = _reason(
+    "opinion-note",
+    "alert",
+    "A service found something that is advisory, is about another option, or confirms drift.",
+    "To see the endpoint's findings: guard402 preflight --remote",
+)

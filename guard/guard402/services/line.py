@@ -1,0 +1,93 @@
+"""One request to a service, and its answer read whole, within bounds."""
+
+import ssl
+import time
+from dataclasses import dataclass, field
+from functools import cache
+from typing import Any
+
+import httpx
+
+from guard402.protocol.encoding import load_json, object_at
+from guard402.protocol.limits import MIB
+from guard402.protocol.payload import PAYMENT_HEADERS, RECEIPT_HEADERS, read_receipt
+from guard402.purchase.payment import Payment
+from guard402.purchase.ports import Answer
+from guard402.services.answers import ServiceAnswer, ServiceError
+from guard402.services.client import Call
+from guard402.wire.body import Body, read_body
+from guard402.wire.runtime import SYNC, HttpRuntime
+
+ANSWER_BYTES = 4 * MIB
+
+_HEADERS = {"user-agent": "guard402", "accept": "application/json", "accept-encoding": "gzip"}
+
+
+@dataclass(frozen=True, slots=True)
+class Reply:
+    headers: httpx.Headers
+    status: int
+    content: bytes = field(repr=False)
+    raw: dict[str, Any] = field(repr=False)  # empty unless the body is a JSON object
+
+    def answer(self, service: str, fee: Payment | None = None) -> ServiceAnswer:
+        return ServiceAnswer(service, self.status, self.raw, self.content, fee)
+
+
+@dataclass(frozen=True, slots=True)
+class Line:
+    """Follows no redirect and keeps no cookie. To the purchase flow, it is the seller."""
+
+    call: Call
+    runtime: HttpRuntime
+    seconds: float
+
+    async def fetch(self, payment: dict[str, str] | None = None) -> Reply:
+        """Raises ServiceError."""
+        try:
+            response, body = await self._exchange(payment or {})
+        except (httpx.HTTPError, httpx.InvalidURL) as error:
+            # Only its type: the message may hold the URL, and so the target's query.
+            slow = isinstance(error, httpx.TimeoutException)
+            raise self._lost("too_slow" if slow else type(error).__name__) from None
+        if body.problem:
+            raise self._lost(body.problem)
+        try:
+            raw = object_at(load_json(body.content))
+        except ValueError:
+            raw = {}
+        return Reply(response.headers, response.status_code, body.content, raw)
+
+    async def pay(self, version: int, header: str) -> Answer[Reply]:
+        reply = await self.fetch({PAYMENT_HEADERS[version]: header})
+        receipt = next(filter(None, map(reply.headers.get, RECEIPT_HEADERS)), None)
+        return Answer(reply, reply.status, read_receipt(receipt))
+
+    async def _exchange(self, payment: dict[str, str]) -> tuple[httpx.Response, Body]:
+        call, runtime, deadline = self.call, self.runtime, time.monotonic() + self.seconds
+        content_type = {} if call.body is None else {"content-type": "application/json"}
+        headers = _HEADERS | content_type | payment
+        # A client, since a bare transport would ignore the environment's proxy.
+        kind = httpx.Client if runtime is SYNC else httpx.AsyncClient
+        client: Any = kind(verify=await runtime.call(_tls), timeout=self.seconds)
+        try:
+            request = client.build_request(
+                call.method, call.url, headers=headers, content=call.body
+            )
+            response = await runtime.resolve(client.send(request, stream=True))
+            return response, await read_body(httpx, runtime, response, ANSWER_BYTES, deadline)
+        finally:
+            await runtime.close(client)
+
+    def _lost(self, cause: str) -> ServiceError:
+        code, problem = {
+            "too_slow": ("service_slow", f"it took over {self.seconds:g} s"),
+            "too_large": ("answer_unreadable", f"its answer is over {ANSWER_BYTES // MIB} MiB"),
+            "undecodable": ("answer_unreadable", "its answer cannot be decompressed"),
+        }.get(cause, ("service_down", f"the connection failed: {cause}"))
+        return ServiceError(code, self.call.service, problem)
+
+
+@cache
+def _tls() -> ssl.SSLContext:
+    return httpx.create_ssl_context()
