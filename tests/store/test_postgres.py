@@ -104,6 +104,22 @@ def test_a_server_that_hangs_is_given_up_on_and_then_used_again(
     assert shop.client(guard).get(URL).is_success
 
 
+def test_an_interrupted_wait_for_the_ledger_does_not_spoil_the_next_payment(guard, shop, store):
+    guard.payments()
+    interrupt = threading.Timer(0.3, signal.pthread_kill, [threading.get_ident(), signal.SIGUSR1])
+    previous = signal.signal(signal.SIGUSR1, signal.default_int_handler)
+    try:
+        with psycopg.connect(store) as other:
+            other.execute("SELECT pg_advisory_xact_lock(%s)", [int.from_bytes(b"guard402")])
+            interrupt.start()
+            with pytest.raises(KeyboardInterrupt):
+                guard.payments()
+    finally:
+        interrupt.join()
+        signal.signal(signal.SIGUSR1, previous)
+    assert shop.client(guard).get(URL).text == "content"
+
+
 def test_a_commit_whose_outcome_is_unknown_counts_and_is_not_sent(guard, shop, monkeypatch):
     execute, commits = psycopg.Cursor.execute, []
 

@@ -91,6 +91,9 @@ class Link:
                 self.drop()
                 if not was_dead:
                     raise
+            except BaseException:
+                self.drop()  # Interrupted, it is left in a transaction that may hold a lock.
+                raise
         # No prepared statements: a pooler may hand each transaction to another session.
         self._connection = _Connection.connect(
             autocommit=True, prepare_threshold=None, **self._address.settings
