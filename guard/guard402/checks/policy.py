@@ -5,6 +5,7 @@ from decimal import Decimal
 from fnmatch import fnmatchcase
 from functools import cached_property
 from typing import TYPE_CHECKING, Annotated, Any
+from urllib.parse import unquote
 
 from pydantic import AfterValidator, Field
 
@@ -51,7 +52,12 @@ def matches(pattern: str, request: RequestFacts) -> bool:
     hosts = (ours, re.sub(r":[0-9]+$", "", ours))
     if not any(host == authority or fnmatchcase(host, authority) for host in hosts):
         return False
-    return not slash or fnmatchcase(f"{request.path}/", f"/{path}/*")
+    return not slash or fnmatchcase(_as_routed(f"{request.path}/"), _as_routed(f"/{path}/*"))
+
+
+def _as_routed(path: str) -> str:
+    """Servers decode a path and merge its slashes, so another spelling must not dodge a rule."""
+    return re.sub("/+", "/", unquote(path))
 
 
 class HostPolicy(Settings):

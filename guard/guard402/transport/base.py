@@ -26,6 +26,9 @@ class SyncGuarded(Guarded):
         self._inner.__enter__()
         return self
 
+    def __exit__(self, exc_type: Any = None, exc_value: Any = None, traceback: Any = None) -> None:
+        self._inner.__exit__(exc_type, exc_value, traceback)
+
     def close(self) -> None:
         """Closes `inner`. The guard stays open for its other clients."""
         self._inner.close()
@@ -38,6 +41,11 @@ class AsyncGuarded(Guarded):
     async def __aenter__(self) -> Self:
         await self._inner.__aenter__()
         return self
+
+    async def __aexit__(
+        self, exc_type: Any = None, exc_value: Any = None, traceback: Any = None
+    ) -> None:
+        await self._inner.__aexit__(exc_type, exc_value, traceback)
 
     async def aclose(self) -> None:
         """Closes `inner`. The guard stays open for its other clients."""

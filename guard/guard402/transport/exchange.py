@@ -17,7 +17,7 @@ from guard402.protocol.request import RequestFacts, describe_request
 from guard402.purchase.desk import Desk
 from guard402.purchase.errors import PaymentFailed, PaymentRefused
 from guard402.purchase.flow import Flow
-from guard402.purchase.payment import Payment
+from guard402.purchase.payment import Payment, Purchase
 from guard402.purchase.ports import Account, Answer, Buyer
 from guard402.transport.relay import relay
 from guard402.transport.sources import Delivery, Replay, Upload, watch_decoding
@@ -27,6 +27,16 @@ from guard402.wire.runtime import HttpRuntime
 
 _PAYMENT = "guard402.payment"  # on a response: a function that gives its Payment
 _PAID_HOP = "guard402.paid_hop"  # on a request; httpx copies it to each redirect
+_AUTH_STATUSES = (401, 403)
+
+
+@dataclass(slots=True)
+class _PaidHop:
+    """A payment that was answered with a redirect."""
+
+    request: "weakref.ref[Any]"
+    purchase: Purchase
+    denied: int | None = None  # the target's status, if an auth flow may now repeat `request`
 
 
 @dataclass(frozen=True, slots=True)
@@ -58,10 +68,13 @@ class Exchange:
         in_memory = isinstance(request.stream, library.ByteStream)
         self._upload = None if in_memory else Upload(runtime, request.stream)
         self._paid_timeout = 0.0
+        self._paid_response: Any = None
 
     async def run(self, payer: Payer) -> Any:
         sent = self._copy() if self._upload else self._request
         response = await self._runtime.send(self._inner, sent)
+        if response.status_code in _AUTH_STATUSES and _PAID_HOP in self._request.extensions:
+            self._request.extensions[_PAID_HOP].denied = response.status_code
         if response.status_code != 402:
             return response
         wiring = payer._wiring()
@@ -97,10 +110,18 @@ class Exchange:
 
     async def _buy(self, flow: Flow, buyer: Buyer) -> Any:
         self._paid_timeout = buyer.paid_timeout
-        attempt, response = await flow.buy(self)
+        try:
+            attempt, response = await flow.buy(self)
+        except BaseException as error:
+            # Nobody else will see this answer, and left open it would keep its connection.
+            if self._paid_response is not None and not isinstance(error, GeneratorExit):
+                await self._runtime.close(self._paid_response)
+            raise
         response.extensions[_PAYMENT] = lambda: attempt.purchase.to_payment()
         if 300 <= response.status_code < 400:
-            self._request.extensions[_PAID_HOP] = weakref.ref(self._request), attempt.purchase
+            self._request.extensions[_PAID_HOP] = _PaidHop(
+                weakref.ref(self._request), attempt.purchase
+            )
         if response.is_closed:  # Mock and caching transports answer from memory.
             await attempt.end(delivered=True)
         elif response.status_code < 400:
@@ -121,17 +142,26 @@ class Exchange:
         response = await self._runtime.send(self._inner, request)
         receipt = read_receipt(next(filter(None, map(response.headers.get, RECEIPT_HEADERS)), None))
         if response.status_code != 402:
+            self._paid_response = response
             return Answer(response, response.status_code, receipt)
         body = await self._read_402(request, response)
         await self._runtime.close(response)
         return Answer(self._with_body(response, body.content), 402, receipt, _error(response, body))
 
     async def _refuse_second_paywall(self, buyer: Buyer, facts: RequestFacts) -> None:
-        first_request, paid = self._request.extensions.get(_PAID_HOP, (None, None))
-        # The very same request sent again is a new call, not a hop of the old one.
-        if paid is not None and first_request() is not self._request:
+        hop: _PaidHop | None = self._request.extensions.get(_PAID_HOP)
+        if hop is None:
+            return
+        if hop.denied:
+            finding = reasons.PAID_REDIRECT.failed(
+                f"its paid answer redirected to a URL that answered {hop.denied}",
+                "Check the credentials for that URL. To pay again, make a new request.",
+            )
+        elif hop.request() is not self._request:
             finding = reasons.PAID_REDIRECT.failed("a paid answer redirected to this paywall")
-            raise await Desk(buyer, self._runtime, facts.endpoint).refusal(finding, [paid])
+        else:
+            return  # The very same request sent again is a new call, not a hop of the old one.
+        raise await Desk(buyer, self._runtime, facts.endpoint).refusal(finding, [hop.purchase])
 
     async def _read_402(self, sent: Any, response: Any) -> Body:
         # httpcore takes the read timeout from the request's extensions when the body begins.

@@ -1,10 +1,17 @@
 """A byte stream for httpx and httpx2, sync and async, over one source of chunks."""
 
+import gc
+import sys
+import threading
 from collections.abc import AsyncIterator, Iterator
 from functools import cache
 from typing import Any, Protocol
 
 from guard402.wire.runtime import run_sync
+
+_COLLECTOR_WAIT_SECONDS = 0.25
+_collector = threading.local()
+gc.callbacks.append(lambda phase, _: setattr(_collector, "running", phase == "start"))
 
 
 class Source(Protocol):
@@ -28,7 +35,14 @@ class _Relay:
             yield chunk
 
     def close(self) -> None:
-        run_sync(self._source.close())
+        if not getattr(_collector, "running", False) or sys.is_finalizing():
+            run_sync(self._source.close())
+            return
+        # The garbage collector closes an abandoned stream at any point, even inside a ledger
+        # transaction, where this thread would wait for its own lock to record the delivery.
+        closer = threading.Thread(target=run_sync, args=[self._source.close()])
+        closer.start()
+        closer.join(_COLLECTOR_WAIT_SECONDS)
 
     async def aclose(self) -> None:
         await self._source.close()

@@ -12,7 +12,7 @@ from guard402.wire.body import Body
 from guard402.wire.runtime import HttpRuntime, run_sync
 
 _CHUNK_BYTES = 64 * limits.KIB
-_NOT_CANCELLATIONS = (Exception, GeneratorExit, type(None))
+_NOT_CANCELLATIONS = (Exception, GeneratorExit)
 
 
 class Upload:
@@ -85,14 +85,25 @@ class Delivery:
         return await self._attempt.watch(self._runtime.next_chunk(self._chunks))
 
     async def close(self) -> None:
-        delivered = not self._is_cancelled()
+        delivered = not self._is_cut_short()
         await self._attempt.watch(self._runtime.close(self._stream))
         await self._attempt.end(delivered=delivered)
 
-    def _is_cancelled(self) -> bool:
-        """Whether httpx is closing us because its caller was cancelled between two reads."""
+    def _is_cut_short(self) -> bool:
+        """Whether it is being closed for a cancellation, or before the caller ever had it."""
         error = sys.exception()
-        return error is not self._older_error and not isinstance(error, _NOT_CANCELLATIONS)
+        if error is None or error is self._older_error:
+            return False
+        return not isinstance(error, _NOT_CANCELLATIONS) or _caught_while_sending(error)
+
+
+def _caught_while_sending(error: BaseException) -> bool:
+    """A client closes a response itself when a hook or an auth flow raises, and says no more."""
+    if error.__traceback__ is None:
+        return False
+    handler = error.__traceback__.tb_frame
+    in_client = handler.f_globals.get("__name__") in ("httpx._client", "httpx2._client")
+    return in_client and handler.f_code.co_name.lstrip("_").startswith("send")
 
 
 def watch_decoding(library: Any, response: Any, attempt: Attempt) -> None:

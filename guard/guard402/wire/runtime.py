@@ -4,6 +4,7 @@ import inspect
 import time
 from collections.abc import Awaitable, Callable, Coroutine
 from contextlib import suppress
+from contextvars import copy_context
 from typing import Any, TypeVar, cast
 
 T = TypeVar("T")
@@ -32,8 +33,13 @@ class SyncRuntime:
         if not inspect.isawaitable(value):
             return value
         import asyncio
+        from concurrent.futures import ThreadPoolExecutor
 
-        return asyncio.run(_awaited(value))
+        if asyncio._get_running_loop() is None:
+            return asyncio.run(_awaited(value))
+        # A sync client in a notebook, say. This thread's loop is blocked on us, and cannot nest.
+        with ThreadPoolExecutor(1) as thread:
+            return thread.submit(copy_context().run, asyncio.run, _awaited(value)).result()
 
     async def sleep(self, seconds: float) -> None:
         time.sleep(seconds)
