@@ -4,12 +4,13 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 CHAIN := tests/rig/node_modules/.installed
 
-.PHONY: demo test lint
+.PHONY: demo test lint bench
 
 demo: $(VENV)/.base
 	@$(BIN)/guard402 demo
 
 test: $(VENV)/.dev $(CHAIN)
+	@$(BIN)/python -m tests.rig.postgres
 	$(BIN)/pytest -q -n auto --maxprocesses 8 $(ARGS)
 
 lint: $(VENV)/.dev
@@ -17,6 +18,12 @@ lint: $(VENV)/.dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+bench: $(VENV)/.dev
+	$(BIN)/python -m benchmarks.overhead
+	$(BIN)/python -m benchmarks.fleet
+	$(BIN)/python -m benchmarks.scan
+	$(BIN)/python -m benchmarks.reconcile
 
 $(BIN)/pip:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null || \

@@ -6,6 +6,7 @@ import shutil
 import signal
 import socket
 import subprocess
+import sys
 import tempfile
 import time
 from contextlib import contextmanager
@@ -22,7 +23,7 @@ def _programs():
     folders = [folder for place in _USUAL_PLACES for folder in sorted(Path("/").glob(place))]
     initdb = shutil.which("initdb", path=os.pathsep.join([*map(str, folders), *os.get_exec_path()]))
     if initdb is None:
-        raise RuntimeError("The tests need PostgreSQL's initdb: apt-get install postgresql")
+        raise RuntimeError("The tests need PostgreSQL's initdb: apt-get or brew install postgresql")
     return Path(initdb).resolve().parent
 
 
@@ -108,3 +109,8 @@ def postgres_server():
             yield server
         finally:
             server.crash()
+
+
+if __name__ == "__main__":
+    sys.tracebacklimit = 0
+    _programs()  # `make test` names a missing server before it starts.
