@@ -143,6 +143,22 @@ def test_no_blockhash_and_no_rpc_names_the_setting(blockhash, solana_shop, solan
     assert refused.code == "no-blockhash" and "`rpc` setting" in str(refused)
 
 
+def test_a_blockhash_that_went_stale_during_approval_is_not_signed(
+    solana, solana_buyer, solana_seller, make_guard, clock
+):
+    def slowly(decision):
+        clock.advance(100)
+        solana.expire_blockhash()
+        return True
+
+    settings = {"approve_above": 0, "approver": slowly}
+    settings["signers"] = [SolanaSigner.from_key(solana_buyer.key)]
+    with pytest.raises(PaymentRefused, match="went stale"):
+        buy(make_guard(**settings), solana_seller)
+    buy(make_guard(**settings, rpc={solana.network: solana.rpc_url}), solana_seller)
+    assert (len(solana_seller.payment_headers), solana.balance(solana_seller.payee)) == (1, PRICE)
+
+
 def test_a_failing_rpc_blocks_only_a_payment_with_no_blockhash(relays, solana_shop, solana_guard):
     guard = solana_guard(relays[0])
     relays[0].override = lambda call: refusal()

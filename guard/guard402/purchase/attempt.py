@@ -151,16 +151,17 @@ def _diagnose(purchase: Purchase, answer: Answer[Any]) -> tuple[str, str, str]:
             "For the evidence to ask for a refund: guard402 payments --undelivered\n"
             "To pay a second time on purpose, send a new Idempotency-Key.",
         )
-    cashable = (
-        "Money may still move: the seller holds a signature that is good until "
-        f"{iso(purchase.expires_at)}."
-    )
+    cashable = f"It holds a signature that is good until {iso(purchase.expires_at)}."
     if "insufficient_balance" in reason or "insufficient_funds" in reason:
         fix = (
             f"The wallet is short. Send {purchase.symbol} on {network_name(purchase.network)} to "
             f"{purchase.payer}, then repeat the request."
         )
-        return "insufficient_funds", cashable, fix
+        return "insufficient_funds", f"No money moved, the seller says. {cashable}", fix
     if answer.receipt is not None:
         return "settlement_failed", "Money may have moved, or may yet.", f"{_RETRY} {status}"
-    return "payment_rejected", f"Money may have moved. {cashable}", f"{_RETRY} {status}"
+    return (
+        "payment_rejected",
+        f"Money may have moved to the seller, or may yet. {cashable}",
+        f"{_RETRY} {status}",
+    )

@@ -41,6 +41,7 @@ def order_for(planner: Planner, plan: Plan, account: Account) -> Order:
         nonce=earlier.nonce if earlier else f"0x{secrets.token_hex(32)}",
         number=earlier.signatures if earlier else 0,
         now=plan.now,
+        quoted_at=planner.quoted_at or plan.now,
         valid_until=int(plan.now) + validity,
         run=booked_to.run,
         task=booked_to.task,

@@ -53,6 +53,7 @@ class Planner:
         )
         self.lease: Lease | None = None  # None when only checking
         self.approved: set[str] = set()  # the terms that this call's approver accepted
+        self.quoted_at: float | None = None
         self._taken_id: str | None = None
 
     def start_paying(self) -> Lease:
@@ -61,6 +62,7 @@ class Planner:
 
     def plan(self, ledger: Ledger) -> Plan:
         plan = Plan(ledger.now)
+        self.quoted_at = self.quoted_at or ledger.now
         for step in (self._unfrozen, self._earlier, self._option, self._drift, self._budgets):
             step(ledger, plan)
             if plan.stops or plan.resend:

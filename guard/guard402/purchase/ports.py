@@ -80,6 +80,7 @@ class Order:
     nonce: str  # the same for every signature of one purchase
     number: int  # how many signatures the purchase already has
     now: float
+    quoted_at: float  # earlier than `now` when an approver or a service was waited for
     valid_until: int
     run: str | None
     task: str | None

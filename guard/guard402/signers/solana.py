@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 
 # A blockhash lasts 150 blocks, whatever the option's timeout. Only the chain can say that it died.
 BLOCKHASH_SECONDS = 90
+_STALE_QUOTE_SECONDS = 30
 KEY_FILE_BYTES = 64 * 1024
 
 
@@ -100,14 +101,18 @@ async def _blockhash(order: Order, runtime: Runtime) -> "Hash":
 
     network = order.quote.asset.network
     blockhash = parse_blockhash(order.quote.option.extra.get("recentBlockhash"))
-    problem = "no RPC is set"
+    lack, problem = "the seller gave no blockhash", "no RPC is set"
+    if blockhash and order.now - order.quoted_at > _STALE_QUOTE_SECONDS:
+        # A transaction that is born dead would also block this purchase's retries.
+        blockhash = None
+        lack = "the seller's blockhash went stale in the wait (repeat the request for a new one)"
     if blockhash is None and order.chain.covers(network):
         try:
             blockhash = parse_blockhash(await runtime.call(order.chain.blockhash, network))
         except GuardError as error:
             problem = f"no RPC answered ({error.message})"
     if blockhash is None:
-        message = f"the seller gave no blockhash, and for {network_name(network)} {problem}"
+        message = f"{lack}, and for {network_name(network)} {problem}"
         raise _refusal(reasons.NO_BLOCKHASH, message)
     return blockhash
 
