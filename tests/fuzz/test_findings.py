@@ -1,9 +1,14 @@
 """Hostile inputs that once got past our own errors, or cost far more than their size."""
 
+import tracemalloc
+
 import pytest
 
 from fuzz.targets import rpc_answers
+from guard402.api.diff import diff
+from guard402.checks.pair import PAIR_OPTIONS, PairRefused
 from guard402.checks.rules import check_option, resource_url
+from guard402.checks.terms import terms_digest
 from guard402.protocol import challenge as challenges
 from guard402.protocol import limits
 from guard402.protocol.assets import AssetTable
@@ -25,6 +30,28 @@ def test_a_declaration_is_written_out_once_for_all_its_options(monkeypatch):
     by_option = findings_on(shop.challenge(*options, extensions={"bazaar": bazaar}))
     assert {findings["bazaar-request"].status for findings in by_option} == {"FAIL"}
     assert written == [bazaar]
+
+
+def test_a_description_is_not_copied_for_each_option():
+    description = "d" * 100_000
+    resource = {"url": shop.URL, "description": description}
+    document = shop.challenge(*[shop.option()] * limits.OPTIONS, resource=resource)
+    challenge = challenges.from_documents(None, document)
+    tracemalloc.start()
+    before = terms_digest(challenge)
+    _, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert peak < 16 * len(description)
+    resource["description"] += "!"
+    assert terms_digest(challenges.from_documents(None, document)) != before
+
+
+def test_a_capture_of_nothing_but_options_is_refused():
+    most, over = (shop.challenge(*[1] * count) for count in (PAIR_OPTIONS, PAIR_OPTIONS + 1))
+    assert len(diff(most, most).options) == PAIR_OPTIONS
+    with pytest.raises(PairRefused, match="2,000") as refused:
+        diff(most, over)
+    assert (refused.value.reason, refused.value.side) == ("too_many_options", "second")
 
 
 @pytest.mark.parametrize(("over", "status"), [(0, "PASS"), (1, "FAIL")])

@@ -7,6 +7,7 @@ from guard402.protocol.encoding import decode_header, load_json, object_at
 from guard402.protocol.errors import InputError
 
 PAIR_BYTES = 262_144
+PAIR_OPTIONS = 2000  # in a header or a body; more than fit in PAIR_BYTES if they are real
 SIDES = ("first", "second")
 
 
@@ -90,6 +91,8 @@ def _legs(side: str, challenge: dict[str, Any]) -> Legs:
         problem = "neither its header nor its body decodes to an object with an entry in `accepts`"
         fix = "A v2 challenge is in a header, so save the answer with `curl -si`."
         raise PairRefused("not_a_402_artefact", "no_accepts", side, problem, fix)
+    if any(len(accepts_of(leg)) > PAIR_OPTIONS for leg in legs):
+        raise bad_shape("too_many_options", side, f"it has over {PAIR_OPTIONS:,} options")
     return legs
 
 

@@ -50,7 +50,10 @@ def terms_of(challenge: Challenge, option: Option) -> Terms:
 
 def terms_digest(challenge: Challenge) -> str:
     """Equal for two challenges that differ only in what is not drift."""
-    return digest(sorted(ascii(terms_of(challenge, option)) for option in challenge.options))
+    terms = [terms_of(challenge, option) for option in challenge.options]
+    # All the options may share one description, and it may fill the body.
+    brief = {text: digest(text) for text in {entry.description for entry in terms}}
+    return digest(sorted(ascii(t._replace(description=brief[t.description])) for t in terms))
 
 
 def other_changes(before: Challenge, after: Challenge, *, same_request: bool) -> list[Finding]:
