@@ -13,6 +13,7 @@ REACHED = {
     "challenges": {"payable", "unpayable", "bought"},
     "records": {"passed", "failed", "undetermined", "valid"},
     "rpc_answers": {"settled_onchain", "expired_unused", "Finalized", "Absent", "balance"},
+    "service_answers": {"yes", "yes for a fee", "no", "note", "valid", "HOLDS EXACTLY"},
 }
 
 
