@@ -2,8 +2,9 @@ from typing import Annotated
 
 import typer
 
-from guard402_cli.output import AsJson, ConfigFile, finish, show_json
+from guard402_cli.output import AsJson, ConfigFile, show_json
 from guard402_cli.probing import flags
+from guard402_cli.remote import AskRemote, SendQuery, conclude, with_remote
 
 
 def command(
@@ -18,6 +19,8 @@ def command(
     data: flags.Data = None,
     allow_private: flags.AllowPrivate = False,
     timeout: flags.Timeout = None,
+    ask_remote: AskRemote = False,
+    send_query: SendQuery = False,
     config: ConfigFile = None,
     as_json: AsJson = False,
 ) -> None:
@@ -28,17 +31,26 @@ def command(
     from guard402.api.spot_check import check
     from guard402_cli.probing.verdicts import show_check
 
+    body = flags.body_of(data)
     result = check(
         url,
         claimed_price=claimed_price,
         pay_to=pay_to,
         network=network,
         method=method,
-        body=flags.body_of(data),
+        body=body,
         **flags.probe_arguments(allow_private, timeout, config),
     )
+    remote = None
+    if ask_remote:
+        from guard402.api.fee_guard import fee_guard
+        from guard402.api.remote import beside_check
+        from guard402.probe.prober import Target
+
+        with fee_guard(config) as guard:
+            remote = beside_check(guard, result, Target.of(url, method, body), send_query)
     if as_json:
-        show_json(result.to_json())
+        show_json(with_remote(result.to_json(), remote))
     else:
         show_check(result)
-    finish(flags.EXIT_CODES[result.verdict])
+    conclude(flags.EXIT_CODES[result.verdict], remote, as_json)

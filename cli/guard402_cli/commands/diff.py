@@ -1,9 +1,10 @@
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
-from guard402_cli.output import AsJson, ConfigFile, ExitCode, finish, show, show_json
+from guard402_cli.output import AsJson, ConfigFile, ExitCode, show, show_json
+from guard402_cli.remote import AskRemote, conclude, with_remote
 
 
 def command(
@@ -17,36 +18,49 @@ def command(
         bool, typer.Option("--precheck", help="Only test that the two are a pair.")
     ] = False,
     sign: Annotated[bool, typer.Option("--sign", help="Print signed JSON.")] = False,
+    ask_remote: AskRemote = False,
     config: ConfigFile = None,
     as_json: AsJson = False,
 ) -> None:
-    """Compare two saved quotes, field by field. It fetches and stores nothing.
+    """Compare two saved quotes by field. Without --remote, it fetches and stores nothing.
 
     Exits 0 for no change, 1 for any, and 2 if the two are not a pair of 402s.
     """
     from guard402.api.config import load_config
-    from guard402.api.diff import diff, precheck_pair
+    from guard402.api.diff import _pair, diff, precheck_pair
     from guard402_cli.drifting.diffs import show_diff
 
     settings = load_config(config)
-    sides = _side(first), None if second is None else _side(second)
+    sides: tuple[Any, Any] = _side(first), None if second is None else _side(second)
+    if ask_remote:
+        if sign:
+            raise typer.BadParameter("--sign covers our report alone, so it excludes --remote.")
+        pair = _pair(*sides, settings.store)  # Standard input can be read only once.
+        sides = pair, None
     if precheck:
         precheck_pair(*sides, store=settings.store)
         result = None
     else:
         result = diff(*sides, assets=settings.policy.assets, store=settings.store)
     document = result.to_json() if result else {"assessable": True}
+    remote = None
+    if ask_remote:
+        from guard402.api.fee_guard import fee_guard
+        from guard402.api.remote import beside_diff
+
+        with fee_guard(config) as guard:
+            remote = beside_diff(guard, pair, result)
     if sign:
         from guard402.api.report_keys import sign_report
 
         show_json(sign_report(document))
     elif as_json:
-        show_json(document)
+        show_json(with_remote(document, remote))
     elif result:
         show_diff(result)
     else:
         show("ASSESSABLE. Both are 402s for the same resource.")
-    finish(ExitCode.NO if result and result.changed else ExitCode.GOOD)
+    conclude(ExitCode.NO if result and result.changed else ExitCode.GOOD, remote, as_json)
 
 
 def _side(argument: str) -> str | Path:

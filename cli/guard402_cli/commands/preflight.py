@@ -3,8 +3,9 @@ from typing import Annotated, Any
 
 import typer
 
-from guard402_cli.output import AsJson, ConfigFile, finish, show_json
+from guard402_cli.output import AsJson, ConfigFile, show_json
 from guard402_cli.probing import flags
+from guard402_cli.remote import AskRemote, SendQuery, conclude, with_remote
 
 
 def command(
@@ -27,6 +28,8 @@ def command(
     pay_to: flags.PayTo = None,
     allow_private: flags.AllowPrivate = False,
     timeout: flags.Timeout = None,
+    ask_remote: AskRemote = False,
+    send_query: SendQuery = False,
     config: ConfigFile = None,
     as_json: AsJson = False,
 ) -> None:
@@ -38,29 +41,30 @@ def command(
     from guard402_cli.probing.verdicts import show_preflight
 
     options = flags.probe_arguments(allow_private, timeout, config)
-    result = preflight(
-        _subject(target, options.get("store")),
-        method=method,
-        body=flags.body_of(data),
-        network=network,
-        asset=asset,
-        amount=amount,
-        price=price,
-        pay_to=pay_to,
-        **options,
-    )
+    subject = _subject(target, options.get("store"))
+    terms = flags.given(network=network, asset=asset, amount=amount, price=price, pay_to=pay_to)
+    result = preflight(subject, method=method, body=flags.body_of(data), **terms, **options)
+    remote = None
+    if ask_remote:
+        from guard402.api.fee_guard import fee_guard
+        from guard402.api.remote import beside_preflight
+
+        with fee_guard(config) as guard:
+            remote = beside_preflight(guard, result, subject, terms, send_query)
     if as_json:
-        show_json(result.to_json())
+        show_json(with_remote(result.to_json(), remote))
     else:
         show_preflight(result)
-    finish(flags.EXIT_CODES[result.verdict])
+    conclude(flags.EXIT_CODES[result.verdict], remote, as_json)
 
 
-def _subject(target: str, store: str | None) -> str | Path | dict[str, Any]:
+def _subject(target: str, store: str | None) -> str | dict[str, Any]:
     from guard402.api.diff import stored_capture
+    from guard402.api.input_files import read_saved_file
     from guard402.protocol.saved_forms import read_saved
     from guard402.store.past import HISTORY_ID
 
     if HISTORY_ID.fullmatch(target) and not Path(target).exists():
         return read_saved(stored_capture(target, store))
-    return flags.url_or_file(target)
+    named = flags.url_or_file(target)
+    return named if isinstance(named, str) else read_saved_file(named)

@@ -1,10 +1,15 @@
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, NoReturn
 
 import typer
 
 import guard402
-from guard402_cli.output import AsJson, ConfigFile, ExitCode, finish, progress, show_json
+from guard402.protocol.errors import InputError
+from guard402_cli.output import AsJson, ConfigFile, ExitCode, progress, show_json, tell
+from guard402_cli.remote import AskRemote, conclude, with_remote
+
+if TYPE_CHECKING:
+    from guard402.api.remote import Remote
 
 _EXIT_CODES = {"failed": ExitCode.NO, "undetermined": ExitCode.UNDETERMINED}
 _READING = "Reading the chain"
@@ -34,6 +39,7 @@ def command(
     schema: Annotated[
         bool, typer.Option("--schema", help="Print the JSON Schema of a run record.")
     ] = False,
+    ask_remote: AskRemote = False,
     config: ConfigFile = None,
     as_json: AsJson = False,
 ) -> None:
@@ -42,27 +48,55 @@ def command(
     Exits 1 on DOES NOT HOLD, ANCHOR-FAILED or DOUBLE-CLAIM, else 3 if something could not be
     checked, else 0.
     """
-    from guard402.api.report_keys import sign_report
     from guard402.audit.reconcile.record import record_schema
-    from guard402_cli.reconciliation import layout, sections
 
-    if [file is not None, run is not None, schema].count(True) != 1:
-        raise typer.BadParameter("give one of FILE, --run ID and --schema.")
-    if run is None and (totals or export):
-        raise typer.BadParameter("--total and --export go with --run.")
-    if (export or schema) and (precheck or html or sign):
-        raise typer.BadParameter("--precheck, --html and --sign go with a report.")
-    if file and html and html.exists() and html.samefile(file):
-        raise typer.BadParameter("--html would overwrite the record.")
+    sources = [file is not None, run is not None, schema]
+    overwrites = file and html and html.exists() and html.samefile(file)
+    for mistaken, message in (
+        (sources.count(True) != 1, "give one of FILE, --run ID and --schema."),
+        (run is None and (totals or export), "--total and --export go with --run."),
+        (
+            (export or schema) and (precheck or html or sign or ask_remote),
+            "--precheck, --html, --sign and --remote go with a report.",
+        ),
+        (overwrites, "--html would overwrite the record."),
+        (sign and ask_remote, "--sign covers our report alone, so it excludes --remote."),
+    ):
+        if mistaken:
+            raise typer.BadParameter(message)
     if schema:
         show_json(record_schema())
         return
+    declared = _declared(totals)
     with guard402.Guard.from_config(config, signers=()) as guard:
         source = file or guard.run(run or "")
-        document = _document(guard, source, _declared(totals), export, precheck)
+        try:
+            document = _document(guard, source, declared, export, precheck)
+        except InputError as error:
+            if not (ask_remote and file and error.code == "bad_record"):
+                raise
+            _ask_about_foreign(file, error, precheck, config, as_json)
+        remote = None
+        if ask_remote:
+            record = (
+                source
+                if isinstance(source, Path)
+                else source.record(declared_total=declared, check_chain=False)
+            )
+            remote = _ask(record, document.get("result", "assessable"), precheck, config)
     if export:
         show_json(document)
         return
+    _show(with_remote(document, remote), precheck, html, sign, as_json)
+    conclude(_EXIT_CODES.get(document.get("outcome", ""), ExitCode.GOOD), remote, as_json)
+
+
+def _show(
+    document: dict[str, Any], precheck: bool, html: Path | None, sign: bool, as_json: bool
+) -> None:
+    from guard402.api.report_keys import sign_report
+    from guard402_cli.reconciliation import layout, sections
+
     describe = sections.of_precheck if precheck else sections.of_report
     if html:
         html.write_text(layout.as_page(describe(document)), encoding="utf-8")
@@ -70,7 +104,26 @@ def command(
         show_json(sign_report(document) if sign else document)
     else:
         layout.show_text(describe(document))
-    finish(_EXIT_CODES.get(document.get("outcome", ""), ExitCode.GOOD))
+
+
+def _ask(record: Path | dict[str, Any], ours: str, precheck: bool, config: Path | None) -> "Remote":
+    from guard402.api.fee_guard import fee_guard
+    from guard402.api.remote import beside_reconcile
+
+    with fee_guard(config) as guard:
+        return beside_reconcile(guard, record, ours, precheck=precheck)
+
+
+def _ask_about_foreign(
+    file: Path, error: InputError, precheck: bool, config: Path | None, as_json: bool
+) -> NoReturn:
+    """The service has a record schema of its own, which we may be unable to read."""
+    remote = _ask(file, "cannot read the record", precheck, config)
+    if as_json:
+        show_json(with_remote({"error": error.to_json()}, remote))
+    else:
+        tell(f"guard402: {error}")
+    conclude(ExitCode.UNDETERMINED, remote, as_json)
 
 
 def _document(

@@ -18,6 +18,7 @@ from guard402_cli.output import (
     show_json,
     show_table,
 )
+from guard402_cli.remote import AskRemote, conclude, with_remote
 
 if TYPE_CHECKING:
     from guard402.api.status import PaymentStatus
@@ -43,6 +44,7 @@ def command(
     ] = None,
     network: Annotated[str | None, typer.Option(help="For a payment not in the ledger.")] = None,
     asset: Annotated[str | None, typer.Option(help="The token's symbol or address.")] = None,
+    ask_remote: AskRemote = False,
     config: ConfigFile = None,
     as_json: AsJson = False,
 ) -> None:
@@ -54,6 +56,10 @@ def command(
     reference = _reference(words or [], file)
     with guard402.Guard.from_config(config, signers=()) as guard:
         if {reference, payer, nonce, valid_before, network, asset} == {None}:
+            if ask_remote:
+                raise typer.BadParameter(
+                    "--remote goes with one PAYMENT, since each may cost a fee."
+                )
             with progress("Asking the chain") as report:
                 statuses = guard.resolve(report)
             _show_all(statuses, as_json)
@@ -68,11 +74,18 @@ def command(
             network=network,
             asset=asset,
         )
+    remote = None
+    if ask_remote:
+        from guard402.api.fee_guard import fee_guard
+        from guard402.api.remote import beside_status
+
+        with fee_guard(config) as payer_of_fees:
+            remote = beside_status(payer_of_fees, status)
     if as_json:
-        show_json(status.to_json())
+        show_json(with_remote(status.to_json(), remote))
     else:
         _show_one(status)
-    finish(_exit_code(status))
+    conclude(_exit_code(status), remote, as_json)
 
 
 def _reference(words: list[str], file: Path | None) -> str | None:

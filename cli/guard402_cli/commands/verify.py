@@ -1,35 +1,53 @@
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from guard402_cli.output import AsJson, ExitCode, finish, show, show_json
+from guard402_cli.output import AsJson, ConfigFile, ExitCode, finish, show, show_json
+
+if TYPE_CHECKING:
+    from guard402.audit.signing import Verification
 
 
 def command(
     file: Annotated[
-        Path | None, typer.Argument(metavar="FILE", help="A signed JSON report.")
+        Path | None,
+        typer.Argument(
+            metavar="FILE|ID", help="A signed report, or a 402xAgent receipt or its id."
+        ),
     ] = None,
     keys: Annotated[
         Path | None,
-        typer.Option("--keys", metavar="FILE", help="Trust this JWKS, and not your own key."),
+        typer.Option("--keys", metavar="FILE", help="Trust this JWKS, and no other key."),
     ] = None,
     export_keys: Annotated[
         bool, typer.Option("--export-keys", help="Print your public report key as a JWKS.")
     ] = False,
+    config: ConfigFile = None,
     as_json: AsJson = False,
 ) -> None:
-    """Check the signature of a report. Exits 0 if it is valid, and 1 if not."""
-    from guard402.api.report_keys import report_keys, verify_report
+    """Check the signature of a report or a receipt. Exits 0 if it is valid, and 1 if not."""
+    from guard402.api.report_keys import report_keys
 
     if export_keys and not (file or keys):
         show_json(report_keys())
         return
     if export_keys or file is None:
         raise typer.BadParameter("give a FILE to verify, or --export-keys alone.")
-    verification = verify_report(file, keys)
+    verification = _verification(file, keys, config)
     if as_json:
         show_json(verification.to_json())
     else:
         show(f"{'VALID' if verification else 'NOT VALID'}. {verification.message}")
     finish(ExitCode.GOOD if verification else ExitCode.NO)
+
+
+def _verification(file: Path, keys: Path | None, config: Path | None) -> "Verification":
+    from guard402 import Guard
+    from guard402.api.receipts import verify_receipt, verify_signed
+    from guard402.services.agent import RECEIPT_ID
+
+    if file.exists() or not RECEIPT_ID.fullmatch(str(file).strip().lower()):
+        return verify_signed(file, keys)
+    with Guard.from_config(config, signers=()) as guard:
+        return verify_receipt(guard, str(file), keys)

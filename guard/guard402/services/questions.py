@@ -69,8 +69,8 @@ def for_readiness(service: Readiness, case: Case, send_query: bool) -> Question:
         "amount": str(quote.amount),
         "pay_to": option.pay_to,
     }
-    service._input(request.url, request.method, Expected(**terms), send_query)
     check_repeatable(service.NAME, request)
+    service._input(request.url, request.method, Expected(**terms), send_query)
     if (challenge.version, option.scheme, option.family, option.method) != _READINESS_PROFILE:
         raise passed_over(service.NAME, "it judges only x402 v2 exact payments by EIP-3009")
     if len(challenge.options) > OPTIONS_READ or challenge.header_bytes > READINESS_CHALLENGE_BYTES:
@@ -101,10 +101,8 @@ def for_diff(
         ours = diff_pair(load_json(submission(first, second)), AssetTable(), time.time())
     except PairRefused as refusal:
         raise passed_over(service.NAME, f"it would refuse the pair: {refusal.reason}") from None
-    query = case.request.query
-    sent = [undisclosing(leg) for leg in legs_of(case.challenge)]
-    if query and not send_query and _echoes(dump_json(sent), query):
-        raise passed_over(service.NAME, "the challenge repeats the request's query")
+    if not send_query and any(_echoes(c, case.request.url) for c in (previous, case.challenge)):
+        raise passed_over(service.NAME, "a quote repeats the query of its request")
 
     async def ask(runtime: HttpRuntime) -> Opinion:
         answer = await service._diff(runtime, first, second)
@@ -115,6 +113,8 @@ def for_diff(
 
 def check_repeatable(service: str, request: RequestFacts) -> None:
     """A service sends no credentials, and no body but an empty JSON object."""
+    if request.scheme not in ("http", "https"):
+        raise passed_over(service, "it can repeat only an HTTP request")
     if request.credentials:
         raise passed_over(service, "the request has credentials, which are never sent")
     if request.body is None or request.body.strip() not in (b"", b"{}"):
@@ -126,6 +126,9 @@ def _same_way(one: Option, other: Option) -> bool:
     return (one.key[:3], one.payee) == (other.key[:3], other.payee)
 
 
-def _echoes(document: str, query: str) -> bool:
-    values = [query, *(value for _, value in parse_qsl(query))]
+def _echoes(challenge: Challenge, url: str) -> bool:
+    """An earlier quote's request is known only by the resource URL that it names."""
+    document = dump_json([undisclosing(leg) for leg in legs_of(challenge)])
+    queries = {u.partition("?")[2] for u in (url, *map(challenge.resource_url, challenge.options))}
+    values = [*queries, *(value for query in queries for _, value in parse_qsl(query))]
     return any(dump_json(v)[1:-1] in document for v in values if len(v) >= ECHO_CHARACTERS)

@@ -80,7 +80,9 @@ def capture_of(legs: Legs) -> dict[str, Any]:
 
 def undisclosing(leg: dict[str, Any]) -> dict[str, Any]:
     """Only what is graded. The rest of a 402, and its resource URLs, often repeat the request."""
-    graded: dict[str, Any] = _with_bare_resource({name: leg[name] for name in _GRADED if name in leg})
+    graded: dict[str, Any] = _with_bare_resource(
+        {name: leg[name] for name in _GRADED if name in leg}
+    )
     if isinstance(graded.get("accepts"), list):
         graded["accepts"] = [_with_bare_resource(option) for option in graded["accepts"][:1]]
     return graded

@@ -1,0 +1,67 @@
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from guard402.protocol.text import excerpt
+from guard402_cli.output import AsJson, ConfigFile, ExitCode, finish, show, show_json, show_table
+from guard402_cli.remote import describe_fee
+
+if TYPE_CHECKING:
+    from guard402.services.agent_answers import AgentLookup
+
+_COLUMNS = ("id", "price_usd", "pass_rate", "stale", "method", "endpoint")
+
+
+def command(
+    task: Annotated[
+        str | None, typer.Argument(metavar="TASK", help="Such as web-search. Omit it to list them.")
+    ] = None,
+    max_price: Annotated[
+        str | None, typer.Option("--max-price", metavar="DOLLARS", help="For one call.")
+    ] = None,
+    limit: Annotated[int | None, typer.Option(help="How many to show, up to 20.")] = None,
+    free_only: Annotated[
+        bool, typer.Option("--free-only", help="Stop when the day's free lookups are used up.")
+    ] = False,
+    config: ConfigFile = None,
+    as_json: AsJson = False,
+) -> None:
+    """Find paid services for a task, from 402xAgent. Five a day are free, then each is $0.02.
+
+    Exits 0 if any is found, 1 if none, and 3 if the service gives no answer.
+    """
+    from guard402.api.fee_guard import fee_guard
+    from guard402.api.service_clients import AgentClient
+    from guard402.protocol.encoding import object_at
+
+    if task is None and (max_price is not None or limit is not None):
+        raise typer.BadParameter("--max-price and --limit go with a TASK.")
+    with fee_guard(config) as guard:
+        client = AgentClient(guard)
+        if task is None:
+            tasks = client.tasks()
+            if as_json:
+                show_json(tasks.to_json())
+            else:
+                show("\n".join(map(excerpt, object_at(tasks.raw, "tasks"))))
+            return
+        found = client.lookup(task, max_price=max_price, limit=limit, free_only=free_only)
+    if as_json:
+        show_json(found.to_json())
+    else:
+        _show_found(found)
+    finish(ExitCode.GOOD if found.results else ExitCode.NO)
+
+
+def _show_found(found: "AgentLookup") -> None:
+    if found.results:
+        show_table(_COLUMNS, map(_row, found.results))
+    else:
+        show("No service matches. To list the tasks: guard402 lookup")
+    for row in found.facts_only:
+        show(f"Not ranked: {excerpt(row.get('id'))}, {excerpt(row.get('facts_only_reason'), 200)}")
+    show(f"\nFee: {describe_fee(found.fee)}")
+
+
+def _row(row: dict[str, Any]) -> list[str | None]:
+    return [None if row.get(name) is None else excerpt(row[name], 2048) for name in _COLUMNS]
