@@ -164,6 +164,21 @@ def test_lookup_lists_services_and_its_fee(cli, stall):
     assert query == {"task": ["web-search"], "max_price": ["0.01"]}
 
 
+def test_a_lookup_that_is_paid_for_and_unreadable_exits_4(cli, stall):
+    charge(stall, "/v1/lookup", 20_000, b"usage")
+    outcome = cli("lookup", "search", "--json")
+    assert (outcome.code, outcome.json["error"]["fee"]["usd"]) == (4, "0.02")
+
+
+def test_a_silent_service_leaves_our_answer_standing(cli, stall, home):
+    config = home / "config.toml"
+    config.write_text("[opinions]\nwait_seconds = 0.05\n" + config.read_text())
+    stall.routes[CHECK] = lambda request: request.rfile.read(1) or None  # until we hang up
+    outcome = cli("check", f"{stall.url}/data", OWN, "--remote", "--json")
+    assert (outcome.code, outcome.json["verdict"]) == (3, "pay")
+    assert outcome.json["remote"]["error"]["code"] == "service_slow"
+
+
 def test_a_free_lookup_needs_no_key(cli, stall, monkeypatch):
     monkeypatch.delenv("GUARD402_EVM_KEY")
     stall.answer("/v1/lookup", 200, {"results": []})

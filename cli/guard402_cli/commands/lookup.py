@@ -3,7 +3,16 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from guard402.protocol.text import excerpt
-from guard402_cli.output import AsJson, ConfigFile, ExitCode, finish, show, show_json, show_table
+from guard402_cli.output import (
+    AsJson,
+    ConfigFile,
+    ExitCode,
+    finish,
+    show,
+    show_error,
+    show_json,
+    show_table,
+)
 from guard402_cli.remote import describe_fee
 
 if TYPE_CHECKING:
@@ -28,11 +37,12 @@ def command(
 ) -> None:
     """Find paid services for a task, from 402xAgent. Five a day are free, then each is $0.02.
 
-    Exits 0 if any is found, 1 if none, and 3 if the service gives no answer.
+    Exits 0 if any is found, 1 if none, 3 if no answer came, and 4 if a fee was sent for none.
     """
     from guard402.api.fee_guard import fee_guard
     from guard402.api.service_clients import AgentClient
     from guard402.protocol.encoding import object_at
+    from guard402.services.answers import ServiceError
 
     if task is None and (max_price is not None or limit is not None):
         raise typer.BadParameter("--max-price and --limit go with a TASK.")
@@ -45,7 +55,11 @@ def command(
             else:
                 show("\n".join(map(excerpt, object_at(tasks.raw, "tasks"))))
             return
-        found = client.lookup(task, max_price=max_price, limit=limit, free_only=free_only)
+        try:
+            found = client.lookup(task, max_price=max_price, limit=limit, free_only=free_only)
+        except ServiceError as error:
+            show_error(error.to_json(), as_json)
+            finish(ExitCode.UNDELIVERED if error.fee else ExitCode.UNDETERMINED)
     if as_json:
         show_json(found.to_json())
     else:
