@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from guard402.alerts.sinks import AlertSinks as AlertSinks
     from guard402.api.diff import diff as diff
     from guard402.api.guard import Guard as Guard
+    from guard402.api.opinion_settings import SecondOpinions as SecondOpinions
     from guard402.api.preflight import apreflight as apreflight
     from guard402.api.preflight import preflight as preflight
     from guard402.api.reconcile import precheck as precheck
@@ -22,6 +23,10 @@ if TYPE_CHECKING:
     from guard402.api.scan import ScanInterrupted as ScanInterrupted
     from guard402.api.scan import ascan as ascan
     from guard402.api.scan import scan as scan
+    from guard402.api.service_clients import AgentClient as AgentClient
+    from guard402.api.service_clients import QuoteDiffClient as QuoteDiffClient
+    from guard402.api.service_clients import ReadinessClient as ReadinessClient
+    from guard402.api.service_clients import ReconcileClient as ReconcileClient
     from guard402.api.spot_check import acheck as acheck
     from guard402.api.spot_check import check as check
     from guard402.api.status import PaymentStatus as PaymentStatus
@@ -45,6 +50,14 @@ if TYPE_CHECKING:
     from guard402.purchase.errors import PaymentFailed as PaymentFailed
     from guard402.purchase.errors import PaymentRefused as PaymentRefused
     from guard402.purchase.payment import Payment as Payment
+    from guard402.services.agent_answers import AgentCheck as AgentCheck
+    from guard402.services.agent_answers import AgentLookup as AgentLookup
+    from guard402.services.agent_answers import AgentStatus as AgentStatus
+    from guard402.services.answers import ServiceAnswer as ServiceAnswer
+    from guard402.services.answers import ServiceError as ServiceError
+    from guard402.services.quote_diff import DiffAnswer as DiffAnswer
+    from guard402.services.readiness import ReadinessAnswer as ReadinessAnswer
+    from guard402.services.reconciliation import ReconcileAnswer as ReconcileAnswer
     from guard402.signers.evm import EvmSigner as EvmSigner
     from guard402.signers.solana import SolanaSigner as SolanaSigner
     from guard402.transport.exchange import payment_of as payment_of
@@ -52,6 +65,10 @@ if TYPE_CHECKING:
     from guard402.transport.for_httpx import GuardTransport as GuardTransport
 
 _HOMES = {
+    "AgentCheck": "services.agent_answers",
+    "AgentClient": "api.service_clients",
+    "AgentLookup": "services.agent_answers",
+    "AgentStatus": "services.agent_answers",
     "Alert": "purchase.decision",
     "AlertSinks": "alerts.sinks",
     "Asset": "protocol.assets",
@@ -60,6 +77,7 @@ _HOMES = {
     "BudgetUsage": "api.usage",
     "CheckResult": "checks.spot_check",
     "Decision": "purchase.decision",
+    "DiffAnswer": "services.quote_diff",
     "EvmSigner": "signers.evm",
     "Finding": "checks.finding",
     "Guard": "api.guard",
@@ -74,11 +92,19 @@ _HOMES = {
     "Precheck": "audit.reconcile.precheck",
     "PreflightResult": "checks.preflight",
     "QuoteDiff": "checks.diff",
+    "QuoteDiffClient": "api.service_clients",
+    "ReadinessAnswer": "services.readiness",
+    "ReadinessClient": "api.service_clients",
+    "ReconcileAnswer": "services.reconciliation",
+    "ReconcileClient": "api.service_clients",
     "Reconciliation": "audit.reconcile.report",
     "Run": "api.run",
     "ScanInterrupted": "api.scan",
     "ScanReport": "checks.scan_report",
     "ScanResult": "checks.scan_report",
+    "SecondOpinions": "api.opinion_settings",
+    "ServiceAnswer": "services.answers",
+    "ServiceError": "services.answers",
     "SolanaSigner": "signers.solana",
     "Verification": "audit.signing",
     "acheck": "api.spot_check",
