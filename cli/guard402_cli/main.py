@@ -1,107 +1,69 @@
-"""Finds the command, and turns its errors into a message and an exit code."""
+"""The process: its streams, Ctrl-C and a closed pipe.
+
+Everything slow to import loads inside `run`, where Ctrl-C is caught.
+"""
 
 import io
 import os
+import signal
 import sys
-from importlib import import_module
-from importlib.util import find_spec
-from typing import Annotated, Any
 
-import typer
+from guard402_cli.commands import COMMANDS as COMMANDS
 
-from guard402.protocol.errors import GuardError, InputError
-from guard402.protocol.extras import MissingExtra
-from guard402_cli.output import ExitCode, finish, show, show_error
-
-COMMANDS = (
-    *("demo", "init", "wallet"),
-    *("pay", "approve", "freeze"),
-    *("preflight", "check", "scan", "rules", "lookup"),
-    *("capture", "diff", "history", "watch"),
-    *("payments", "budget", "status", "reconcile", "verify"),
-    "mcp",
-)
 _INTERRUPTED, _CLOSED_PIPE = 130, 141  # as a shell reports SIGINT and SIGPIPE
+_RESEND_SECONDS = 0.001
 
 
 def main() -> None:
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="backslashreplace")
-    sys.exit(run(sys.argv[1:]))
+    code = _INTERRUPTED
+    try:
+        _prepare_streams()
+        sys.unraisablehook = _keep_interrupt
+        code = run(sys.argv[1:])
+    finally:
+        # Python may still wait for an alert sink. To cut that short changes no outcome.
+        signal.signal(signal.SIGINT, lambda *_: os._exit(code))
+    sys.exit(code)
 
 
 def run(arguments: list[str]) -> int:
     try:
-        return _run(arguments)
-    except (KeyboardInterrupt, typer.Abort):
-        return _INTERRUPTED
+        from guard402_cli.app import dispatch
+
+        return dispatch(arguments)
     except BrokenPipeError:
-        # Python would otherwise complain again when it flushes stdout on the way out.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        from guard402_cli.output import discard
+
+        discard(sys.stdout)
         return _CLOSED_PIPE
-
-
-def _run(arguments: list[str]) -> int:
-    as_json = "--json" in arguments
-    try:
-        return int(build_app(arguments)(arguments, "guard402", standalone_mode=False) or 0)
-    except SystemExit as stop:  # typer's own answer to a closed pipe
-        if isinstance(stop.__context__, BrokenPipeError):
-            raise stop.__context__ from None
+    except BaseException as error:
+        if _is_interrupt(error):
+            return _INTERRUPTED
         raise
-    except typer.TyperException as error:
-        command = f" {arguments[0]}" if arguments and arguments[0] in COMMANDS else ""
-        usage = InputError("usage", error.format_message(), f"See: guard402{command} --help")
-        return _report(usage, as_json)
-    except GuardError as error:
-        return _report(error, as_json)
-    except BrokenPipeError:
-        raise
-    except OSError as error:
-        place = f"{error.filename}: " if error.filename else ""
-        return _report(InputError("file_error", f"{place}{error.strerror or error}"), as_json)
 
 
-def _report(error: GuardError, as_json: bool) -> int:
-    show_error(error.to_json(), as_json)
-    return _exit_code(error)
+def _is_interrupt(error: BaseException | None) -> bool:
+    """In the middle of an import, Ctrl-C can come out wrapped in another error."""
+    while error is not None and not isinstance(error, KeyboardInterrupt):
+        error = error.__cause__ or error.__context__
+    return error is not None
 
 
-def _exit_code(error: GuardError) -> ExitCode:
-    from guard402 import PaymentFailed, PaymentRefused
+def _keep_interrupt(dropped: "sys.UnraisableHookArgs") -> None:
+    """Python drops a Ctrl-C that lands in a finalizer, and the command would go on to pay."""
+    if dropped.exc_type is not KeyboardInterrupt:
+        sys.__unraisablehook__(dropped)
+        return
+    from _thread import interrupt_main
+    from threading import Timer
 
-    if isinstance(error, PaymentRefused):
-        return ExitCode.NO
-    if isinstance(error, PaymentFailed):
-        return ExitCode.UNDELIVERED
-    is_input = isinstance(error, InputError | MissingExtra)
-    return ExitCode.BAD_INPUT if is_input else ExitCode.UNDETERMINED
-
-
-def build_app(arguments: list[str]) -> Any:
-    """Only the command that is asked for is loaded, or all of them for help and completion."""
-    app = typer.Typer(rich_markup_mode=None, pretty_exceptions_enable=False)
-    app.callback(invoke_without_command=True)(_root)
-    for name in [name for name in arguments[:1] if name in COMMANDS] or COMMANDS:
-        if find_spec(f"guard402_cli.commands.{name}"):
-            app.command(name)(import_module(f"guard402_cli.commands.{name}").command)
-    return typer.main.get_command(app)
+    Timer(_RESEND_SECONDS, interrupt_main).start()
 
 
-def _root(
-    context: typer.Context,
-    version: Annotated[bool, typer.Option("--version", help="Print the version.")] = False,
-) -> None:
-    """Check an x402 challenge, keep to a budget, and pay at most once.
-
-    Exit codes: 0 good, 1 no, 2 bad input, 3 undetermined, 4 money may have moved and no content
-    came.
-    """
-    if version:
-        from importlib import metadata
-
-        show(f"guard402 {metadata.version('guard402')}")
-        finish(ExitCode.GOOD)
-    if context.invoked_subcommand is None:
-        show(context.get_help())
-        finish(ExitCode.BAD_INPUT)
+def _prepare_streams() -> None:
+    # In this order, each that was closed gets its own number back, before the ledger can take it.
+    for name, mode in (("stdin", "r"), ("stdout", "w"), ("stderr", "w")):
+        if getattr(sys, name) is None:
+            setattr(sys, name, open(os.devnull, mode, errors="replace"))  # noqa: PTH123, SIM115
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")

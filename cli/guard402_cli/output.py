@@ -1,12 +1,13 @@
 """Results on stdout, talk on stderr, and exit codes. Nothing printed here is markup."""
 
 import json
+import os
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from enum import IntEnum
 from pathlib import Path
-from typing import Annotated, Any, NoReturn
+from typing import Annotated, Any, NoReturn, TextIO
 
 import typer
 
@@ -37,7 +38,11 @@ def show(text: str = "") -> None:
 
 
 def tell(text: str) -> None:
-    print(_safe(text), file=sys.stderr, flush=True)
+    """Talk that nobody can hear must not change the exit code."""
+    try:
+        print(_safe(text), file=sys.stderr, flush=True)
+    except OSError:
+        discard(sys.stderr)
 
 
 def show_json(document: Any) -> None:
@@ -45,10 +50,44 @@ def show_json(document: Any) -> None:
 
 
 def show_error(error: dict[str, Any], as_json: bool) -> None:
-    if as_json:
-        show_json({"error": error})
-    else:
-        tell(f"guard402: {error['message']}")
+    """On stderr, also for JSON if stdout takes no more."""
+    try:
+        if as_json:
+            show_json({"error": error})
+            return
+        sys.stdout.flush()
+    except OSError:
+        discard(sys.stdout)
+    tell(f"guard402: {error['message']}")
+
+
+def discard(stream: TextIO) -> None:
+    """Python would otherwise fail again when it flushes the stream on the way out."""
+    with Path(os.devnull).open("w") as nowhere:
+        os.dup2(nowhere.fileno(), stream.fileno())
+
+
+def write_file(path: Path, content: str | bytes) -> None:
+    """An ordinary file keeps its old content unless all of the new is written."""
+    data = content.encode() if isinstance(content, str) else content
+    try:
+        if path.is_symlink() or (path.exists() and not path.is_file()):  # such as /dev/stdout
+            path.write_bytes(data)
+        else:
+            _replace(path, data)
+    except OSError as error:
+        error.filename = str(path)
+        raise
+
+
+def _replace(path: Path, data: bytes) -> None:
+    draft = path.with_name(f".guard402-{os.urandom(8).hex()}")
+    try:
+        draft.touch(path.stat().st_mode if path.exists() else 0o666, exist_ok=False)
+        draft.write_bytes(data)
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
 
 
 def mute_library_log() -> None:

@@ -2,3 +2,12 @@
 
 `--help` imports them all, so they import nothing heavy until they run.
 """
+
+COMMANDS = (
+    *("demo", "init", "wallet"),
+    *("pay", "approve", "freeze"),
+    *("preflight", "check", "scan", "rules", "lookup"),
+    *("capture", "diff", "history", "watch"),
+    *("payments", "budget", "status", "reconcile", "verify"),
+    "mcp",
+)

@@ -3,7 +3,16 @@ from typing import Annotated
 
 import typer
 
-from guard402_cli.output import AsJson, ConfigFile, ExitCode, finish, show_error, show_json, tell
+from guard402_cli.output import (
+    AsJson,
+    ConfigFile,
+    ExitCode,
+    finish,
+    show_error,
+    show_json,
+    tell,
+    write_file,
+)
 from guard402_cli.probing import flags
 
 
@@ -35,7 +44,7 @@ def command(
         finish(ExitCode.NO if error.is_final else ExitCode.UNDETERMINED)
     to_file = output is not None and str(output) != "-"
     if output and to_file:
-        output.write_text(json.dumps(saved, indent=2) + "\n", encoding="utf-8")
+        write_file(output, json.dumps(saved, indent=2) + "\n")
         tell(f"Saved to {output}.")
     if as_json or not to_file:
         show_json(saved)

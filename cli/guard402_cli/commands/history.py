@@ -3,7 +3,7 @@ from typing import Annotated
 
 import typer
 
-from guard402_cli.output import AsJson, ConfigFile, show_json, tell
+from guard402_cli.output import AsJson, ConfigFile, show_json, tell, write_file
 from guard402_cli.probing import flags
 
 
@@ -32,7 +32,7 @@ def command(
         subject, policy=settings.policy, store=settings.store, **flags.given(limit=limit)
     )
     if html:
-        html.write_text(history_page(past), encoding="utf-8")
+        write_file(html, history_page(past))
         tell(f"Wrote {html}.")
     if as_json:
         show_json(past.to_json())

@@ -5,7 +5,7 @@ import typer
 
 import guard402
 from guard402.protocol.errors import InputError
-from guard402_cli.output import AsJson, ConfigFile, ExitCode, progress, show_json, tell
+from guard402_cli.output import AsJson, ConfigFile, ExitCode, progress, show_json, tell, write_file
 from guard402_cli.remote import AskRemote, conclude, with_remote
 
 if TYPE_CHECKING:
@@ -99,7 +99,7 @@ def _show(
 
     describe = sections.of_precheck if precheck else sections.of_report
     if html:
-        html.write_text(layout.as_page(describe(document)), encoding="utf-8")
+        write_file(html, layout.as_page(describe(document)))
     if sign or as_json:
         show_json(sign_report(document) if sign else document)
     else:

@@ -3,7 +3,7 @@ from typing import Annotated
 
 import typer
 
-from guard402_cli.output import AsJson, ConfigFile, finish, progress, show_json
+from guard402_cli.output import AsJson, ConfigFile, finish, progress, show_json, write_file
 from guard402_cli.probing import flags
 
 
@@ -53,7 +53,7 @@ def command(
     except ScanInterrupted as stop:
         report = stop.report
     if junit:
-        junit.write_bytes(scans.junit(report))
+        write_file(junit, scans.junit(report))
     if as_json:
         show_json(report.to_json())
     else:

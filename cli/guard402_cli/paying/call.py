@@ -80,13 +80,14 @@ class Call:
                 yield run or guard
 
     @contextmanager
-    def response(self, payer: Guard | Run | None) -> Iterator[httpx.Response]:
+    def response(self, payer: Guard | Run | None, **extensions: Any) -> Iterator[httpx.Response]:
         """With its body unread. With no payer, a 402 comes back as it is."""
         try:
             with payer.wrap(self._client()) if payer else self._client() as client:
                 request = client.build_request(
                     self.method, self.url, headers=self.headers, content=self.body
                 )
+                request.extensions.update(extensions)
                 with closing(client.send(request, stream=True)) as response:
                     yield response
         except (httpx.HTTPError, httpx.InvalidURL) as error:

@@ -10,13 +10,18 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from itertools import chain
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 from guard402.protocol.text import printable
+from guard402_cli.output import show_json
 
 
 class Unsaved(BaseException):
     """Not an Exception, so that the guard sees an interrupted read and keeps the purchase open."""
+
+
+class Unprinted(Unsaved):
+    """stdout took only part of the JSON result, or none."""
 
 
 @contextmanager
@@ -46,6 +51,13 @@ def save(chunks: Iterator[bytes], file: BinaryIO) -> None:
 def stream_to_stdout(chunks: Iterable[bytes]) -> None:
     with _writing():
         _copy(_for_terminal(chunks) if sys.stdout.isatty() else chunks, sys.stdout.fileno())
+
+
+def print_json(result: dict[str, Any]) -> None:
+    try:
+        show_json(result)
+    except OSError as error:  # Half of a document is no use, so a closed pipe counts too.
+        raise Unprinted(f"The result could not be written: {error.strerror}.") from error
 
 
 def json_fields(chunks: Iterable[bytes]) -> dict[str, str]:

@@ -2,15 +2,19 @@
 
 import sys
 from collections.abc import Iterable
+from itertools import chain
 from typing import Any, BinaryIO
 
 import httpx
 
-from guard402 import Alert, Decision, GuardError, Payment, PaymentFailed, PaymentRefused
+from guard402 import Alert, Decision, GuardError, Payment, PaymentFailed, PaymentRefused, payment_of
 from guard402.api.keys import at_terminal
+from guard402.protocol.echoes import payment_secrets, redacted, request_secrets
 from guard402.protocol.errors import InputError
 from guard402.protocol.networks import network_name
+from guard402.protocol.payload import PAYMENT_HEADERS
 from guard402.protocol.text import excerpt, printable
+from guard402.transport.exchange import take_back_delivery
 from guard402_cli.decisions import describe, dollars
 from guard402_cli.output import ExitCode, mute_library_log, show_error, show_json, tell
 from guard402_cli.paying import destination
@@ -21,30 +25,34 @@ def fetch(call: Call, output: str | None, as_json: bool) -> ExitCode:
     mute_library_log()
     events = _Events()
     approver = _ask if at_terminal() and sys.stderr.isatty() else None
+    result = None
     try:
         with (
             destination.reserved(output) as file,
             call.payer(
                 approver=approver, on_alert=events.alerts.append, on_payment=events.note
             ) as payer,
-            call.response(payer) as response,
+            call.response(payer, trace=events.trace) as response,
         ):
-            result = _receive(response, file, as_json)
-    except BrokenPipeError:
+            result = _deliver(response, file, output, events, as_json)
+    except OSError:
         events.tell_cost()
         raise
     except (GuardError, KeyboardInterrupt, destination.Unsaved) as error:
-        if isinstance(error, KeyboardInterrupt) and events.payment is None:
+        if isinstance(error, KeyboardInterrupt) and result is not None:
+            events.tell_cost()  # Only the tidying up was cut short.
             raise
-        return _failed(call, _as_guard_error(error), events, as_json)
+        if isinstance(error, KeyboardInterrupt) and not events.sent:
+            raise
+        # An error in JSON would go the way of the content that could not be printed.
+        in_json = as_json and not isinstance(error, destination.Unprinted)
+        return _failed(call, _as_guard_error(error), events, in_json)
     if response.is_error:
-        said = f": {excerpt(result['body'], 300)}" if file and result.get("body") else ""
+        page = excerpt(events.redacted(call, result["body"]), 300) if file else ""
+        said = f": {page}" if page else ""
         message = f"{response.url.host} answered {response.status_code}{said}."
         return _failed(call, GuardError("http_error", message), events, as_json, result)
-    if as_json:
-        saved = output if file and response.is_success else None
-        show_json(result | {"output": saved} | events.to_json())
-    else:
+    if not as_json:
         _tell_success(response, events)
     return ExitCode.GOOD
 
@@ -55,6 +63,23 @@ class _Events:
     def __init__(self) -> None:
         self.alerts: list[Alert] = []
         self.payment: Payment | None = None
+        self._headers: list[str] = []  # of each payment that went out
+
+    def trace(self, step: str, details: dict[str, Any]) -> None:
+        """httpcore calls this for each step of each request."""
+        if step.endswith("send_request_headers.started"):
+            headers = httpx.Headers(details["request"].headers)
+            self._headers += filter(None, map(headers.get, PAYMENT_HEADERS.values()))
+
+    @property
+    def sent(self) -> bool:
+        """Ctrl-C can stop the guard before it reports the payment."""
+        return bool(self.payment or self._headers)
+
+    def redacted(self, call: Call, text: str) -> str:
+        """For what a seller said, which may repeat the request."""
+        secrets = request_secrets(str(call.url), dict(call.headers.items()))
+        return redacted(text, chain(secrets, *map(payment_secrets, self._headers)))
 
     def note(self, payment: Payment) -> None:
         if payment.kind == "purchase":
@@ -83,6 +108,28 @@ def _ask(decision: Decision) -> bool:
     tell(f"Held: {describe(decision)}")
     print("Pay it? [y/N] ", end="", file=sys.stderr, flush=True)
     return sys.stdin.readline().strip().lower() in ("y", "yes")
+
+
+def _deliver(
+    response: httpx.Response,
+    file: BinaryIO | None,
+    name: str | None,
+    events: _Events,
+    as_json: bool,
+) -> dict[str, Any]:
+    """The guard counts a body as delivered once it is read, which is before it is written."""
+    try:
+        result = _receive(response, file, as_json)
+        if as_json and not response.is_error:
+            response.close()
+            saved = name if file and response.is_success else None
+            show = show_json if saved else destination.print_json  # A saved file is not lost.
+            show(result | {"output": saved} | events.to_json())
+    except (KeyboardInterrupt, destination.Unsaved):
+        take_back_delivery(response)
+        events.payment = payment_of(response) or events.payment
+        raise
+    return result
 
 
 def _receive(response: httpx.Response, file: BinaryIO | None, as_json: bool) -> dict[str, Any]:
@@ -122,23 +169,26 @@ def _failed(
     result: dict[str, Any] | None = None,
 ) -> ExitCode:
     payment, refused = events.payment, isinstance(error, PaymentRefused)
-    lines = [str(error), call.cap_hint(error.code)]
-    if payment and not isinstance(error, PaymentFailed | PaymentRefused):  # They say it already.
+    said = events.redacted(call, str(error)) if error.code == "request_failed" else str(error)
+    lines = [said, call.cap_hint(error.code)]
+    sent = payment is not None or (events.sent and error.code == "interrupted")
+    if sent and not isinstance(error, PaymentFailed | PaymentRefused):  # They say it already.
         lines.append(_what_now(payment))
     if not as_json:
         events.tell_alerts(but=(finding.rule for finding in getattr(error, "findings", ())))
     details = (result or {}) | events.to_json() | {"message": "\n".join(filter(None, lines))}
     show_error(error.to_json() | details, as_json)
-    if payment:
+    if sent:
         return ExitCode.UNDELIVERED
     if refused or result:
         return ExitCode.NO
     return ExitCode.BAD_INPUT if isinstance(error, InputError) else ExitCode.UNDETERMINED
 
 
-def _what_now(payment: Payment) -> str:
-    sent = f"Payment {payment.id} of {dollars(payment.usd)} was sent, and the content did not come."
-    if payment.delivered:
+def _what_now(payment: Payment | None) -> str:
+    which = f"Payment {payment.id} of {dollars(payment.usd)}" if payment else "A payment"
+    sent = f"{which} was sent, and the content did not come."
+    if payment and payment.delivered:
         return f"{sent}\nThe seller answered the payment itself, so to repeat this pays again."
     return (
         f"{sent}\nRepeat this command soon: inside retry_window it is charged once at most.\n"

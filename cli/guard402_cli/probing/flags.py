@@ -69,6 +69,7 @@ def url_or_file(argument: str) -> str | Path:
     if "://" in argument:
         return argument
     if argument != "-" and not Path(argument).exists():
-        message = f"{argument.partition('?')[0]} is neither a file nor a URL."
+        shown = argument.partition("?")[0].rpartition("@")[2]  # no query, and no login
+        message = f"{shown} is neither a file nor a URL."
         raise InputError("file_error", message, "If you meant a URL, start it with https://.")
     return Path(argument)

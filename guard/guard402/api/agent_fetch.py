@@ -13,7 +13,7 @@ from guard402.probe.destinations import Destinations
 from guard402.probe.pinning import AsyncPinnedTransport
 from guard402.probe.prober import REDIRECTS, Target
 from guard402.protocol import limits
-from guard402.protocol.encoding import decode_header, object_at, text_at
+from guard402.protocol.echoes import payment_secrets
 from guard402.protocol.errors import GuardError, InputError
 from guard402.protocol.payload import PAYMENT_HEADERS
 from guard402.protocol.text import excerpt, quoted
@@ -115,9 +115,7 @@ class _Wire(AsyncPinnedTransport):
 
     async def handle_async_request(self, request: httpx.Request) -> httpx.Response:
         for header in filter(None, map(request.headers.get, PAYMENT_HEADERS.values())):
-            payload = object_at(decode_header(header), "payload")
-            proof = text_at(payload, "signature") or text_at(payload, "transaction")
-            self.secrets += filter(None, [header.rstrip("="), proof.removeprefix("0x")])
+            self.secrets += payment_secrets(header)
         return await super().handle_async_request(request)
 
 

@@ -1,7 +1,9 @@
 """What every unpaid look at a seller shares: the probe, the asset table and the record."""
 
 import logging
+import math
 import os
+import time
 from collections.abc import Iterable
 from typing import Literal, NamedTuple, Self
 
@@ -26,6 +28,8 @@ from guard402.store.observations import Observations
 # None is the user's default store, and False is none.
 StoreSetting = str | os.PathLike[str] | Literal[False] | None
 
+STORE_REST_SECONDS = 30.0
+
 _log = logging.getLogger("guard402")
 
 
@@ -45,12 +49,13 @@ class Inspector:
         # Only the rules speak here. Caps and lists are the paying guard's business.
         self.policy = Policy(per_payment=None, assets=tuple(assets))
         self._store: SqlStore | None = None
-        self._recording = store is not False
+        self._resting_until = 0.0  # on the monotonic clock
+        self._failing = False
         try:
             if store is not False:
                 self._store = open_store(store or home.default_store())
         except GuardError as error:
-            self._stop_recording(error)
+            self._rest(error)
 
     def inspect(self, target: Target) -> Inspection:
         seen = self.prober.probe(target)
@@ -62,7 +67,7 @@ class Inspector:
     def _record(
         self, request: RequestFacts, seen: Observation, screening: Screening | None
     ) -> list[Sighting] | None:
-        if self._store is None or not self._recording:
+        if self._store is None or time.monotonic() < self._resting_until:
             return None
         # What a caller expects says nothing about the seller, so it stays off the record.
         code, quality = rule_on(seen, screening, Expected()).code, quality_of(seen)
@@ -76,22 +81,25 @@ class Inspector:
             return observations.latest(request, SUMMARISED_PROBES)
 
         try:
-            return self._store.transact(work)
+            sightings = self._store.transact(work)
         except GuardError as error:
-            self._stop_recording(error)
+            self._rest(error)
             return None
+        self._failing = False
+        return sightings
 
-    def _stop_recording(self, error: GuardError) -> None:
-        """For good, so that a scan does not wait for a locked store at every endpoint."""
-        if self._recording:
-            self._recording = False
+    def _rest(self, error: GuardError) -> None:
+        """For a while, so that a scan does not wait for a locked store at every endpoint."""
+        self._resting_until = max(self._resting_until, time.monotonic() + STORE_REST_SECONDS)
+        if not self._failing:
+            self._failing = True
             _log.warning("guard402 is keeping no history of this probe: %s", error.message)
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *exc_info: object) -> None:
-        self._recording = False  # An interrupted scan leaves probes in flight.
+        self._resting_until = math.inf  # An interrupted scan leaves probes in flight.
         if self._store:
             self._store.close()
 

@@ -27,8 +27,12 @@ def read_text(path: Path, kind: str) -> str:
 def create_private(path: Path, text: str) -> None:
     """Owner-only, and whole or absent after a crash. Raises FileExistsError."""
     path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-    with tempfile.NamedTemporaryFile("w", encoding="utf-8", dir=path.parent) as draft:
-        draft.write(text)
-        draft.flush()
-        os.fsync(draft.fileno())
-        os.link(draft.name, path)  # Unlike a rename, this cannot replace a file.
+    try:
+        with tempfile.NamedTemporaryFile("w", encoding="utf-8", dir=path.parent) as draft:
+            draft.write(text)
+            draft.flush()
+            os.fsync(draft.fileno())
+            os.link(draft.name, path)  # Unlike a rename, this cannot replace a file.
+    except OSError as error:
+        error.filename = str(path)  # The draft's name means nothing to the user.
+        raise

@@ -88,7 +88,7 @@ def screen(
     misses.sort(key=lambda miss: miss[0])
     skipped = [finding for _, findings in misses for finding in findings]
     if not challenge.options:
-        said = f"; it says {quoted(challenge.error)}" if challenge.error else ""
+        said = f"; it says {quoted(request.redacted(challenge.error))}" if challenge.error else ""
         skipped.append(reasons.NO_OPTIONS.failed(f"the challenge has no options{said}"))
     return Screening(tuple(quotes), tuple(skipped), screener.host)
 

@@ -1,12 +1,14 @@
 """Reads an x402 challenge, v1 or v2, from a 402's header, its body or both."""
 
 import hashlib
+from collections.abc import Sequence
 from functools import cached_property
 from typing import Any
 
 from pydantic import BaseModel, ConfigDict
 
 from guard402.protocol import limits
+from guard402.protocol.echoes import redacted
 from guard402.protocol.encoding import (
     TooDeep,
     decode_header,
@@ -67,6 +69,13 @@ class Challenge(BaseModel):
             object_at(option.raw), "description"
         )
 
+    def without(self, secrets: Sequence[str]) -> "Challenge":
+        """With `secrets` cut from the description, which is stored and which no seller matches."""
+        if not secrets:
+            return self
+        cut = {name: _without(getattr(self, name), secrets) for name in ("header", "body")}
+        return self.model_copy(update=cut)
+
     def to_capture(self) -> dict[str, Any]:
         """The saved form, cut to the protocol's own fields. `from_capture` reads it back."""
         return {
@@ -74,6 +83,13 @@ class Challenge(BaseModel):
             "body": self.body and _protocol_fields(self.body),
             "payment_required_header": self.header and encode_header(_protocol_fields(self.header)),
         }
+
+
+def _without(document: Any, secrets: Sequence[str]) -> Any:
+    resource = object_at(document, "resource")
+    if not (description := text_at(resource, "description")):
+        return document
+    return document | {"resource": resource | {"description": redacted(description, secrets)}}
 
 
 def _protocol_fields(document: dict[str, Any]) -> dict[str, Any]:

@@ -11,6 +11,7 @@ from guard402.protocol.text import excerpt
 
 PAYMENT_HEADERS = {1: "X-PAYMENT", 2: "PAYMENT-SIGNATURE"}
 RECEIPT_HEADERS = ("PAYMENT-RESPONSE", "X-PAYMENT-RESPONSE")
+DESCRIPTION_CHARACTERS = 500  # Some facilitators reject a payment that echoes more.
 _IDENTIFIER = "payment-identifier"
 
 
@@ -24,7 +25,7 @@ def payment_header(
     payment = {"x402Version": 2, "accepted": option.raw, "payload": payload}
     identifier = _identifier(challenge, payment_id)
     echo = {
-        "resource": object_at(challenge.document, "resource"),
+        "resource": _resource(challenge),
         "extensions": challenge.extensions | identifier,
     }
     header = encode_header(payment | {key: value for key, value in echo.items() if value})
@@ -32,6 +33,13 @@ def payment_header(
         return header
     # The echo is optional, and a server can often send a larger header than it will accept.
     return encode_header(payment | ({"extensions": identifier} if identifier else {}))
+
+
+def _resource(challenge: Challenge) -> dict[str, Any]:
+    resource = object_at(challenge.document, "resource")
+    if len(text_at(resource, "description")) <= DESCRIPTION_CHARACTERS:
+        return resource
+    return {key: value for key, value in resource.items() if key != "description"}
 
 
 def _identifier(challenge: Challenge, payment_id: str) -> dict[str, Any]:

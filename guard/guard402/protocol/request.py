@@ -8,10 +8,10 @@ from dataclasses import dataclass, field
 from urllib.parse import urlsplit
 
 from guard402.protocol import limits
+from guard402.protocol.echoes import CREDENTIAL_NAME, credential_secrets, query_secrets, redacted
 
 _DEFAULT_PORTS = {"http": 80, "https": 443}
 _BOUNDARY = re.compile(r'^multipart/.*;\s*boundary="?([^";]+)', re.IGNORECASE)
-_CREDENTIAL = re.compile(r"auth|cookie|key|token|secret|session|sign-in")
 
 
 @dataclass(frozen=True, slots=True)
@@ -28,6 +28,11 @@ class RequestFacts:
     fingerprint: str  # of method, URL and body
     idempotency_key: str = field(repr=False)
     credentials: str = field(repr=False)  # a digest of the headers that say who is asking
+    secrets: tuple[str, ...] = field(default=(), repr=False)  # their values: never stored
+
+    def redacted(self, text: str, *more: str) -> str:
+        """A seller's text, without what it repeats of this request's secrets."""
+        return redacted(text, [*self.secrets, *query_secrets(self.url), *more])
 
     @property
     def url(self) -> str:
@@ -68,6 +73,7 @@ def describe_request(
     origin = f"{parts.scheme}://{f'[{host}]' if ':' in host else host}{port}"
     method, path = method.upper(), parts.path or "/"
     content_type = headers.get("content-type", "")
+    credentials = _credentials(headers)
     body_digest, body_size, kept = _measure(body, content_type)
     return RequestFacts(
         method=method,
@@ -81,7 +87,8 @@ def describe_request(
         body_size=body_size,
         fingerprint=digest(method, origin, path, parts.query, body_digest),
         idempotency_key=headers.get("idempotency-key", "").strip(),
-        credentials=_credentials(headers),
+        credentials=credentials,
+        secrets=tuple(credential_secrets(url, headers)) if credentials or "@" in url else (),
     )
 
 
@@ -90,7 +97,7 @@ def digest(*parts: object) -> str:
 
 
 def _credentials(headers: Mapping[str, str]) -> str:
-    names = [name for name in headers if _CREDENTIAL.search(name) and name != "idempotency-key"]
+    names = [name for name in headers if CREDENTIAL_NAME.search(name) and name != "idempotency-key"]
     return digest(sorted((name, headers[name]) for name in names)) if names else ""
 
 

@@ -1,14 +1,17 @@
 """One sending of a committed payment, up to the record of how it ended."""
 
+import re
 from collections.abc import Awaitable
 from contextlib import suppress
 from typing import Any, TypeVar
 
 from guard402.checks import reasons
 from guard402.protocol.clock import iso
+from guard402.protocol.echoes import payment_secrets
 from guard402.protocol.errors import StoreError
 from guard402.protocol.money import format_dollars
 from guard402.protocol.networks import network_name
+from guard402.protocol.request import RequestFacts
 from guard402.protocol.text import excerpt
 from guard402.purchase.desk import Desk, log
 from guard402.purchase.errors import PaymentFailed
@@ -18,15 +21,17 @@ from guard402.purchase.ports import Answer, Seller
 
 R = TypeVar("R")
 
+_TRANSACTION = re.compile(r"0x[0-9a-fA-F]{64}|[1-9A-HJ-NP-Za-km-z]{86,88}")  # EVM or Solana
 _RETRY = "Repeating the request is safe while the purchase is open: it is charged once at most."
 
 
 class Attempt:
     """Holds the purchase's lease until `end`. If that never runs, the lease dies with it."""
 
-    def __init__(self, desk: Desk, purchase: Purchase, lease: Lease) -> None:
+    def __init__(self, desk: Desk, request: RequestFacts, purchase: Purchase, lease: Lease) -> None:
         self.purchase = purchase
         self._desk = desk
+        self._request = request
         self._lease = lease
         self._answer: Answer[None] | None = None
         self._ended = False
@@ -100,14 +105,20 @@ class Attempt:
         if self._answer is None:
             return purchase
         receipt = self._answer.receipt
+        reason = (receipt.reason if receipt else "") or self._answer.reason
         changes: dict[str, Any] = {
             "http_status": self._answer.status,
-            "seller_reason": _reason(self._answer, purchase) or None,
+            "seller_reason": excerpt(self._redacted(reason), 200) if reason else None,
         }
         if receipt and not purchase.confirmed:
-            changes["tx"] = receipt.transaction or purchase.tx
+            is_hash = _TRANSACTION.fullmatch(receipt.transaction)
+            named = receipt.transaction if is_hash else self._redacted(receipt.transaction)
+            changes["tx"] = named or purchase.tx
             changes["state"] = "settled" if receipt.success else purchase.state
         return purchase._replace(**changes)
+
+    def _redacted(self, text: str) -> str:
+        return self._request.redacted(text, *payment_secrets(self.purchase.header))
 
     async def _announce(self) -> None:
         purchase, callback = self.purchase, self._desk.buyer.on_payment
@@ -128,12 +139,6 @@ class Attempt:
             f"{format_dollars(purchase.micros)} with a 402 ({code}).{said}\n{money}"
         )
         return PaymentFailed(code, message, fix, purchase.to_payment(), answer.response)
-
-
-def _reason(answer: Answer[Any], purchase: Purchase) -> str:
-    reason = (answer.receipt.reason if answer.receipt else "") or answer.reason
-    query = purchase.url.partition("?")[2]
-    return excerpt(reason.replace(query, "…") if len(query) > 1 else reason, 200)
 
 
 def _diagnose(purchase: Purchase, answer: Answer[Any]) -> tuple[str, str, str]:

@@ -53,7 +53,7 @@ class Flow:
         """No `account` means that another payer signs, so budgets and pay-once do not apply."""
         self._buyer, self._request, self._account = buyer, request, account or Account()
         self._desk = Desk(buyer, runtime, request.endpoint)
-        self._planner = Planner(buyer, request, challenge, account)
+        self._planner = Planner(buyer, request, challenge.without(request.secrets), account)
         self._id = f"pay_{int(time.time()):08x}{secrets.token_hex(8)}"
         self._plan = Plan(now=0)
         self._consulted: set[str] = set()
@@ -67,7 +67,7 @@ class Flow:
         except BaseException:
             lease.release()
             raise
-        attempt = Attempt(self._desk, purchase, lease)
+        attempt = Attempt(self._desk, self._request, purchase, lease)
         return attempt, await attempt.send(seller)
 
     async def clear(self) -> Quote:

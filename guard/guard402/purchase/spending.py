@@ -55,7 +55,8 @@ class Spending:
     def _rate(self, ledger: Ledger) -> list[Finding]:
         limit = self.policy.payments_per_minute
         oldest = ledger.payments.nth_latest_time(limit) if limit else None
-        if oldest is None or ledger.now - oldest >= 60:
+        # After the clock is set back, the last payments lie in the future, perhaps by days.
+        if oldest is None or abs(ledger.now - oldest) >= 60:
             return []
         return [reasons.RATE_LIMIT.failed(f"{limit} payments were made in the last minute")]
 

@@ -34,15 +34,22 @@ class SqliteStore:
         # Resolved now, so that a later chdir cannot start a second budget.
         self.path = Path(path).expanduser().resolve()
         self._clock = clock
-        self._turn = threading.Lock()
+        self._turn = threading.RLock()
         self._connection: sqlite3.Connection | None = None
         self._lease_file = -1
         with _opening:
             _stores.add(self)
 
     def transact(self, work: Callable[[SqlLedger], T]) -> T:
-        if not self._turn.acquire(timeout=limits.STORE_WAIT_SECONDS):
-            raise self._failure("it stayed locked", _FIXES["SQLITE_BUSY"])
+        deadline = time.monotonic() + limits.STORE_WAIT_SECONDS
+        with self._turn:  # Ctrl-C can come between an `acquire` and its `try`, but not here.
+            # As when a signal handler calls the guard in the middle of this thread's transaction.
+            is_nested = self._connection is not None and self._connection.in_transaction
+            if is_nested or time.monotonic() > deadline:
+                raise self._failure("it stayed locked", _FIXES["SQLITE_BUSY"])
+            return self._transact(work)
+
+    def _transact(self, work: Callable[[SqlLedger], T]) -> T:
         try:
             connection = self._connection or self._connect()
             with connection:
@@ -53,8 +60,6 @@ class SqliteStore:
             self._disconnect()
             fix = _FIXES.get(getattr(error, "sqlite_errorname", ""), _USUAL_FIX)
             raise self._failure(getattr(error, "strerror", None) or str(error), fix) from None
-        finally:
-            self._turn.release()
 
     def lease(self) -> file_leases.FileLease:
         return file_leases.FileLease(lambda: self._lease_file)

@@ -23,9 +23,10 @@ from guard402.transport.relay import relay
 from guard402.transport.sources import Delivery, Replay, Upload, watch_decoding
 from guard402.wire.body import Body, read_body
 from guard402.wire.challenge import challenge_in
-from guard402.wire.runtime import HttpRuntime
+from guard402.wire.runtime import HttpRuntime, run_sync
 
 _PAYMENT = "guard402.payment"  # on a response: a function that gives its Payment
+_ATTEMPT = "guard402.attempt"  # on a response
 _PAID_HOP = "guard402.paid_hop"  # on a request; httpx copies it to each redirect
 _AUTH_STATUSES = (401, 403)
 
@@ -59,6 +60,12 @@ def payment_of(response: Any) -> Payment | None:
             payment: Payment = hop.extensions[_PAYMENT]()
             return payment
     return None
+
+
+def take_back_delivery(response: Any) -> None:
+    """The body was read and then lost, so a repeat must be the same purchase."""
+    if _ATTEMPT in response.extensions:
+        run_sync(response.extensions[_ATTEMPT].spoil())
 
 
 class Exchange:
@@ -118,6 +125,7 @@ class Exchange:
                 await self._runtime.close(self._paid_response)
             raise
         response.extensions[_PAYMENT] = lambda: attempt.purchase.to_payment()
+        response.extensions[_ATTEMPT] = attempt
         if 300 <= response.status_code < 400:
             self._request.extensions[_PAID_HOP] = _PaidHop(
                 weakref.ref(self._request), attempt.purchase

@@ -1,19 +1,20 @@
 from guard402.checks.finding import Finding, Reason
 from guard402.checks.rules.subject import Subject
-
-MAX_CHARACTERS = 500
+from guard402.protocol.payload import DESCRIPTION_CHARACTERS
 
 RULE = Reason(
     "description-length",
     "advisory",
-    f"The description has at most {MAX_CHARACTERS} characters. Some facilitators reject a "
+    f"The description has at most {DESCRIPTION_CHARACTERS} characters. Some facilitators reject a "
     "payment that echoes a longer one, and give no reason.",
-    "If the payment is rejected, ask the seller to shorten the description.",
+    "guard402 leaves it out of its payment. If that is still rejected, ask the seller to shorten "
+    "it.",
 )
 
 
 def check(subject: Subject) -> Finding | None:
     length = len(subject.challenge.description(subject.option))
-    if length > MAX_CHARACTERS:
-        return RULE.failed(f"the description has {length} characters, over {MAX_CHARACTERS}")
+    if length > DESCRIPTION_CHARACTERS:
+        message = f"the description has {length} characters, over {DESCRIPTION_CHARACTERS}"
+        return RULE.failed(message)
     return RULE.passed("the description is short enough") if length else None

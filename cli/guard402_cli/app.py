@@ -1,0 +1,95 @@
+"""Finds the command, and turns its errors into a message and an exit code."""
+
+import errno
+from importlib import import_module
+from importlib.util import find_spec
+from typing import Annotated, Any
+
+import typer
+
+from guard402.protocol.errors import GuardError, InputError
+from guard402.protocol.extras import MissingExtra
+from guard402_cli.commands import COMMANDS
+from guard402_cli.output import ExitCode, finish, show, show_error
+
+_LONGEST_QUOTED_ARGUMENT = 15
+_NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+
+
+def dispatch(arguments: list[str]) -> int:
+    as_json = "--json" in arguments
+    try:
+        return int(build_app(arguments)(arguments, "guard402", standalone_mode=False) or 0)
+    except typer.Abort:
+        raise KeyboardInterrupt from None
+    except SystemExit as stop:  # typer's own answer to a closed pipe
+        if isinstance(stop.__context__, BrokenPipeError):
+            raise stop.__context__ from None
+        raise
+    except typer.TyperException as error:
+        command = f" {arguments[0]}" if arguments and arguments[0] in COMMANDS else ""
+        message = _without_values(error.format_message(), arguments)
+        usage = InputError("usage", message, f"See: guard402{command} --help")
+        return _report(usage, as_json)
+    except GuardError as error:
+        return _report(error, as_json)
+    except BrokenPipeError:
+        raise
+    except OSError as error:
+        place = f"{error.filename}: " if error.filename else ""
+        fix = "Free some disk space, then try again." if error.errno in _NO_ROOM else ""
+        return _report(InputError("file_error", f"{place}{error.strerror or error}", fix), as_json)
+
+
+def _without_values(message: str, arguments: list[str]) -> str:
+    """A stray argument may be a key, a URL with a password, or the rest of an unquoted header."""
+    for argument in arguments:
+        value = argument.partition("=")[2] if argument.startswith("-") else argument
+        if len(value) > _LONGEST_QUOTED_ARGUMENT:
+            message = message.replace(value, "…")
+    return message
+
+
+def _report(error: GuardError, as_json: bool) -> int:
+    show_error(error.to_json(), as_json)
+    return _exit_code(error)
+
+
+def _exit_code(error: GuardError) -> ExitCode:
+    from guard402 import PaymentFailed, PaymentRefused
+
+    if isinstance(error, PaymentRefused):
+        return ExitCode.NO
+    if isinstance(error, PaymentFailed):
+        return ExitCode.UNDELIVERED
+    is_input = isinstance(error, InputError | MissingExtra)
+    return ExitCode.BAD_INPUT if is_input else ExitCode.UNDETERMINED
+
+
+def build_app(arguments: list[str]) -> Any:
+    """Only the command that is asked for is loaded, or all of them for help and completion."""
+    app = typer.Typer(rich_markup_mode=None, pretty_exceptions_enable=False)
+    app.callback(invoke_without_command=True)(_root)
+    for name in [name for name in arguments[:1] if name in COMMANDS] or COMMANDS:
+        if find_spec(f"guard402_cli.commands.{name}"):
+            app.command(name)(import_module(f"guard402_cli.commands.{name}").command)
+    return typer.main.get_command(app)
+
+
+def _root(
+    context: typer.Context,
+    version: Annotated[bool, typer.Option("--version", help="Print the version.")] = False,
+) -> None:
+    """Check an x402 challenge, keep to a budget, and pay at most once.
+
+    Exit codes: 0 good, 1 no, 2 bad input, 3 undetermined, 4 money may have moved and no content
+    came.
+    """
+    if version:
+        from importlib import metadata
+
+        show(f"guard402 {metadata.version('guard402')}")
+        finish(ExitCode.GOOD)
+    if context.invoked_subcommand is None:
+        show(context.get_help())
+        finish(ExitCode.BAD_INPUT)
