@@ -39,6 +39,7 @@ def leave_unanswered(guard, solana_shop, clock):
 def test_a_dead_transaction_is_signed_again_with_its_memo(
     solana, guard, solana_shop, leave_unanswered
 ):
+    """Report 40."""
     _, first = leave_unanswered()
     memo = guard.payments()[0].memo
     assert solana_shop.refusal(guard).code == "retry-unsafe"  # Its blockhash is still alive.

@@ -123,6 +123,7 @@ def test_a_lost_request_is_resent_under_a_newer_blockhash(solana, solana_seller,
 def test_equal_parallel_payments_are_two_transactions(
     extra, solana, make_solana_seller, solana_guard
 ):
+    """Report 39."""
     seller, guard = make_solana_seller(extra=extra), solana_guard()
     stalls = Stall("before"), Stall("before")
     seller.script(*stalls)
@@ -168,6 +169,7 @@ def test_a_failing_rpc_blocks_only_a_payment_with_no_blockhash(relays, solana_sh
 
 
 def test_a_payee_with_no_token_account_is_named(solana, make_solana_seller, solana_guard):
+    """Report 38."""
     seller = make_solana_seller(payee=solana.new_payee(token_account=False))
     guard = solana_guard(solana.rpc_url)
     with pytest.raises(PaymentRefused, match=f"{seller.payee} has no USDC token account"):

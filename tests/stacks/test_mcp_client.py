@@ -58,6 +58,7 @@ async def test_a_tool_is_paid_for(client, tools, evm, shape):
 
 
 async def test_a_challenge_inside_an_http_200_is_paid_in_meta(guard, tools, evm):
+    """Report 37."""
     with serve(tools.server.streamable_http_app(), lifespan="on") as url:
         async with wrap(guard, Client(f"{url}/mcp"), server="weather") as client:
             result = await client.call_tool("forecast", OSLO)
@@ -143,6 +144,7 @@ async def test_a_cancelled_call_is_not_paid_again(client, guard, tools, evm, how
 
 
 async def test_a_paid_call_outlasts_the_clients_timeout(guard, tools):
+    """Report 35."""
     tools.faults = ["slow"]
     client = Client(tools.server, read_timeout_seconds=1)
     async with wrap(guard, client, server="weather"):
