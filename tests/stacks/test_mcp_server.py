@@ -159,7 +159,7 @@ async def test_an_echoed_payment_does_not_reach_the_model(guard, status):
 
     async with hosted(guard, SandboxSeller(content=echo)) as (fetch, client):
         said = json.dumps([await fetch("/?key=hush"), await use(client, "payments")])
-    assert "[payment removed]" in said
+    assert ("[payment removed]" in said) == (status != 402)  # The guard cuts a 402's itself.
     assert not any(secret[:60] in said for secret in [*seen, "hush"])
 
 
