@@ -12,6 +12,7 @@ from guard402 import Alert, Guard, GuardError
 from guard402.alerts import outbox, sinks
 from guard402.alerts.dispatch import Dispatcher
 from guard402.alerts.sinks import AlertSinks
+from guard402.protocol import limits
 from tests import stalls
 from tests.shop import URL, option
 
@@ -86,7 +87,7 @@ def test_a_dead_webhook_is_logged_without_its_url(monkeypatch, caplog):
 
 
 def test_a_full_queue_drops_the_oldest_and_says_so(monkeypatch, caplog):
-    monkeypatch.setattr(outbox, "QUEUED_ALERTS", 3)
+    monkeypatch.setattr(limits, "QUEUED_ALERTS", 3)
     release, got = threading.Event(), []
     box = outbox.Outbox("test", lambda alert: (got.append(alert.message), release.wait(20)))
     for number in "0123456":
@@ -104,7 +105,8 @@ from guard402.alerts import outbox
 from guard402.alerts.dispatch import Dispatcher
 from guard402.alerts.sinks import AlertSinks
 
-outbox.EXIT_WAIT_SECONDS = float(sys.argv[2])
+from guard402.protocol import limits
+limits.ALERT_EXIT_SECONDS = float(sys.argv[2])
 dispatch = Dispatcher(None, AlertSinks(webhook=sys.argv[1]))
 dispatch(Alert("code", "endpoint", "before"))
 child = multiprocessing.get_context("fork").Process(

@@ -185,7 +185,7 @@ def test_stability_is_the_current_unbroken_run():
 
 
 def test_the_record_is_bounded_and_holds_no_query(stall, tmp_path, monkeypatch):
-    monkeypatch.setattr("guard402.store.observations.OBSERVATIONS_PER_ENDPOINT", 3)
+    monkeypatch.setattr("guard402.protocol.limits.OBSERVATIONS_PER_ENDPOINT", 3)
     for n in range(5):
         run(f"{stall.url}/data?key=hunter{n}", store=tmp_path / "store")
     with closing(sqlite3.connect(tmp_path / "store")) as store:

@@ -13,8 +13,9 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from guard402 import Guard
-from guard402.chains import jsonrpc, rpcs
+from guard402.chains import jsonrpc
 from guard402.chains.setting import source_name, urls_by_network
+from guard402.protocol import limits
 from guard402.protocol.assets import AssetTable
 from guard402.protocol.errors import InputError
 from tests.chains import fixtures
@@ -156,7 +157,7 @@ def test_a_used_nonce_whose_transaction_is_not_found_never_lapses(
 def test_an_rpc_that_saw_a_use_and_then_hung_still_objects(
     make_guard, relay, evm, expired, monkeypatch
 ):
-    monkeypatch.setattr(rpcs, "RPC_QUESTION_SECONDS", 1.0)
+    monkeypatch.setattr(limits, "RPC_QUESTION_SECONDS", 1.0)
     released = threading.Event()
 
     def answer(call):
@@ -172,7 +173,7 @@ def test_an_rpc_that_saw_a_use_and_then_hung_still_objects(
 
 
 def test_a_silent_rpc_is_waited_for_once(make_guard, expired, monkeypatch):
-    monkeypatch.setattr(jsonrpc, "RPC_CALL_SECONDS", 0.1)
+    monkeypatch.setattr(limits, "RPC_CALL_SECONDS", 0.1)
     with socket.create_server(("127.0.0.1", 0)) as silent:
         guard = make_guard(rpc={"base": f"http://127.0.0.1:{silent.getsockname()[1]}"})
         sources = [guard.status(expired).to_json()["rpc"]["sources"][0] for _ in range(2)]

@@ -6,8 +6,8 @@ import pytest
 
 from fuzz.targets import rpc_answers
 from guard402.api.diff import diff
-from guard402.checks.pair import PAIR_OPTIONS, PairRefused
-from guard402.checks.rules import check_option, resource_url
+from guard402.checks.pair import PairRefused
+from guard402.checks.rules import check_option
 from guard402.checks.terms import terms_digest
 from guard402.protocol import challenge as challenges
 from guard402.protocol import limits
@@ -47,8 +47,10 @@ def test_a_description_is_not_copied_for_each_option():
 
 
 def test_a_capture_of_nothing_but_options_is_refused():
-    most, over = (shop.challenge(*[1] * count) for count in (PAIR_OPTIONS, PAIR_OPTIONS + 1))
-    assert len(diff(most, most).options) == PAIR_OPTIONS
+    most, over = (
+        shop.challenge(*[1] * count) for count in (limits.PAIR_OPTIONS, limits.PAIR_OPTIONS + 1)
+    )
+    assert len(diff(most, most).options) == limits.PAIR_OPTIONS
     with pytest.raises(PairRefused, match="2,000") as refused:
         diff(most, over)
     assert (refused.value.reason, refused.value.side) == ("too_many_options", "second")
@@ -56,7 +58,7 @@ def test_a_capture_of_nothing_but_options_is_refused():
 
 @pytest.mark.parametrize(("over", "status"), [(0, "PASS"), (1, "FAIL")])
 def test_a_resource_longer_than_any_request_is_not_parsed(over, status):
-    url = f"{shop.URL}?".ljust(resource_url.URL_CHARACTERS + over, "a")
+    url = f"{shop.URL}?".ljust(limits.RESOURCE_URL_CHARACTERS + over, "a")
     [findings] = findings_on(shop.challenge(url=url))
     assert (findings["resource-url"].status, findings["resource-url"].blocking) == (status, False)
 

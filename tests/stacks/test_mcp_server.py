@@ -13,8 +13,8 @@ import pytest
 from mcp import Client, StdioServerParameters
 from starlette.responses import JSONResponse
 
-from guard402.api import agent_fetch
 from guard402.api.agent_tools import AgentTools
+from guard402.protocol import limits
 from guard402.testing import SandboxSeller
 from guard402_cli.mcp_server import build_server
 from tests.cli.processes import run_process
@@ -117,7 +117,7 @@ async def test_a_huge_challenge_does_not_flood_the_model(guard):
 
 @pytest.mark.parametrize("zipped", [False, True])
 async def test_an_answer_past_the_cap_is_cut_and_says_so(guard, monkeypatch, zipped):
-    monkeypatch.setattr(agent_fetch, "ANSWER_BYTES", 1001)
+    monkeypatch.setattr(limits, "TOOL_ANSWER_BYTES", 1001)
     body, headers = ("é" * 100_000).encode(), {"content-encoding": "gzip"} if zipped else {}
     content = gzip.compress(body) if zipped else body
     seller = SandboxSeller(

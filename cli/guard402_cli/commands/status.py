@@ -89,7 +89,7 @@ def command(
 
 
 def _reference(words: list[str], file: Path | None) -> str | None:
-    from guard402.api.references import REFERENCE_CHARACTERS
+    from guard402.protocol import limits
     from guard402.protocol.errors import InputError
 
     if file is None and words != ["-"]:
@@ -98,7 +98,7 @@ def _reference(words: list[str], file: Path | None) -> str | None:
         raise InputError("usage", "Give the payment as an argument or with --file, not both.")
     try:
         with file.open("rb") if file else nullcontext(sys.stdin.buffer) as source:
-            return source.read(4 * REFERENCE_CHARACTERS).decode("utf-8-sig")
+            return source.read(4 * limits.REFERENCE_CHARACTERS).decode("utf-8-sig")
     except UnicodeError:
         raise InputError("bad_payload", "The payment must be saved as UTF-8 text.") from None
     except OSError as error:  # Without the path, which may be a header in the wrong place.

@@ -3,8 +3,9 @@
 from collections.abc import Iterator
 
 from guard402.checks.diff import SCOPE, QuoteDiff
-from guard402.checks.diff_fields import DESCRIPTION_CHARACTERS, printed
+from guard402.checks.diff_fields import printed
 from guard402.checks.diff_options import OptionDiff
+from guard402.protocol import limits
 from guard402.protocol.networks import network_name
 from guard402.protocol.text import excerpt, printable
 from guard402_cli.output import show, show_table
@@ -21,7 +22,7 @@ def show_diff(result: QuoteDiff) -> None:
     flags = result.description_overlong_first, result.description_overlong_second
     for side, overlong in zip(("first", "second"), flags, strict=True):
         if overlong:
-            show(f"The {side} description is over {DESCRIPTION_CHARACTERS} characters.")
+            show(f"The {side} description is over {limits.DESCRIPTION_CHARACTERS} characters.")
     show("\nALL OPTIONS")
     for option in result.options:
         show("\n".join(_option_lines(option)))

@@ -14,12 +14,12 @@ import httpx
 
 from guard402 import Guard, GuardError, Run
 from guard402.api.config import load_config
+from guard402.protocol import limits
 from guard402.protocol.encoding import load_json
 from guard402.protocol.errors import InputError
 from guard402.protocol.money import parse_dollars, to_decimal
 
 DEFAULT_TIMEOUT_SECONDS = 30
-_LONGEST_TIMEOUT_SECONDS = 86_400
 _TOKEN = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
 
 
@@ -55,7 +55,7 @@ class Call:
             raise InputError("usage", "--task labels a payment within a run, so it needs --run.")
         if method is not None and not _TOKEN.fullmatch(method):
             raise InputError("usage", "-X takes a method, such as POST.")
-        if timeout is not None and not 0 < timeout <= _LONGEST_TIMEOUT_SECONDS:
+        if timeout is not None and not 0 < timeout <= limits.LONGEST_PAY_TIMEOUT_SECONDS:
             raise InputError("usage", "--timeout is over 0 seconds, and a day at most.")
         target, given = _url(url), httpx.Headers(list(map(_header, headers)))
         for framing in ("Content-Length", "Transfer-Encoding"):

@@ -13,12 +13,12 @@ from guard402.alerts.outbox import Outbox
 from guard402.alerts.sinks import AlertSinks, append_line, webhook
 from guard402.checks import reasons
 from guard402.checks.rules import RULES
+from guard402.protocol import limits
 from guard402.protocol.errors import InputError
 from guard402.purchase.decision import Alert
 
 log = logging.getLogger("guard402")
 
-CLOSE_WAIT_SECONDS = 1.0
 _QUIET_SECONDS = 600
 _REMEMBERED = 1024
 # These are raised once for each change, so a repeat is a change back and forth.
@@ -70,7 +70,7 @@ class Dispatcher:
 
     def flush(self) -> None:
         """Long enough for a healthy sink. A slow one goes on in the background."""
-        deadline = time.monotonic() + CLOSE_WAIT_SECONDS
+        deadline = time.monotonic() + limits.ALERT_CLOSE_SECONDS
         for outbox in filter(None, (self._file, self._webhook)):
             outbox.wait(max(0, deadline - time.monotonic()))
 

@@ -6,10 +6,8 @@ import threading
 from collections import deque
 from collections.abc import Callable
 
+from guard402.protocol import limits
 from guard402.purchase.decision import Alert
-
-QUEUED_ALERTS = 1000
-EXIT_WAIT_SECONDS = 5.0
 
 log = logging.getLogger("guard402")
 
@@ -38,7 +36,7 @@ class Outbox:
 class _Queue:
     def __init__(self, name: str, deliver: Callable[[Alert], None]) -> None:
         self._name, self._deliver = name, deliver
-        self._alerts: deque[Alert] = deque(maxlen=QUEUED_ALERTS)
+        self._alerts: deque[Alert] = deque(maxlen=limits.QUEUED_ALERTS)
         self._dropped = 0
         self._lock = threading.Lock()
         self.idle = threading.Event()
@@ -46,7 +44,7 @@ class _Queue:
 
     def put(self, alert: Alert) -> None:
         with self._lock:
-            self._dropped += len(self._alerts) == QUEUED_ALERTS
+            self._dropped += len(self._alerts) == limits.QUEUED_ALERTS
             self._alerts.append(alert)
             if self.idle.is_set():
                 self._start()
@@ -64,7 +62,7 @@ class _Queue:
         """Python waits for this thread, also in multiprocessing's children, which skip atexit."""
         while worker.is_alive() and threading.main_thread().is_alive():
             worker.join(0.1)
-        worker.join(EXIT_WAIT_SECONDS)
+        worker.join(limits.ALERT_EXIT_SECONDS)
         if worker.is_alive():
             log.warning("guard402 has stopped waiting for the alert %s.", self._name)
 

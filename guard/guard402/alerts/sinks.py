@@ -15,12 +15,12 @@ from pydantic import AfterValidator, BeforeValidator, Field
 
 from guard402.alerts.outbox import SinkError
 from guard402.chains.jsonrpc import Node, RpcError
+from guard402.protocol import limits
 from guard402.protocol.encoding import dump_json
 from guard402.protocol.settings import Settings
 from guard402.protocol.text import printable
 from guard402.purchase.decision import Alert
 
-WEBHOOK_SECONDS = 5.0
 _RETRY_PAUSES = (0.5, 2.0)
 _SLACK_CHARACTERS = 3000  # in one block
 _WEB_URL = re.compile(r"(?i)https?://[^\s/?#]+\S*")
@@ -107,7 +107,7 @@ def _send(url: str, message: dict[str, Any]) -> int | None:
 
     with closing(Node("webhook", url)) as receiver:
         try:
-            return receiver.post(message, WEBHOOK_SECONDS)[0]
+            return receiver.post(message, limits.WEBHOOK_SECONDS)[0]
         except RpcError as error:
             if isinstance(error.__context__, httpx.ConnectError):
                 return None

@@ -11,7 +11,7 @@ import httpx
 
 from guard402.probe.destinations import Destinations
 from guard402.probe.pinning import AsyncPinnedTransport
-from guard402.probe.prober import REDIRECTS, Target
+from guard402.probe.prober import Target
 from guard402.protocol import limits
 from guard402.protocol.echoes import payment_secrets
 from guard402.protocol.errors import GuardError, InputError
@@ -24,10 +24,6 @@ from guard402.transport.wrap import wrap
 from guard402.wire.body import Body, read_body
 from guard402.wire.runtime import ASYNC
 
-ANSWER_BYTES = 4 * limits.MIB  # after decompression
-SILENCE_SECONDS = 30
-BODY_SECONDS = 120
-FETCH_SECONDS = 300  # on top of paid_timeout
 METHODS = ("GET", "HEAD", "POST", "PUT", "PATCH", "DELETE")
 
 _HEADER_LINE = re.compile(r"[\w!#$%&'*+.^`|~-]+\0[ -~]*", re.ASCII)
@@ -59,11 +55,15 @@ class AgentFetch:
         method, target = _checked_method(method), Target(url.strip(), "POST", body)
         given = _DEFAULT_HEADERS | target.headers | _checked_headers(headers)
         self._destinations.check_url(target.url)
-        client = httpx.AsyncClient(transport=self._wire, trust_env=False, timeout=SILENCE_SECONDS)
+        client = httpx.AsyncClient(
+            transport=self._wire, trust_env=False, timeout=limits.TOOL_SILENCE_SECONDS
+        )
         try:
             async with wrap(self._payer, client):
                 request = client.build_request(method, target.url, headers=given, content=body)
-                with anyio.fail_after(FETCH_SECONDS + self._payer._wiring().buyer.paid_timeout):
+                with anyio.fail_after(
+                    limits.TOOL_FETCH_SECONDS + self._payer._wiring().buyer.paid_timeout
+                ):
                     return await self._follow(client, request)
         except (PaymentRefused, PaymentFailed):
             raise  # They say what was paid.
@@ -82,7 +82,7 @@ class AgentFetch:
 
     async def _follow(self, client: httpx.AsyncClient, request: httpx.Request) -> Fetched:
         # By hand, since httpx would read each redirect's body with no limit.
-        for _ in range(REDIRECTS + 1):
+        for _ in range(limits.REDIRECTS + 1):
             response = await client.send(request, stream=True)
             async with aclosing(response):
                 body = Body() if response.next_request else await _read(response)
@@ -92,7 +92,7 @@ class AgentFetch:
                 cut, status = body.problem is not None, response.status_code
                 return Fetched(status, excerpt(kind), body.content, cut, self._payment)
             request = response.next_request
-        raise httpx.TooManyRedirects(f"it redirects more than {REDIRECTS} times")
+        raise httpx.TooManyRedirects(f"it redirects more than {limits.REDIRECTS} times")
 
     def _cost(self) -> str:
         if self._payment:
@@ -121,12 +121,18 @@ class _Wire(AsyncPinnedTransport):
 
 async def _read(response: httpx.Response) -> Body:
     """A body that we cut is delivered, as the seller did its part. A broken one is not."""
-    body = await read_body(httpx, ASYNC, response, ANSWER_BYTES, time.monotonic() + BODY_SECONDS)
+    body = await read_body(
+        httpx,
+        ASYNC,
+        response,
+        limits.TOOL_ANSWER_BYTES,
+        time.monotonic() + limits.TOOL_BODY_SECONDS,
+    )
     if body.error is not None:
         raise body.error
     if body.problem == "undecodable":
         raise _Corrupt("the body cannot be decompressed")
-    body.content = body.content[:ANSWER_BYTES]
+    body.content = body.content[: limits.TOOL_ANSWER_BYTES]
     return body
 
 

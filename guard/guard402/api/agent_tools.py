@@ -12,15 +12,12 @@ from guard402.api.inspector import StoreSetting
 from guard402.api.preflight import preflight
 from guard402.api.spot_check import check
 from guard402.probe.destinations import Destinations
+from guard402.protocol import limits
 from guard402.protocol.encoding import dump_json, load_json
 from guard402.protocol.errors import GuardError, InputError
 from guard402.protocol.money import Dollars
 from guard402.protocol.text import quoted
 from guard402.purchase.payment import Payment
-
-PAGE_CHARACTERS = 40_000
-KEPT_ANSWERS = 16
-PAYMENTS_LISTED = 100
 
 Json = dict[str, Any]
 
@@ -77,7 +74,8 @@ class AgentTools:
 
     def read_more(self, answer_id: str, offset: int) -> Json:
         if (content := self._kept.get(answer_id)) is None:
-            message = f"No answer is kept as {quoted(answer_id)}. The last {KEPT_ANSWERS} are."
+            kept = limits.TOOL_KEPT_ANSWERS
+            message = f"No answer is kept as {quoted(answer_id)}. The last {kept} are."
             raise InputError("unknown_answer", message)
         return _page(answer_id, content, max(offset, 0))
 
@@ -97,23 +95,23 @@ class AgentTools:
         }
 
     def payments(self, limit: int, undelivered: bool) -> Json:
-        limit = min(max(limit, 1), PAYMENTS_LISTED)
+        limit = min(max(limit, 1), limits.TOOL_PAYMENTS_LISTED)
         found = self._guard.payments(run=self._run, undelivered=undelivered, limit=limit)
         return {"payments": list(map(_summary, found))}
 
     def _report(self, report: Json) -> Json:
         """A report grows with the seller's challenge, so a long one is paged like any answer."""
         text = dump_json(report)
-        if len(text) <= PAGE_CHARACTERS:
+        if len(text) <= limits.TOOL_PAGE_CHARACTERS:
             return report
         return {"verdict": report["verdict"]} | self._first_page(_Content(text, "text"))
 
     def _first_page(self, content: _Content) -> Json:
         """The rest is kept, so that a long answer need not be bought again to be read."""
         answer_id = f"ans_{secrets.token_hex(6)}"
-        if len(content.text) > PAGE_CHARACTERS:
+        if len(content.text) > limits.TOOL_PAGE_CHARACTERS:
             self._kept[answer_id] = content
-            for old in list(self._kept)[:-KEPT_ANSWERS]:
+            for old in list(self._kept)[: -limits.TOOL_KEPT_ANSWERS]:
                 self._kept.pop(old, None)  # A probe's thread may be at it too.
         return _page(answer_id, content, 0)
 
@@ -153,7 +151,7 @@ def _summary(payment: Payment) -> Json:
 
 
 def _page(answer_id: str, content: _Content, offset: int) -> Json:
-    end, length = offset + PAGE_CHARACTERS, len(content.text)
+    end, length = offset + limits.TOOL_PAGE_CHARACTERS, len(content.text)
     more = {"answer_id": answer_id, "offset": end, "length": length} if end < length else None
     return {"encoding": content.encoding, "more": more, "body": content.text[offset:end]}
 

@@ -4,7 +4,8 @@ from collections.abc import Iterable
 from typing import Any
 
 from guard402.api.inspector import Inspector, StoreSetting
-from guard402.probe.prober import PROBE_SECONDS, Target
+from guard402.probe.prober import Target
+from guard402.protocol import limits
 from guard402.protocol.assets import Asset
 from guard402.protocol.clock import iso
 from guard402.protocol.encoding import load_json, object_at
@@ -23,7 +24,7 @@ def capture(
     method: str | None = None,
     body: bytes | str | None = None,
     allow_private: bool = False,
-    timeout: float = PROBE_SECONDS,
+    timeout: float = limits.PROBE_SECONDS,
     assets: Iterable[Asset] = (),
     store: StoreSetting = None,
 ) -> dict[str, Any]:

@@ -16,6 +16,7 @@ from guard402.api.opinion_settings import SecondOpinions
 from guard402.api.user_files import read_text
 from guard402.chains.setting import urls_by_network
 from guard402.checks.policy import Policy
+from guard402.protocol import limits
 from guard402.protocol.errors import InputError
 from guard402.protocol.settings import Settings
 from guard402.protocol.text import quoted
@@ -29,7 +30,7 @@ _PATH_SETTINGS = ("store", *_KEY_SETTINGS)
 _SECRET = re.compile(r'(?<=://)[^\s"]+|[0-9A-Za-z]{64,}')
 
 
-Seconds = Annotated[float, Field(gt=0, le=10**8)]
+Seconds = Annotated[float, Field(gt=0, le=limits.LONGEST_SETTING_SECONDS)]
 RpcTable = Annotated[dict[str, tuple[str, ...]] | None, BeforeValidator(urls_by_network)]
 
 

@@ -8,9 +8,10 @@ from contextlib import closing
 from typing import Any
 
 from guard402.api import home
-from guard402.api.input_files import SAVED_BYTES, read_bytes
+from guard402.api.input_files import read_bytes
 from guard402.checks.diff import QuoteDiff, diff_pair
 from guard402.checks.pair import SIDES, bad_shape, check_size, read_pair
+from guard402.protocol import limits
 from guard402.protocol.assets import Asset, AssetTable
 from guard402.protocol.errors import InputError
 from guard402.protocol.saved_forms import as_submission, decode_text, read_saved
@@ -64,7 +65,7 @@ def _as_bytes(saved: Saved, side: str | None, store: Store) -> bytes:
     if isinstance(saved, bytes):
         return saved
     if isinstance(saved, os.PathLike):
-        return read_bytes(saved, SAVED_BYTES)
+        return read_bytes(saved, limits.SAVED_BYTES)
     if isinstance(saved, str):
         text = stored_capture(saved, store) if HISTORY_ID.fullmatch(saved.strip()) else saved
     else:

@@ -3,10 +3,8 @@
 import os
 from pathlib import Path
 
+from guard402.protocol import limits
 from guard402.protocol.errors import InputError
-from guard402.protocol.limits import MIB
-
-DOCUMENT_BYTES = 512 * MIB
 
 File = str | os.PathLike[str]
 
@@ -14,9 +12,11 @@ File = str | os.PathLike[str]
 def read_document(file: File) -> bytes:
     try:
         with Path(file).open("rb") as stream:
-            data = stream.read(DOCUMENT_BYTES + 1)
+            data = stream.read(limits.DOCUMENT_BYTES + 1)
     except OSError as error:
         raise InputError("file_error", f"{file}: {error.strerror or error}.") from None
-    if len(data) > DOCUMENT_BYTES:
-        raise InputError("too_large", f"{file}: Over the limit of {DOCUMENT_BYTES // MIB} MiB.")
+    if len(data) > limits.DOCUMENT_BYTES:
+        raise InputError(
+            "too_large", f"{file}: Over the limit of {limits.DOCUMENT_BYTES // limits.MIB} MiB."
+        )
     return data

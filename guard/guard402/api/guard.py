@@ -18,6 +18,7 @@ from guard402.api.wallet import Balance, balances
 from guard402.chains.rpcs import Rpcs, RpcSetting
 from guard402.checks.budgets import CUMULATIVE_SETTINGS
 from guard402.checks.policy import Policy
+from guard402.protocol import limits
 from guard402.protocol.errors import InputError
 from guard402.protocol.money import Dollars, parse_dollars
 from guard402.protocol.text import quoted
@@ -213,7 +214,7 @@ def _check_arguments(
             "bad_setting", f'on_error is "raise" or "respond", not {quoted(on_error)}.'
         )
     for name, seconds in (("paid_timeout", paid_timeout), ("retry_window", retry_window)):
-        if not (isinstance(seconds, int | float) and 0 < seconds <= 10**8):
+        if not (isinstance(seconds, int | float) and 0 < seconds <= limits.LONGEST_SETTING_SECONDS):
             raise InputError("bad_setting", f"{name} is a number of seconds above zero.")
     if check_only:
         for name in policy.model_fields_set.intersection(CUMULATIVE_SETTINGS):

@@ -10,8 +10,6 @@ from guard402.protocol.encoding import load_json
 from guard402.protocol.errors import InputError
 from guard402.protocol.saved_forms import decode_text, read_saved
 
-SAVED_BYTES = 8 * limits.MIB
-
 
 def read_bytes(path: os.PathLike[str], max_bytes: int) -> bytes:
     """One byte more than `max_bytes`, at most. The path `-` is standard input."""
@@ -36,7 +34,7 @@ def read_input(path: os.PathLike[str], max_bytes: int) -> str:
 
 def read_saved_file(path: os.PathLike[str]) -> dict[str, Any]:
     """A JSON object, or a 402 in any other saved form."""
-    text = read_input(path, SAVED_BYTES)
+    text = read_input(path, limits.SAVED_BYTES)
     try:
         return read_saved(text)
     except InputError as error:

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from guard402.checks.expectations import Expected
+from guard402.protocol import limits
 from guard402.protocol.money import parse_dollars, to_decimal
 from guard402.protocol.request import describe_request
 from guard402.protocol.settings import Cap, OneOrMany, Settings
@@ -52,7 +53,7 @@ class SecondOpinions(Settings):
     if_no_answer: Annotated[Literal["continue", "refuse"], BeforeValidator(_word)] = "continue"
     daily_fees: Amount = Decimal("0.50")
     send_query: bool = False
-    wait_seconds: Annotated[float, Field(gt=0, le=600)] = 20
+    wait_seconds: Annotated[float, Field(gt=0, le=limits.LONGEST_OPINION_WAIT_SECONDS)] = 20
 
     if TYPE_CHECKING:  # A service's settings may be given as a dict.
 

@@ -12,7 +12,8 @@ from guard402.api.threaded import on_a_thread
 from guard402.checks.expectations import Expected
 from guard402.checks.observation import observe_saved
 from guard402.checks.preflight import PreflightResult, judge_preflight
-from guard402.probe.prober import PROBE_SECONDS, Target
+from guard402.probe.prober import Target
+from guard402.protocol import limits
 from guard402.protocol.assets import Asset
 from guard402.protocol.errors import InputError
 from guard402.protocol.money import Dollars
@@ -30,7 +31,7 @@ def preflight(
     price: Dollars | None = None,
     pay_to: str | None = None,
     allow_private: bool = False,
-    timeout: float = PROBE_SECONDS,
+    timeout: float = limits.PROBE_SECONDS,
     assets: Iterable[Asset] = (),
     store: StoreSetting = None,
 ) -> PreflightResult:

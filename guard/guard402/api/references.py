@@ -24,7 +24,6 @@ from guard402.protocol.text import excerpt
 if TYPE_CHECKING:
     from guard402.protocol.solana_transaction import SignedTransfer
 
-REFERENCE_CHARACTERS = 256 * limits.KIB
 
 _HEADER_NAME = re.compile(rf"^(?:{'|'.join(PAYMENT_HEADERS.values())})\s*:", re.IGNORECASE)
 _PAYMENT_ID = re.compile(r"pay_\w{1,60}", re.ASCII)
@@ -119,8 +118,8 @@ def read_reference(
 
 
 def _read_text(text: str) -> dict[str, Any]:
-    if len(text) > REFERENCE_CHARACTERS:
-        size = REFERENCE_CHARACTERS // limits.KIB
+    if len(text) > limits.REFERENCE_CHARACTERS:
+        size = limits.REFERENCE_CHARACTERS // limits.KIB
         raise InputError("bad_payload", f"That is over the limit of {size} KiB.", _FORMS)
     lowered = text.lower()
     if not text:

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from guard402.checks import budgets
 from guard402.checks.budgets import FOR_GOOD, Scope
+from guard402.protocol import limits
 from guard402.protocol.errors import InputError
 from guard402.protocol.money import Dollars, to_decimal
 from guard402.protocol.text import quoted
@@ -23,13 +24,16 @@ if TYPE_CHECKING:
 
 C = TypeVar("C")
 
-_LABEL_CHARACTERS = 200
 _tasks: ContextVar[tuple[tuple[str, str], ...]] = ContextVar("guard402_tasks", default=())
 
 
 def checked_label(what: str, label: str) -> str:
-    if not (isinstance(label, str) and 0 < len(label) <= _LABEL_CHARACTERS and label.isprintable()):
-        message = f"A {what} is 1 to {_LABEL_CHARACTERS} printable characters, not {quoted(label)}."
+    if not (
+        isinstance(label, str) and 0 < len(label) <= limits.LABEL_CHARACTERS and label.isprintable()
+    ):
+        message = (
+            f"A {what} is 1 to {limits.LABEL_CHARACTERS} printable characters, not {quoted(label)}."
+        )
         raise InputError("bad_label", message)
     return label
 

@@ -19,13 +19,12 @@ from guard402.checks.policy import asset_table
 from guard402.checks.preflight import judge_preflight
 from guard402.checks.rules import bazaar_request
 from guard402.checks.scan_report import ScanReport, ScanResult
-from guard402.probe.prober import PROBE_SECONDS
+from guard402.protocol import limits
 from guard402.protocol.assets import Asset
 from guard402.protocol.errors import InputError
 
 CONCURRENCY = 32
 PER_ORIGIN = 4
-MOST_THREADS = 256
 
 Progress = Callable[[int, int], object]
 
@@ -49,7 +48,7 @@ def scan(
     allow_post: bool = False,
     on_progress: Progress | None = None,
     allow_private: bool = False,
-    timeout: float = PROBE_SECONDS,
+    timeout: float = limits.PROBE_SECONDS,
     assets: Iterable[Asset] = (),
     store: StoreSetting = None,
 ) -> ScanReport:
@@ -57,8 +56,8 @@ def scan(
 
     `on_progress(done, total)` is called before the first endpoint and after each.
     """
-    if not (1 <= concurrency <= MOST_THREADS and 1 <= per_origin <= MOST_THREADS):
-        message = f"The concurrency and the per-origin limit are from 1 to {MOST_THREADS}."
+    if not (1 <= concurrency <= limits.SCAN_THREADS and 1 <= per_origin <= limits.SCAN_THREADS):
+        message = f"The concurrency and the per-origin limit are from 1 to {limits.SCAN_THREADS}."
         raise InputError("usage", message)
     if limit is not None and limit < 1:
         raise InputError("usage", "The limit is 1 or more.")

@@ -23,12 +23,6 @@ from guard402.protocol.errors import GuardError, InputError
 from guard402.protocol.option import Option
 from guard402.protocol.text import excerpt, quoted
 
-SCAN_ENTRIES = 100_000
-SCAN_FILE_BYTES = 128 * limits.MIB  # a whole Bazaar listing, at about 2 KiB an item
-LISTING_PAGES = 2000
-PAGE_BYTES = 32 * limits.MIB
-PAGE_SECONDS = 30.0
-
 Source = str | os.PathLike[str] | Mapping[str, Any] | Iterable[str]
 
 _TOML_TABLE = re.compile(r"^\s*(\[\[|endpoint\s*=)", re.MULTILINE)
@@ -62,9 +56,9 @@ def read_entries(source: Source, prober: Prober, post: bool, limit: int | None) 
         entries = _listing(_items(dict(source)), post)
     else:
         entries = _lines(source)
-    found = list(islice(entries, min(limit or SCAN_ENTRIES + 1, SCAN_ENTRIES + 1)))
-    if len(found) > SCAN_ENTRIES:
-        message = f"There are over {SCAN_ENTRIES:,} endpoints."
+    found = list(islice(entries, min(limit or limits.SCAN_ENTRIES + 1, limits.SCAN_ENTRIES + 1)))
+    if len(found) > limits.SCAN_ENTRIES:
+        message = f"There are over {limits.SCAN_ENTRIES:,} endpoints."
         raise InputError("too_many_entries", message, "Split the input, or pass --limit.")
     if not found:
         raise InputError("nothing_to_scan", "The input names no endpoints.")
@@ -79,7 +73,7 @@ def _entry(place: str, read: Callable[[str], Entry]) -> Entry:
 
 
 def _file(path: os.PathLike[str], post: bool) -> Iterable[Entry]:
-    text = read_input(path, SCAN_FILE_BYTES)
+    text = read_input(path, limits.SCAN_FILE_BYTES)
     if Path(path).suffix.lower() == ".toml" or _TOML_TABLE.search(text):
         return _toml(path, text)
     if not text.lstrip().startswith(("{", "[")):
@@ -149,9 +143,13 @@ def _item(raw: Any, post: bool, place: str) -> Entry:
 
 
 def _live_listing(url: str, prober: Prober, post: bool) -> Iterator[Entry]:
-    prober = replace(prober, max_bytes=PAGE_BYTES, seconds=max(prober.seconds, PAGE_SECONDS))
+    prober = replace(
+        prober,
+        max_bytes=limits.LISTING_PAGE_BYTES,
+        seconds=max(prober.seconds, limits.LISTING_PAGE_SECONDS),
+    )
     count, previous = 0, None
-    for number in range(1, LISTING_PAGES + 1):
+    for number in range(1, limits.LISTING_PAGES + 1):
         try:
             page = _fetch(url, prober)
             items = _items(page)
@@ -168,7 +166,7 @@ def _live_listing(url: str, prober: Prober, post: bool) -> Iterator[Entry]:
         if following is None:
             return
         url = following
-    yield Entry("the listing", None, problem=f"It has over {LISTING_PAGES} pages.")
+    yield Entry("the listing", None, problem=f"It has over {limits.LISTING_PAGES} pages.")
 
 
 def _fetch(url: str, prober: Prober) -> Any:
@@ -182,7 +180,8 @@ def _fetch(url: str, prober: Prober) -> Any:
         fix = "For one endpoint: guard402 preflight URL" if seen.status == 402 else ""
         raise failure("bad_listing", f"The listing's URL answered with a {seen.status}.", fix)
     if seen.raw_body is None:
-        message = f"The listing's page is cut short, slow, or over {PAGE_BYTES // limits.MIB} MiB."
+        size = limits.LISTING_PAGE_BYTES // limits.MIB
+        message = f"The listing's page is cut short, slow, or over {size} MiB."
         raise GuardError("bad_listing", message, "Ask for smaller pages with ?limit=100.")
     try:
         return load_json(seen.body)

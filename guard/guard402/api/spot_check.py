@@ -6,7 +6,8 @@ from guard402.api.inspector import Inspector, StoreSetting
 from guard402.api.threaded import on_a_thread
 from guard402.checks.expectations import Expected
 from guard402.checks.spot_check import CheckResult, check_result, rule_on
-from guard402.probe.prober import PROBE_SECONDS, Target
+from guard402.probe.prober import Target
+from guard402.protocol import limits
 from guard402.protocol.assets import Asset
 from guard402.protocol.money import Dollars
 
@@ -20,7 +21,7 @@ def check(
     method: str | None = None,
     body: bytes | str | None = None,
     allow_private: bool = False,
-    timeout: float = PROBE_SECONDS,
+    timeout: float = limits.PROBE_SECONDS,
     assets: Iterable[Asset] = (),
     store: StoreSetting = None,
 ) -> CheckResult:

@@ -4,19 +4,18 @@ import os
 import tempfile
 from pathlib import Path
 
+from guard402.protocol import limits
 from guard402.protocol.errors import InputError
-
-USER_FILE_BYTES = 4 * 1024 * 1024
 
 
 def read_text(path: Path, kind: str) -> str:
     """`kind` is "config" or "keystore"."""
     try:
         with path.open("rb") as file:
-            data = file.read(USER_FILE_BYTES + 1)
-        if len(data) <= USER_FILE_BYTES:
+            data = file.read(limits.SETTINGS_FILE_BYTES + 1)
+        if len(data) <= limits.SETTINGS_FILE_BYTES:
             return data.decode("utf-8-sig")
-        problem = f"it is over the limit of {USER_FILE_BYTES >> 20} MiB"
+        problem = f"it is over the limit of {limits.SETTINGS_FILE_BYTES >> 20} MiB"
     except OSError as error:
         problem = error.strerror or str(error)
     except UnicodeDecodeError:

@@ -24,7 +24,8 @@ from guard402.checks.observation import Observation, observe_saved
 from guard402.checks.policy import Policy
 from guard402.checks.stability import probe_key
 from guard402.checks.watching import Follower, Watched, unreadable_step
-from guard402.probe.prober import PROBE_SECONDS, Prober, Target
+from guard402.probe.prober import Prober, Target
+from guard402.protocol import limits
 from guard402.protocol.challenge import Challenge, from_capture
 from guard402.protocol.clock import iso, utc
 from guard402.protocol.errors import InputError, StoreError
@@ -38,7 +39,6 @@ from guard402.store import open_store
 from guard402.store.watches import Watches
 
 WATCH_SECONDS = 300.0
-SHORTEST_INTERVAL, LONGEST_INTERVAL = 0.1, 30 * 86_400
 _JITTER = 0.1
 _DOUBLINGS = 3
 _FIX = "Watching approves nothing. To see what moved: guard402 history"
@@ -95,7 +95,7 @@ class Watcher:
         alerts: AlertSinks | None = None,
         on_alert: Callable[[Alert], Any] | None = None,
         allow_private: bool = False,
-        timeout: float = PROBE_SECONDS,
+        timeout: float = limits.PROBE_SECONDS,
         store: str | os.PathLike[str] | None = None,
     ) -> None:
         policy = policy or Policy()
@@ -110,8 +110,10 @@ class Watcher:
     def forever(
         self, targets: Sequence[Target], interval: float = WATCH_SECONDS
     ) -> Iterator[WatchResult]:
-        if not SHORTEST_INTERVAL <= interval <= LONGEST_INTERVAL:
-            raise InputError("usage", f"The interval is from {SHORTEST_INTERVAL} s to 30 days.")
+        if not limits.SHORTEST_WATCH_SECONDS <= interval <= limits.LONGEST_WATCH_SECONDS:
+            days = limits.LONGEST_WATCH_SECONDS // limits.DAY
+            message = f"The interval is from {limits.SHORTEST_WATCH_SECONDS} s to {days} days."
+            raise InputError("usage", message)
         due, failures = dict.fromkeys(targets, 0.0), dict.fromkeys(targets, 0)
         while True:
             time.sleep(max(0, min(due.values()) - time.monotonic()))

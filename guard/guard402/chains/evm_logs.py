@@ -6,9 +6,9 @@ from guard402.audit.chain_evidence import Event, Question
 from guard402.chains import evm_answers as answers
 from guard402.chains.evm_answers import Block
 from guard402.chains.jsonrpc import Rpc, RpcRefusal
+from guard402.protocol import limits
 
 LOG_PAGE_BLOCKS = (2000, 500, 100, 10)  # each is tried when the one before is refused
-LOG_WINDOW_BLOCKS = 43_200
 CLOCK_SKEW_SECONDS = 600  # how far our clock may have been ahead of the chain's
 
 
@@ -25,12 +25,12 @@ class LogSearch:
         signed_at, expiry = self._question.signed_at, self._question.valid_before
         end = self._head.number if expiry is None else self._block_after(expiry)
         if signed_at is None:
-            yield from self._back(end, end - LOG_WINDOW_BLOCKS + 1)
+            yield from self._back(end, end - limits.LOG_WINDOW_BLOCKS + 1)
         else:
             yield from self._back(end, 0, signed_at - CLOCK_SKEW_SECONDS)
         # A nonce can be canceled after it expires, too.
         newest = self._head.number
-        yield from self._back(newest, max(end, newest - LOG_WINDOW_BLOCKS) + 1)
+        yield from self._back(newest, max(end, newest - limits.LOG_WINDOW_BLOCKS) + 1)
 
     def _back(self, last: int, floor: int, since: float | None = None) -> Iterator[Event | None]:
         while last >= max(floor, 0):

@@ -12,8 +12,6 @@ from guard402.protocol.errors import GuardError
 from guard402.wire.body import Body, read_body
 from guard402.wire.runtime import SYNC, run_sync
 
-RPC_ANSWER_BYTES = 8 * limits.MIB
-RPC_CALL_SECONDS = 5.0
 RPC_REST_SECONDS = 15.0  # after a timeout, so that a run of questions does not wait for each
 _RATE_LIMIT_PAUSES = (0.5, 1.5)
 
@@ -56,11 +54,13 @@ class Node:
         except (httpx.HTTPError, httpx.InvalidURL, OSError, ValueError, ImportError) as error:
             raise RpcError(f"it could not be reached ({type(error).__name__})") from None
         if body.problem == "too_slow":
-            if seconds >= RPC_CALL_SECONDS:
+            if seconds >= limits.RPC_CALL_SECONDS:
                 self._resting_until = time.monotonic() + RPC_REST_SECONDS
             raise RpcError("it timed out")
         if body.problem == "too_large":
-            raise RpcError(f"its answer is over the limit of {RPC_ANSWER_BYTES // limits.MIB} MiB")
+            raise RpcError(
+                f"its answer is over the limit of {limits.RPC_ANSWER_BYTES // limits.MIB} MiB"
+            )
         if body.problem:
             raise RpcError(f"its answer is {body.problem}")
         return status, body.content
@@ -84,7 +84,7 @@ class Node:
         pool = self._pools.get(os.getpid()) or self._pools.setdefault(os.getpid(), _open(url))
         response = pool.handle_request(request)
         try:
-            body = run_sync(read_body(httpx, SYNC, response, RPC_ANSWER_BYTES, deadline))
+            body = run_sync(read_body(httpx, SYNC, response, limits.RPC_ANSWER_BYTES, deadline))
         finally:
             response.close()
         return response.status_code, body
@@ -139,7 +139,7 @@ class Rpc:
         left = self._deadline - time.monotonic()
         if left <= 0:
             raise RpcError("it timed out")
-        return min(left, RPC_CALL_SECONDS)
+        return min(left, limits.RPC_CALL_SECONDS)
 
 
 def _request(number: int, call: Call) -> dict[str, Any]:

@@ -12,6 +12,7 @@ from guard402.audit.chain_status import Inquiry
 from guard402.chains import evm
 from guard402.chains.jsonrpc import Node, Rpc, RpcError
 from guard402.chains.setting import RpcSetting, source_name, urls_by_network
+from guard402.protocol import limits
 from guard402.protocol.assets import Asset
 from guard402.protocol.networks import EVM, family_of
 from guard402.purchase.payment import Purchase
@@ -21,7 +22,6 @@ __all__ = ["RpcSetting", "Rpcs", "landing_of", "question_about"]
 
 T = TypeVar("T")
 
-RPC_QUESTION_SECONDS = 20.0
 _ACCOUNTS_REMEMBERED = 1024
 
 
@@ -150,7 +150,7 @@ def _ask(
     nodes: Sequence[Node], work: Callable[[Rpc], Iterable[T]]
 ) -> list[tuple[T | None, str | None]]:
     """For each node, the last thing that `work` gave in time, and what stopped it, if anything."""
-    deadline = time.monotonic() + RPC_QUESTION_SECONDS
+    deadline = time.monotonic() + limits.RPC_QUESTION_SECONDS
     latest: list[T | None] = [None] * len(nodes)
     problems: list[str | None] = ["it timed out"] * len(nodes)
 

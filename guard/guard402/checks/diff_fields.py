@@ -11,11 +11,11 @@ from typing import Any, Literal, NamedTuple
 
 from guard402.checks.pair import Legs, first_option
 from guard402.checks.terms import TOKEN_ACCOUNT_KEYS, memo_form
+from guard402.protocol import limits
 from guard402.protocol.encoding import dump_json, object_at
 from guard402.protocol.networks import SLUGS
 
 PRINTED_CHARACTERS = 512
-DESCRIPTION_CHARACTERS = 500
 
 Grade = Literal["SAME", "CHANGED", "PRESENT-ONLY-IN-FIRST", "PRESENT-ONLY-IN-SECOND", "UNPARSEABLE"]
 
@@ -152,4 +152,4 @@ def diff_fields(first: Legs, second: Legs) -> dict[str, FieldDiff]:
 
 def description_overlong(legs: Legs) -> bool:
     texts = (_text(leg["description"]) or "" for leg in _both_legs(legs))
-    return any(len(text) > DESCRIPTION_CHARACTERS for text in texts)
+    return any(len(text) > limits.DESCRIPTION_CHARACTERS for text in texts)

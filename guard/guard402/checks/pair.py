@@ -3,11 +3,10 @@
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+from guard402.protocol import limits
 from guard402.protocol.encoding import decode_header, load_json, object_at
 from guard402.protocol.errors import InputError
 
-PAIR_BYTES = 262_144
-PAIR_OPTIONS = 2000  # in a header or a body; more than fit in PAIR_BYTES if they are real
 SIDES = ("first", "second")
 
 
@@ -44,8 +43,8 @@ def bad_shape(reason: str, side: str | None, problem: str, fix: str = "") -> Pai
 
 
 def check_size(size: int) -> None:
-    if size > PAIR_BYTES:
-        raise bad_shape("over_size_cap", None, f"it is over the cap of {PAIR_BYTES:,} bytes")
+    if size > limits.PAIR_BYTES:
+        raise bad_shape("over_size_cap", None, f"it is over the cap of {limits.PAIR_BYTES:,} bytes")
 
 
 def read_pair(pair: dict[str, Any]) -> tuple[Legs, Legs, str]:
@@ -91,8 +90,8 @@ def _legs(side: str, challenge: dict[str, Any]) -> Legs:
         problem = "neither its header nor its body decodes to an object with an entry in `accepts`"
         fix = "A v2 challenge is in a header, so save the answer with `curl -si`."
         raise PairRefused("not_a_402_artefact", "no_accepts", side, problem, fix)
-    if any(len(accepts_of(leg)) > PAIR_OPTIONS for leg in legs):
-        raise bad_shape("too_many_options", side, f"it has over {PAIR_OPTIONS:,} options")
+    if any(len(accepts_of(leg)) > limits.PAIR_OPTIONS for leg in legs):
+        raise bad_shape("too_many_options", side, f"it has over {limits.PAIR_OPTIONS:,} options")
     return legs
 
 

@@ -9,6 +9,7 @@ from urllib.parse import unquote
 
 from pydantic import AfterValidator, Field
 
+from guard402.protocol import limits
 from guard402.protocol.addresses import canonical_address, is_evm_address, is_solana_address
 from guard402.protocol.assets import Asset, AssetTable
 from guard402.protocol.request import RequestFacts
@@ -75,6 +76,9 @@ class HostPolicy(Settings):
         def __init__(self, /, **settings: Any) -> None: ...
 
 
+Rate = Annotated[int, Field(ge=1, le=limits.MAX_PAYMENTS_PER_MINUTE)]
+
+
 class Policy(Settings):
     """Caps are dollars: "0.10", 5 or a Decimal. None lifts one. docs/policy.md has each field."""
 
@@ -83,7 +87,7 @@ class Policy(Settings):
     per_day: Cap = Decimal("10.00")
     per_run: Cap = None
     per_host: Cap = None
-    payments_per_minute: Annotated[int, Field(ge=1, le=10**9)] | None = None
+    payments_per_minute: Rate | None = None
     approve_above: Cap = None
     networks: Annotated[tuple[Network, ...], OneOrMany] | None = None
     allow_hosts: Hosts | None = None
@@ -92,7 +96,7 @@ class Policy(Settings):
     deny_payees: Payees = ()
     hosts: dict[HostPattern, HostPolicy] = Field(default_factory=dict)
     assets: tuple[Asset, ...] = ()
-    max_validity: Annotated[int, Field(ge=20, le=86_400)] = 600
+    max_validity: Annotated[int, Field(ge=20, le=limits.LONGEST_VALIDITY_SECONDS)] = 600
     deposit_schemes: Annotated[tuple[str, ...], OneOrMany] = ()
 
     if TYPE_CHECKING:

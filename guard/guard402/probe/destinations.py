@@ -11,10 +11,9 @@ from ipaddress import IPv4Address, IPv6Address, ip_address, ip_network
 from urllib.parse import unquote, urlsplit
 
 from guard402.checks import codes
+from guard402.protocol import limits
 from guard402.protocol.errors import GuardError
 from guard402.protocol.text import excerpt, quoted
-
-DNS_ANSWERS = 64
 
 Resolver = Callable[[str], Sequence[str]]
 
@@ -77,8 +76,8 @@ class Destinations:
         answers = [host] if literal else list(dict.fromkeys(self._look_up(host, timeout)))
         if not answers:
             raise socket.gaierror(socket.EAI_NONAME, "the name has no address")
-        if len(answers) > DNS_ANSWERS:
-            raise AddressRefused(f"{excerpt(host)} has over {DNS_ANSWERS} addresses")
+        if len(answers) > limits.DNS_ANSWERS:
+            raise AddressRefused(f"{excerpt(host)} has over {limits.DNS_ANSWERS} addresses")
         for answer in answers:
             address = _literal(answer)
             if address is None or not (self.allow_private or is_public(address)):

@@ -17,9 +17,8 @@ import httpx
 
 from guard402.probe.deadline import Deadline, DeadlineStream
 from guard402.probe.destinations import Destinations
+from guard402.protocol import limits
 from guard402.wire.runtime import ASYNC, SYNC, HttpRuntime, run_sync
-
-ADDRESSES_TRIED = 4
 
 _POOL: dict[str, Any] = {"max_connections": 100, "keepalive_expiry": 5.0}  # as httpx has them
 _loading_certificates = threading.Lock()
@@ -104,7 +103,8 @@ async def _connect(
 ) -> Any:
     deadline = None if timeout is None else Deadline(timeout)
     try:
-        addresses = (await runtime.call(destinations.addresses, host, timeout))[:ADDRESSES_TRIED]
+        found = await runtime.call(destinations.addresses, host, timeout)
+        addresses = found[: limits.ADDRESSES_TRIED]
     except socket.gaierror as error:
         raise NameNotResolved(f"{host} did not resolve: {error}") from None
     except TimeoutError:

@@ -24,10 +24,6 @@ from guard402.wire.body import read_body
 from guard402.wire.challenge import challenge_in
 from guard402.wire.runtime import SYNC, run_sync
 
-PROBE_SECONDS = 7.0
-LONGEST_PROBE_SECONDS = 600
-REDIRECTS = 3
-URL_CHARACTERS = 8192
 METHODS = ("GET", "HEAD", "OPTIONS", "POST")
 
 _REDIRECT_STATUSES = (301, 302, 303, 307, 308)
@@ -60,8 +56,10 @@ class Target:
         if len(self.body) > limits.CHECKED_BODY_BYTES:
             size = limits.CHECKED_BODY_BYTES // limits.MIB
             raise InputError("bad_body", f"The body is over the limit of {size} MiB.")
-        if len(self.url) > URL_CHARACTERS:
-            raise InputError("bad_url", f"The URL is over {URL_CHARACTERS} characters.")
+        if len(self.url) > limits.PROBE_URL_CHARACTERS:
+            raise InputError(
+                "bad_url", f"The URL is over {limits.PROBE_URL_CHARACTERS} characters."
+            )
         try:
             usable = self.url.isprintable() and "://" in self.url and self.describe().scheme
         except ValueError:
@@ -86,13 +84,15 @@ class Prober:
     """Holds no connection and no cookie, so any number of threads may share one."""
 
     destinations: Destinations = field(default_factory=Destinations)
-    seconds: float = PROBE_SECONDS
+    seconds: float = limits.PROBE_SECONDS
     max_bytes: int = limits.CHALLENGE_BODY_BYTES
     backend: httpcore.NetworkBackend | None = None  # stands in for the sockets
 
     def __post_init__(self) -> None:
-        if not 0 < self.seconds <= LONGEST_PROBE_SECONDS:
-            message = f"The timeout must be over 0 and at most {LONGEST_PROBE_SECONDS} seconds."
+        if not 0 < self.seconds <= limits.LONGEST_PROBE_SECONDS:
+            message = (
+                f"The timeout must be over 0 and at most {limits.LONGEST_PROBE_SECONDS} seconds."
+            )
             raise InputError("bad_timeout", message)
 
     def probe(self, target: Target) -> Observation:
@@ -119,7 +119,7 @@ class Prober:
         self, wire: PinnedTransport, target: Target, deadline: Deadline, sent: list[str]
     ) -> Observation:
         url = target.url
-        for _ in range(REDIRECTS + 1):
+        for _ in range(limits.REDIRECTS + 1):
             sent.append(url)
             # Before httpx sees it, which would call some odd spellings merely invalid.
             self.destinations.check_url(url)
@@ -129,12 +129,12 @@ class Prober:
             with closing(wire.handle_request(request)) as response:
                 location = response.headers.get("location")
                 if response.status_code not in _REDIRECT_STATUSES or not location:
-                    as_sent = replace(target, url=str(request.url)[:URL_CHARACTERS])
+                    as_sent = replace(target, url=str(request.url)[: limits.PROBE_URL_CHARACTERS])
                     return self._read(response, as_sent, deadline)
             url = urljoin(url, location)
             if target.method == "POST" and response.status_code not in (307, 308):
                 target = Target(target.url)
-        message = f"it redirects more than {REDIRECTS} times"
+        message = f"it redirects more than {limits.REDIRECTS} times"
         return Observation(None, error=codes.UNREACHABLE.finding(message))
 
     def _read(self, response: httpx.Response, target: Target, deadline: Deadline) -> Observation:

@@ -1,7 +1,8 @@
-"""Every bound on untrusted input, time and storage. docs/limits.md has the same table."""
+"""Every bound on input, answers, time and storage. docs/limits.md says what happens past each."""
 
 KIB = 1024
 MIB = 1024 * KIB
+DAY = 86_400
 
 # A challenge
 CHALLENGE_HEADER_BYTES = 64 * KIB
@@ -9,13 +10,77 @@ CHALLENGE_BODY_BYTES = MIB  # after decompression
 CHALLENGE_READ_SECONDS = 10.0
 OPTIONS = 64
 JSON_DEPTH = 64
+RESOURCE_URL_CHARACTERS = 65_536  # httpx sends none longer
 
-# A request
+# A Bazaar schema
+SCHEMA_BYTES = 128 * KIB
+SCHEMA_NODES = 5000  # with references inlined
+SCHEMA_PATTERNS = 64
+SCHEMA_PATTERN_BYTES = 256 * KIB  # compiled
+SCHEMA_WORK = 50_000_000  # the schema's weight times the input's bytes
+
+# A request and its payment
 CHECKED_BODY_BYTES = MIB  # a larger body is spooled to disk, and its schema is not checked
 ECHO_HEADER_BYTES = 8000  # proxies commonly refuse a header line over 8 KiB
+DESCRIPTION_CHARACTERS = 500  # Some facilitators reject a payment that echoes more.
+SHORTEST_VALIDITY_SECONDS = 10  # With less left, a facilitator may not have time to settle.
 
-# A policy
+# Settings and arguments
 MAX_DOLLARS = 1_000_000_000
+MAX_PAYMENTS_PER_MINUTE = 1_000_000_000
+LONGEST_VALIDITY_SECONDS = DAY
+LONGEST_SETTING_SECONDS = 100_000_000
+LONGEST_OPINION_WAIT_SECONDS = 600
+LONGEST_PAY_TIMEOUT_SECONDS = DAY
+LONGEST_PROBE_SECONDS = 600
+SHORTEST_WATCH_SECONDS = 0.1
+LONGEST_WATCH_SECONDS = 30 * DAY
+LABEL_CHARACTERS = 200
+RECORD_TEXT_CHARACTERS = 10_000
+
+# Files and saved input
+SETTINGS_FILE_BYTES = 4 * MIB
+SOLANA_KEY_FILE_BYTES = 64 * KIB
+SAVED_BYTES = 8 * MIB
+PAIR_BYTES = 256 * KIB  # also the cap of the quote diff and reconciliation services
+PAIR_OPTIONS = 2000  # in a header or a body; more than fit in PAIR_BYTES if they are real
+REFERENCE_CHARACTERS = 256 * KIB
+DOCUMENT_BYTES = 512 * MIB
+
+# Probes and scans
+PROBE_SECONDS = 7.0
+PROBE_URL_CHARACTERS = 8192
+REDIRECTS = 3
+DNS_ANSWERS = 64
+ADDRESSES_TRIED = 4
+SCAN_ENTRIES = 100_000
+SCAN_FILE_BYTES = 128 * MIB  # a whole Bazaar listing, at about 2 KiB an item
+SCAN_THREADS = 256
+LISTING_PAGES = 2000
+LISTING_PAGE_BYTES = 32 * MIB
+LISTING_PAGE_SECONDS = 30.0
+
+# The agent tools
+TOOL_ANSWER_BYTES = 4 * MIB  # after decompression
+TOOL_PAGE_CHARACTERS = 40_000
+TOOL_KEPT_ANSWERS = 16
+TOOL_PAYMENTS_LISTED = 100
+TOOL_SILENCE_SECONDS = 30
+TOOL_BODY_SECONDS = 120
+TOOL_FETCH_SECONDS = 300  # on top of paid_timeout
+
+# Chains, services and alerts
+RPC_ANSWER_BYTES = 8 * MIB
+RPC_CALL_SECONDS = 5.0
+RPC_QUESTION_SECONDS = 20.0
+LOG_WINDOW_BLOCKS = 43_200
+SERVICE_ANSWER_BYTES = 4 * MIB
+SERVICE_PAUSE_SECONDS = DAY
+DISCLOSURE_DNS_SECONDS = 3.0
+QUEUED_ALERTS = 1000
+WEBHOOK_SECONDS = 5.0
+ALERT_CLOSE_SECONDS = 1.0
+ALERT_EXIT_SECONDS = 5.0
 
 # The store
 STORE_WAIT_SECONDS = 10.0
@@ -23,4 +88,5 @@ STORE_CONNECT_SECONDS = 5
 QUOTES_PER_ENDPOINT = 200
 PRICES_PER_ENDPOINT = 1000
 HOLDS_PER_ENDPOINT = 50
+OBSERVATIONS_PER_ENDPOINT = 200
 PAYMENTS_RESOLVED_PER_REFUSAL = 25

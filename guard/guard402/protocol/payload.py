@@ -11,7 +11,6 @@ from guard402.protocol.text import excerpt
 
 PAYMENT_HEADERS = {1: "X-PAYMENT", 2: "PAYMENT-SIGNATURE"}
 RECEIPT_HEADERS = ("PAYMENT-RESPONSE", "X-PAYMENT-RESPONSE")
-DESCRIPTION_CHARACTERS = 500  # Some facilitators reject a payment that echoes more.
 _IDENTIFIER = "payment-identifier"
 
 
@@ -37,7 +36,7 @@ def payment_header(
 
 def _resource(challenge: Challenge) -> dict[str, Any]:
     resource = object_at(challenge.document, "resource")
-    if len(text_at(resource, "description")) <= DESCRIPTION_CHARACTERS:
+    if len(text_at(resource, "description")) <= limits.DESCRIPTION_CHARACTERS:
         return resource
     return {key: value for key, value in resource.items() if key != "description"}
 

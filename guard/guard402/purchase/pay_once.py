@@ -3,6 +3,7 @@
 from guard402.checks import reasons
 from guard402.checks.finding import Finding
 from guard402.checks.screening import Quote
+from guard402.protocol import limits
 from guard402.protocol.addresses import canonical_address
 from guard402.protocol.encoding import object_at
 from guard402.protocol.option import Option
@@ -10,7 +11,6 @@ from guard402.protocol.request import RequestFacts, digest
 from guard402.purchase.ledger import Lease, Ledger
 from guard402.purchase.payment import Purchase
 
-RESEND_SECONDS = 10  # with less validity left, a facilitator may not have time to settle
 IDLE_WINDOWS = 4
 # Sellers draw these anew for each quote, and do not match them against the echo.
 _UNMATCHED = ("recentBlockhash", "lastValidBlockHeight")
@@ -102,7 +102,7 @@ def can_resend(
         return False  # A seller that replays by payment would hand over another user's content.
     if earlier.state == "settled":
         return True  # No new signature can be cashed, but some sellers replay the answer.
-    if earlier.state == "lapsed" or earlier.valid_until - now < RESEND_SECONDS:
+    if earlier.state == "lapsed" or earlier.valid_until - now < limits.SHORTEST_VALIDITY_SECONDS:
         return False
     return any(offer_digest(version, quote.option) == earlier.offer for quote in quotes)
 

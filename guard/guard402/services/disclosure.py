@@ -4,12 +4,11 @@ from contextlib import suppress
 from urllib.parse import urlsplit
 
 from guard402.probe.destinations import AddressRefused, Destinations
+from guard402.protocol import limits
 from guard402.protocol.errors import InputError
 from guard402.protocol.request import RequestFacts, describe_request
 from guard402.services.answers import passed_over
 from guard402.wire.runtime import HttpRuntime
-
-DNS_SECONDS = 3.0
 
 _OPT_IN = "To let services see queries, set opinions.send_query = true, or pass --send-query."
 
@@ -39,6 +38,6 @@ def check_reachable(service: str, url: str) -> None:
 async def check_resolves_publicly(service: str, host: str, runtime: HttpRuntime) -> None:
     try:
         with suppress(OSError):  # Behind a proxy no name resolves here, public or not.
-            await runtime.call(Destinations().addresses, host, DNS_SECONDS)
+            await runtime.call(Destinations().addresses, host, limits.DISCLOSURE_DNS_SECONDS)
     except AddressRefused as refusal:
         raise passed_over(service, refusal.message) from None

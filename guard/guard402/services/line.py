@@ -8,8 +8,8 @@ from typing import Any
 
 import httpx
 
+from guard402.protocol import limits
 from guard402.protocol.encoding import load_json, object_at
-from guard402.protocol.limits import MIB
 from guard402.protocol.payload import PAYMENT_HEADERS, RECEIPT_HEADERS, read_receipt
 from guard402.purchase.payment import Payment
 from guard402.purchase.ports import Answer
@@ -17,8 +17,6 @@ from guard402.services.answers import ServiceAnswer, ServiceError
 from guard402.services.client import Call
 from guard402.wire.body import Body, read_body
 from guard402.wire.runtime import SYNC, HttpRuntime
-
-ANSWER_BYTES = 4 * MIB
 
 _HEADERS = {"user-agent": "guard402", "accept": "application/json", "accept-encoding": "gzip"}
 
@@ -75,14 +73,19 @@ class Line:
                 call.method, call.url, headers=headers, content=call.body
             )
             response = await runtime.resolve(client.send(request, stream=True))
-            return response, await read_body(httpx, runtime, response, ANSWER_BYTES, deadline)
+            return response, await read_body(
+                httpx, runtime, response, limits.SERVICE_ANSWER_BYTES, deadline
+            )
         finally:
             await runtime.close(client)
 
     def _lost(self, cause: str) -> ServiceError:
         code, problem = {
             "too_slow": ("service_slow", f"it took over {self.seconds:g} s"),
-            "too_large": ("answer_unreadable", f"its answer is over {ANSWER_BYTES // MIB} MiB"),
+            "too_large": (
+                "answer_unreadable",
+                f"its answer is over {limits.SERVICE_ANSWER_BYTES // limits.MIB} MiB",
+            ),
             "undecodable": ("answer_unreadable", "its answer cannot be decompressed"),
         }.get(cause, ("service_down", f"the connection failed: {cause}"))
         return ServiceError(code, self.call.service, problem)

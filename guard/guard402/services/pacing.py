@@ -5,9 +5,8 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
+from guard402.protocol import limits
 from guard402.protocol.request import digest
-
-LONGEST_PAUSE = 24 * 3600
 
 
 class Pacing:
@@ -30,14 +29,19 @@ class Pacing:
     def pause(self, allowance: str, seconds: float) -> None:
         with self._lock:
             now = time.time()
-            self._set(allowance, max(self._next(allowance, now), now + min(seconds, LONGEST_PAUSE)))
+            self._set(
+                allowance,
+                max(self._next(allowance, now), now + min(seconds, limits.SERVICE_PAUSE_SECONDS)),
+            )
 
     def _next(self, allowance: str, now: float) -> float:
         turns = [self._turns.get(allowance, 0)]
         with suppress(OSError, ValueError):
             turns.append(float((self._folder / digest(allowance)).read_bytes()))
         # A later time was written before the clock was put back.
-        return max((turn for turn in turns if turn <= now + LONGEST_PAUSE), default=0)
+        return max(
+            (turn for turn in turns if turn <= now + limits.SERVICE_PAUSE_SECONDS), default=0
+        )
 
     def _set(self, allowance: str, turn: float) -> None:
         self._turns[allowance] = turn

@@ -8,7 +8,6 @@ from guard402.services.client import Client, faces
 from guard402.wire.runtime import HttpRuntime
 
 PRECHECK_INTERVAL = 5.0
-BODY_BYTES = 262_144
 
 
 class Prechecked(Client):

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from guard402.protocol import limits
 from guard402.protocol.encoding import dump_json, load_json
 from guard402.protocol.errors import InputError
 from guard402.protocol.money import format_dollars
@@ -16,7 +17,7 @@ from guard402.services.answers import (
     passed_over,
 )
 from guard402.services.client import Tariff, faces, typed
-from guard402.services.prechecked import BODY_BYTES, Prechecked
+from guard402.services.prechecked import Prechecked
 from guard402.wire.runtime import HttpRuntime
 
 BLOCK_MICROS = 50_000
@@ -59,8 +60,9 @@ class ReconcileService(Prechecked):
     def _read(self, record: Record) -> tuple[bytes, int]:
         """The bytes to post, and the most steps that they can hold under any schema."""
         body = record if isinstance(record, bytes) else dump_json(dict(record)).encode()
-        if len(body) > BODY_BYTES:
-            raise passed_over(self.NAME, f"the record is over its cap of {BODY_BYTES:,} bytes")
+        if len(body) > limits.PAIR_BYTES:
+            cap = limits.PAIR_BYTES
+            raise passed_over(self.NAME, f"the record is over its cap of {cap:,} bytes")
         try:
             document = load_json(body)
         except ValueError as error:

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Self
 from guard402.checks import reasons
 from guard402.checks.finding import Reason
 from guard402.checks.rules.memo import MAX_BYTES as MEMO_BYTES
+from guard402.protocol import limits
 from guard402.protocol.encoding import load_json, text_at
 from guard402.protocol.errors import GuardError, InputError
 from guard402.protocol.memo import NONCE_BYTES, binding_memo
@@ -22,7 +23,6 @@ if TYPE_CHECKING:
 # A blockhash lasts 150 blocks, whatever the option's timeout. Only the chain can say that it died.
 BLOCKHASH_SECONDS = 90
 _STALE_QUOTE_SECONDS = 30
-KEY_FILE_BYTES = 64 * 1024
 
 
 class SolanaSigner:
@@ -146,7 +146,7 @@ def _read_key_file(path: str | os.PathLike[str]) -> bytes:
     """No message has the path, which may be a key in the wrong place."""
     try:
         with Path(path).expanduser().open("rb") as file:
-            content = file.read(KEY_FILE_BYTES)
+            content = file.read(limits.SOLANA_KEY_FILE_BYTES)
     except OSError as error:
         raise InputError("bad_key", f"Cannot read the Solana key file: {error.strerror}.") from None
     with suppress(ValueError, TypeError):

@@ -5,11 +5,10 @@ from collections.abc import Sequence
 
 from guard402.checks.codes import Code
 from guard402.checks.stability import PaymentTerms, Sighting, probe_key
+from guard402.protocol import limits
 from guard402.protocol.encoding import dump_json
 from guard402.protocol.request import RequestFacts
 from guard402.store.sql import Table, key_of, placeholders
-
-OBSERVATIONS_PER_ENDPOINT = 200
 
 
 class Observations(Table):
@@ -28,7 +27,7 @@ class Observations(Table):
             *(endpoint, probe_key(request), request.method, request.origin + request.path),
             *(request.host, self._now, status, code.verdict, code.slug, quality, dump_json(terms)),
         )
-        self._keep_latest("observations", endpoint, OBSERVATIONS_PER_ENDPOINT)
+        self._keep_latest("observations", endpoint, limits.OBSERVATIONS_PER_ENDPOINT)
 
     def latest(self, request: RequestFacts, count: int) -> list[Sighting]:
         """Of this very request, newest first."""

@@ -15,6 +15,7 @@ from pydantic import (
 )
 
 from guard402.audit.reconcile.amounts import money, plain
+from guard402.protocol import limits
 from guard402.protocol.networks import canonical_network
 from guard402.protocol.text import quoted
 
@@ -69,9 +70,11 @@ Atomic = Annotated[
     int, BeforeValidator(_atomic), PlainSerializer(str, str), _schema(_ATOMIC, "integer")
 ]
 # Kept byte for byte, since a memo is made from a run id and a task key.
-Label = Annotated[str, StringConstraints(min_length=1, max_length=200)]
-Text = Annotated[str, StringConstraints(max_length=10_000)]
-Word = Annotated[str, StringConstraints(min_length=1, max_length=200, strip_whitespace=True)]
+Label = Annotated[str, StringConstraints(min_length=1, max_length=limits.LABEL_CHARACTERS)]
+Text = Annotated[str, StringConstraints(max_length=limits.RECORD_TEXT_CHARACTERS)]
+Word = Annotated[
+    str, StringConstraints(min_length=1, max_length=limits.LABEL_CHARACTERS, strip_whitespace=True)
+]
 Currency = Annotated[Word, AfterValidator(lambda name: name.upper())]
 Network = Annotated[Word, AfterValidator(canonical_network)]
 Time = Annotated[AwareDatetime, BeforeValidator(_not_a_number)]

@@ -19,16 +19,11 @@ from guard402.protocol.text import quoted
 if TYPE_CHECKING:
     from jsonschema_rs import ValidationError, Validator
 
-SCHEMA_BYTES = 128 * limits.KIB
-SCHEMA_NODES = 5000  # with references inlined
-SCHEMA_PATTERNS = 64
-PATTERN_BYTES = 256 * limits.KIB  # compiled
-SCHEMA_WORK = 50_000_000  # the schema's weight times the input's bytes
 CACHED_SCHEMAS = 32
 
 # An error holds a copy of its part of the input, so explaining costs far more than deciding.
 _EXPLAINED_WORK = 200_000
-_HEAVIEST_PATTERN = 10_000  # about as many states as fit in PATTERN_BYTES
+_HEAVIEST_PATTERN = 10_000  # about as many states as fit in limits.SCHEMA_PATTERN_BYTES
 _REPEAT = re.compile(r"\{(?:[0-9]{0,9},)?([0-9]{1,9}),?\}")
 
 _ONE_SCHEMA = {
@@ -58,7 +53,7 @@ class BoundedSchema:
     validator: "Validator"
 
     def require_affordable(self, size: int, where: str) -> None:
-        if self.weight * size > SCHEMA_WORK:
+        if self.weight * size > limits.SCHEMA_WORK:
             raise Undecidable(f"the {where} is too large to check against the seller's schema")
 
     def problem(self, instance: Any, size: int, where: str) -> str:
@@ -82,8 +77,8 @@ def compile_schema(
 ) -> BoundedSchema:
     """The schema at `path` in `root`. With `only`, other keywords are passed over."""
     text = dump_json(root)
-    if len(text) > SCHEMA_BYTES:
-        raise Undecidable(f"the seller's schema is over {SCHEMA_BYTES // limits.KIB} KiB")
+    if len(text) > limits.SCHEMA_BYTES:
+        raise Undecidable(f"the seller's schema is over {limits.SCHEMA_BYTES // limits.KIB} KiB")
     return _compile(text, path, only)
 
 
@@ -100,7 +95,9 @@ def _compile(text: str, path: tuple[str, ...], only: frozenset[str] | None) -> B
 
     import jsonschema_rs
 
-    patterns = jsonschema_rs.RegexOptions(size_limit=PATTERN_BYTES, dfa_size_limit=64 * limits.KIB)
+    patterns = jsonschema_rs.RegexOptions(
+        size_limit=limits.SCHEMA_PATTERN_BYTES, dfa_size_limit=64 * limits.KIB
+    )
     try:
         validator = jsonschema_rs.Draft202012Validator(
             inlined, offline=True, pattern_options=patterns
@@ -164,13 +161,13 @@ class _Inliner:
     def _count(self, nodes: int) -> None:
         self.nodes += nodes
         self.weight += nodes
-        if self.nodes > SCHEMA_NODES:
-            raise Undecidable(f"the seller's schema expands to over {SCHEMA_NODES} parts")
+        if self.nodes > limits.SCHEMA_NODES:
+            raise Undecidable(f"the seller's schema expands to over {limits.SCHEMA_NODES} parts")
 
     def _pattern(self, pattern: str) -> None:
         self.patterns += 1
-        if self.patterns > SCHEMA_PATTERNS:
-            raise Undecidable(f"the seller's schema has over {SCHEMA_PATTERNS} patterns")
+        if self.patterns > limits.SCHEMA_PATTERNS:
+            raise Undecidable(f"the seller's schema has over {limits.SCHEMA_PATTERNS} patterns")
         repeats = [max(int(count), 1) for count in _REPEAT.findall(pattern)]
         nested = "){" in pattern or "}{" in pattern
         states = len(pattern) * math.prod(repeats[:9]) if nested else len(pattern) + sum(repeats)

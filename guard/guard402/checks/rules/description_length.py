@@ -1,12 +1,12 @@
 from guard402.checks.finding import Finding, Reason
 from guard402.checks.rules.subject import Subject
-from guard402.protocol.payload import DESCRIPTION_CHARACTERS
+from guard402.protocol import limits
 
 RULE = Reason(
     "description-length",
     "advisory",
-    f"The description has at most {DESCRIPTION_CHARACTERS} characters. Some facilitators reject a "
-    "payment that echoes a longer one, and give no reason.",
+    f"The description has at most {limits.DESCRIPTION_CHARACTERS} characters. Some facilitators "
+    "reject a payment that echoes a longer one, and give no reason.",
     "guard402 leaves it out of its payment. If that is still rejected, ask the seller to shorten "
     "it.",
 )
@@ -14,7 +14,7 @@ RULE = Reason(
 
 def check(subject: Subject) -> Finding | None:
     length = len(subject.challenge.description(subject.option))
-    if length > DESCRIPTION_CHARACTERS:
-        message = f"the description has {length} characters, over {DESCRIPTION_CHARACTERS}"
+    if length > limits.DESCRIPTION_CHARACTERS:
+        message = f"the description has {length} characters, over {limits.DESCRIPTION_CHARACTERS}"
         return RULE.failed(message)
     return RULE.passed("the description is short enough") if length else None

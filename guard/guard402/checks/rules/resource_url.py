@@ -2,10 +2,9 @@ from urllib.parse import unquote
 
 from guard402.checks.finding import Finding, Reason
 from guard402.checks.rules.subject import Subject
+from guard402.protocol import limits
 from guard402.protocol.request import describe_request
 from guard402.protocol.text import quoted
-
-URL_CHARACTERS = 65_536  # httpx sends none longer
 
 RULE = Reason(
     "resource-url",
@@ -26,7 +25,7 @@ def check(subject: Subject) -> Finding | None:
         return RULE.failed("the challenge names no resource")
     if url == request.url:
         return _MATCHES
-    if len(url) > URL_CHARACTERS:  # It is parsed again for each option.
+    if len(url) > limits.RESOURCE_URL_CHARACTERS:  # It is parsed again for each option.
         return RULE.failed("the challenge's resource is too long to be the URL requested")
     try:
         named = describe_request(request.method, url)

@@ -1,14 +1,14 @@
 from guard402.checks.finding import Finding, Reason
 from guard402.checks.rules.subject import SELLER_MUST_FIX, Subject
+from guard402.protocol import limits
 from guard402.protocol.networks import EVM
 from guard402.protocol.text import quoted
-
-MIN_SECONDS = 10
 
 RULE = Reason(
     "validity-window",
     "blocking",
-    f"An EVM option allows at least {MIN_SECONDS} s to settle. Facilitators need 6 s to be left.",
+    f"An EVM option allows at least {limits.SHORTEST_VALIDITY_SECONDS} s to settle. Facilitators "
+    "need 6 s to be left.",
     SELLER_MUST_FIX,
 )
 
@@ -21,6 +21,8 @@ def check(subject: Subject) -> Finding | None:
         return None
     if option.timeout is None:
         return RULE.failed(f"maxTimeoutSeconds is {quoted(declared)}, not a number of seconds")
-    if option.timeout < MIN_SECONDS:
-        return RULE.failed(f"the window of {quoted(declared)} s is under {MIN_SECONDS} s")
+    if option.timeout < limits.SHORTEST_VALIDITY_SECONDS:
+        return RULE.failed(
+            f"the window of {quoted(declared)} s is under {limits.SHORTEST_VALIDITY_SECONDS} s"
+        )
     return RULE.passed("the window is long enough to settle")
