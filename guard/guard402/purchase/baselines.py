@@ -18,7 +18,6 @@ from guard402.purchase.ledger import Hold, Ledger
 @dataclass(frozen=True, slots=True)
 class Comparison:
     findings: list[Finding]  # blocking ones hold the payment
-    first_quote: bool
     previous: Challenge | None  # the last quote, if this one differs from it
     is_news: bool  # False when the same was seen just before, so that alerts come once
     grades: dict[str, str]  # of each field against `previous`, as `guard402 diff` gives them
@@ -49,7 +48,7 @@ def compare(
         ledger.baselines.note_quote(request, challenge, terms_digest)
     now_by_request = bool(baseline and learnt and learnt.by_request != baseline.by_request)
     grades = field_grades(previous, challenge) if previous else {}
-    return Comparison(findings, baseline is None, previous, moved or now_by_request, grades)
+    return Comparison(findings, previous, moved or now_by_request, grades)
 
 
 def _learn(

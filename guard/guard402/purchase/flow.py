@@ -70,49 +70,11 @@ class Flow:
         attempt = Attempt(self._desk, self._request, purchase, lease)
         return attempt, await attempt.send(seller)
 
-    async def clear(self) -> Quote:
-        """The one option that the payer above us may sign."""
-        return await self._or_refuse(self._clearance)
-
-    async def preview(self) -> Decision:
-        """The local decision. No service is asked, and no approver."""
-        stops = request_findings(self._buyer.policy, self._request)
-        if stops:
-            return decide("refuse", self._request.endpoint, stops)
-        plan = await self._check()
-        quote, skipped = plan.quote, self._planner.screening.skipped
-        drift = plan.comparison.findings if plan.comparison else []
-        notes = [*drift, *(quote.advisories if quote else ()), *skipped]
-        findings = dict.fromkeys([*plan.stops, *plan.held, *notes])
-        hold_id = plan.waiting.id if plan.waiting else None
-        verdict: Verdict = "refuse" if plan.stops else "hold" if hold_id else "pay"
-        decision = decide(verdict, self._request.endpoint, findings, quote, hold_id)
-        await self._desk.transact(lambda ledger: self._capture(ledger, decision.code or ""))
-        return decision
-
     async def _purchase(self) -> Purchase:
         plan = await self._cleared_plan()
         if plan.resend and plan.earlier:
             return plan.earlier
-        signed = await self._sign(plan)
-        booked = await self._desk.transact(
-            lambda ledger: booking.commit(ledger, self._planner, plan, signed)
-        )
-        if booked.purchase is None:
-            raise _Stopped(booked.findings)
-        await self._desk.alert(booked.findings)
-        return booked.purchase
-
-    async def _clearance(self) -> Quote:
-        plan = await self._cleared_plan()
-
-        def note(ledger: Ledger) -> None:
-            booking.use_approval(ledger, plan)
-            self._capture(ledger, "")
-
-        await self._desk.transact(note)
-        assert plan.quote
-        return plan.quote
+        return await self._commit(plan, await self._sign(plan))
 
     async def _cleared_plan(self) -> Plan:
         """A plan with nothing left to ask anyone. After each wait it is made afresh."""
@@ -186,7 +148,6 @@ class Flow:
             request=self._request,
             challenge=self._planner.challenge,
             quote=quote,
-            first_quote=past.first_quote,
             drift=tuple(past.findings),
             previous=past.previous,
             account=self._account,
@@ -223,6 +184,46 @@ class Flow:
             raise _Stopped([reasons.SIGNER_FAILED.failed(message)]) from error
         self._signed = True
         return booking.draft(self._planner, self._payment_id, self._account, order, signature)
+
+    async def _commit(self, plan: Plan, signed: Purchase) -> Purchase:
+        booked = await self._desk.transact(
+            lambda ledger: booking.commit(ledger, self._planner, plan, signed)
+        )
+        if booked.purchase is None:
+            raise _Stopped(booked.findings)
+        await self._desk.alert(booked.findings)
+        return booked.purchase
+
+    async def clear(self) -> Quote:
+        """The one option that the payer above us may sign."""
+        return await self._or_refuse(self._clearance)
+
+    async def preview(self) -> Decision:
+        """The local decision. No service is asked, and no approver."""
+        stops = request_findings(self._buyer.policy, self._request)
+        if stops:
+            return decide("refuse", self._request.endpoint, stops)
+        plan = await self._check()
+        quote, skipped = plan.quote, self._planner.screening.skipped
+        drift = plan.comparison.findings if plan.comparison else []
+        notes = [*drift, *(quote.advisories if quote else ()), *skipped]
+        findings = dict.fromkeys([*plan.stops, *plan.held, *notes])
+        hold_id = plan.waiting.id if plan.waiting else None
+        verdict: Verdict = "refuse" if plan.stops else "hold" if hold_id else "pay"
+        decision = decide(verdict, self._request.endpoint, findings, quote, hold_id)
+        await self._desk.transact(lambda ledger: self._capture(ledger, decision.code or ""))
+        return decision
+
+    async def _clearance(self) -> Quote:
+        plan = await self._cleared_plan()
+
+        def note(ledger: Ledger) -> None:
+            booking.use_approval(ledger, plan)
+            self._capture(ledger, "")
+
+        await self._desk.transact(note)
+        assert plan.quote
+        return plan.quote
 
     async def _or_refuse(self, steps: Callable[[], Awaitable[R]]) -> R:
         while True:

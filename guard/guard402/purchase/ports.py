@@ -110,7 +110,6 @@ class Case:
     request: RequestFacts
     challenge: Challenge
     quote: Quote
-    first_quote: bool  # the endpoint had no baseline
     drift: tuple[Finding, ...]
     previous: Challenge | None  # the endpoint's last quote, when the terms moved
     account: "Account"

@@ -1,43 +1,27 @@
 """One HTTP request through the guard, written once for httpx and httpx2, sync and async."""
 
 import time
-import weakref
 from dataclasses import dataclass
 from typing import Any, Literal, Protocol
 
-from guard402.checks import reasons
 from guard402.protocol import limits
-from guard402.protocol.challenge import CHALLENGE_HEADER, Challenge
-from guard402.protocol.encoding import dump_json, encode_header
 from guard402.protocol.errors import ChallengeError, GuardError
-from guard402.protocol.narrowing import narrowed_body, narrowed_header
-from guard402.protocol.option import Option
 from guard402.protocol.payload import PAYMENT_HEADERS, RECEIPT_HEADERS, read_receipt
 from guard402.protocol.request import RequestFacts, describe_request
 from guard402.purchase.desk import Desk
 from guard402.purchase.errors import PaymentFailed, PaymentRefused
 from guard402.purchase.flow import Flow
-from guard402.purchase.payment import Payment, Purchase
+from guard402.purchase.payment import Payment
 from guard402.purchase.ports import Account, Answer, Buyer
+from guard402.transport import redirects, rewriting
 from guard402.transport.relay import relay
 from guard402.transport.sources import Delivery, Replay, Upload, watch_decoding
 from guard402.wire.body import Body, read_body
-from guard402.wire.challenge import challenge_in
+from guard402.wire.challenge import challenge_in, unreadable
 from guard402.wire.runtime import HttpRuntime, run_sync
 
 _PAYMENT = "guard402.payment"  # on a response: a function that gives its Payment
 _ATTEMPT = "guard402.attempt"  # on a response
-_PAID_HOP = "guard402.paid_hop"  # on a request; httpx copies it to each redirect
-_AUTH_STATUSES = (401, 403)
-
-
-@dataclass(slots=True)
-class _PaidHop:
-    """A payment that was answered with a redirect."""
-
-    request: "weakref.ref[Any]"
-    purchase: Purchase
-    denied: int | None = None  # the target's status, if an auth flow may now repeat `request`
 
 
 @dataclass(frozen=True, slots=True)
@@ -80,8 +64,7 @@ class Exchange:
     async def run(self, payer: Payer) -> Any:
         sent = self._copy() if self._upload else self._request
         response = await self._runtime.send(self._inner, sent)
-        if response.status_code in _AUTH_STATUSES and _PAID_HOP in self._request.extensions:
-            self._request.extensions[_PAID_HOP].denied = response.status_code
+        redirects.note_answer(self._request, response)
         if response.status_code != 402:
             return response
         wiring = payer._wiring()
@@ -100,9 +83,8 @@ class Exchange:
             challenge = challenge_in(response.headers, body)
         except ChallengeError as error:
             await self._runtime.close(response)
-            finding = reasons.REASONS[error.code].failed(error.message)
-            endpoint = (await self._facts()).endpoint
-            raise await Desk(buyer, self._runtime, endpoint).refusal(finding) from None
+            desk = Desk(buyer, self._runtime, (await self._facts()).endpoint)
+            raise await desk.refusal(unreadable(error)) from None
         if challenge is None:
             if not response.is_stream_consumed:
                 response.stream = relay(self._library, Replay(self._runtime, response.stream, body))
@@ -111,8 +93,11 @@ class Exchange:
         facts = await self._facts()
         flow = Flow(buyer, self._runtime, facts, challenge, wiring.account)
         if wiring.account is None:
-            return self._narrowed(response, body, challenge, (await flow.clear()).option)
-        await self._refuse_second_paywall(buyer, facts)
+            option = (await flow.clear()).option
+            return rewriting.narrowed(self._library, response, body, challenge, option)
+        if second := redirects.second_payment(self._request):
+            finding, paid = second
+            raise await Desk(buyer, self._runtime, facts.endpoint).refusal(finding, [paid])
         return await self._buy(flow, buyer)
 
     async def _buy(self, flow: Flow, buyer: Buyer) -> Any:
@@ -126,10 +111,7 @@ class Exchange:
             raise
         response.extensions[_PAYMENT] = lambda: attempt.purchase.to_payment()
         response.extensions[_ATTEMPT] = attempt
-        if 300 <= response.status_code < 400:
-            self._request.extensions[_PAID_HOP] = _PaidHop(
-                weakref.ref(self._request), attempt.purchase
-            )
+        redirects.note_payment(self._request, response, attempt.purchase)
         if response.is_closed:  # Mock and caching transports answer from memory.
             await attempt.end(delivered=True)
         elif response.status_code < 400:
@@ -154,22 +136,9 @@ class Exchange:
             return Answer(response, response.status_code, receipt)
         body = await self._read_402(request, response)
         await self._runtime.close(response)
-        return Answer(self._with_body(response, body.content), 402, receipt, _error(response, body))
-
-    async def _refuse_second_paywall(self, buyer: Buyer, facts: RequestFacts) -> None:
-        hop: _PaidHop | None = self._request.extensions.get(_PAID_HOP)
-        if hop is None:
-            return
-        if hop.denied:
-            finding = reasons.PAID_REDIRECT.failed(
-                f"its paid answer redirected to a URL that answered {hop.denied}",
-                "Check the credentials for that URL. To pay again, make a new request.",
-            )
-        elif hop.request() is not self._request:
-            finding = reasons.PAID_REDIRECT.failed("a paid answer redirected to this paywall")
-        else:
-            return  # The very same request sent again is a new call, not a hop of the old one.
-        raise await Desk(buyer, self._runtime, facts.endpoint).refusal(finding, [hop.purchase])
+        read = rewriting.with_body(self._library, response, body.content)
+        read.request = self._request
+        return Answer(read, 402, receipt, _error(response, body))
 
     async def _read_402(self, sent: Any, response: Any) -> Body:
         # httpcore takes the read timeout from the request's extensions when the body begins.
@@ -208,21 +177,6 @@ class Exchange:
             stream=stream,
             extensions=request.extensions,
         )
-
-    def _narrowed(self, response: Any, body: Body, challenge: Challenge, option: Option) -> Any:
-        header, document = narrowed_header(challenge, option), narrowed_body(challenge, option)
-        # A body that might hold options which we could not read must not reach the payer.
-        harmless = body.content if not body.problem and b"accepts" not in body.content else b"{}"
-        narrowed = self._with_body(response, dump_json(document).encode() if document else harmless)
-        narrowed.headers.pop(CHALLENGE_HEADER, None)
-        if header:
-            narrowed.headers[CHALLENGE_HEADER] = encode_header(header)
-        return narrowed
-
-    def _with_body(self, response: Any, content: bytes) -> Any:
-        framing = (b"content-encoding", b"content-length", b"transfer-encoding")
-        headers = [pair for pair in response.headers.raw if pair[0].lower() not in framing]
-        return self._library.Response(402, headers=headers, content=content, request=self._request)
 
     def _as_response(self, error: GuardError) -> Any:
         body = {"error": {"code": error.code, "message": str(error)}}

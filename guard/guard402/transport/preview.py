@@ -13,7 +13,7 @@ from guard402.purchase.decision import Decision, decide
 from guard402.purchase.flow import Flow
 from guard402.transport.exchange import Wiring
 from guard402.wire.body import read_body
-from guard402.wire.challenge import challenge_in
+from guard402.wire.challenge import challenge_in, unreadable
 from guard402.wire.runtime import SYNC, run_sync
 
 
@@ -29,7 +29,7 @@ def preview(wiring: Wiring, response: Any) -> Decision:
     try:
         challenge = _challenge(response) if response.status_code == 402 else None
     except ChallengeError as error:
-        return decide("refuse", facts.endpoint, [reasons.REASONS[error.code].failed(error.message)])
+        return decide("refuse", facts.endpoint, [unreadable(error)])
     if challenge is None:
         message = f"the answer is a {response.status_code} with no x402 challenge"
         return decide("refuse", facts.endpoint, [reasons.NOT_X402.failed(message)])

@@ -11,7 +11,6 @@ from urllib.parse import quote
 from mcp import Client, ClientSession, MCPError
 from pydantic_core import to_jsonable_python
 
-from guard402.checks import reasons
 from guard402.protocol.challenge import is_challenge
 from guard402.protocol.encoding import decode_header
 from guard402.protocol.errors import ChallengeError, InputError
@@ -30,6 +29,7 @@ from guard402.transport.tool_results import (
     challenge_of,
     error_result,
 )
+from guard402.wire.challenge import unreadable
 from guard402.wire.runtime import ASYNC
 
 C = TypeVar("C", bound=Client | ClientSession)
@@ -136,8 +136,7 @@ class _ToolCall:
         try:
             challenge = challenge_of(result)
         except ChallengeError as error:
-            finding = reasons.REASONS[error.code].failed(error.message)
-            raise await Desk(buyer, ASYNC, describe().endpoint).refusal(finding) from None
+            raise await Desk(buyer, ASYNC, describe().endpoint).refusal(unreadable(error)) from None
         if challenge is None:
             return result
         flow = Flow(buyer, ASYNC, describe(), challenge, account)

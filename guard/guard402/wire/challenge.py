@@ -2,8 +2,11 @@
 
 from typing import Any
 
+from guard402.checks import reasons
+from guard402.checks.finding import Finding
 from guard402.protocol import limits
 from guard402.protocol.challenge import CHALLENGE_HEADER, Challenge, over_limit, read_challenge
+from guard402.protocol.errors import ChallengeError
 from guard402.wire.body import Body
 
 
@@ -22,3 +25,7 @@ def challenge_in(headers: Any, body: Body) -> Challenge | None:
         seconds = limits.CHALLENGE_READ_SECONDS
         raise over_limit(f"its 402 body missed the deadline: {seconds:g} s, or the read timeout")
     return None
+
+
+def unreadable(error: ChallengeError) -> Finding:
+    return reasons.REASONS[error.code].failed(error.message)
