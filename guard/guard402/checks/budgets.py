@@ -7,10 +7,11 @@ from typing import Literal, NamedTuple
 from guard402.checks import reasons
 from guard402.checks.finding import Finding
 from guard402.checks.policy import Policy
+from guard402.protocol import limits
 from guard402.protocol.money import cap_micros, format_dollars
 
 HOUR = 3600
-DAY = 24 * HOUR
+DAY = limits.DAY
 FOR_GOOD = 0
 ALERT_PERCENT = 80
 CUMULATIVE_SETTINGS = ("per_hour", "per_day", "per_run", "per_host", "payments_per_minute")

@@ -3,8 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from guard402.checks.finding import Finding, Reason, Status
-from guard402.checks.rules.subject import SELLER_MUST_FIX
+from guard402.checks.finding import SELLER_MUST_FIX, Finding, Reason, Status
 
 CheckVerdict = Literal["pay", "skip", "recheck"]
 

@@ -7,13 +7,14 @@ from datetime import datetime
 from typing import Any
 
 from guard402.checks.diff_fields import FieldDiff, description_overlong, diff_fields, printed
-from guard402.checks.diff_options import OptionDiff, PriceMove, diff_options, price_of
+from guard402.checks.diff_options import OptionDiff, PriceMove, diff_options
 from guard402.checks.pair import Legs, read_pair
 from guard402.protocol.assets import AssetTable
 from guard402.protocol.challenge import Challenge
 from guard402.protocol.clock import iso, utc
 from guard402.protocol.encoding import object_at
 from guard402.protocol.networks import canonical_network
+from guard402.protocol.option import parse_amount
 
 SCOPE = (
     "This compares two captures as they were given. It does not say what the seller asks now, "
@@ -73,7 +74,7 @@ def diff_pair(pair: dict[str, Any], assets: AssetTable, now: float) -> QuoteDiff
     fields = diff_fields(first, second)
     sides = ((fields[name].old, fields[name].new) for name in ("network", "asset", "amount"))
     prices = (
-        price_of(canonical_network(network or ""), asset or "", amount, assets)
+        assets.dollars(canonical_network(network or ""), asset or "", parse_amount(amount))
         for network, asset, amount in zip(*sides, strict=True)
     )
     return QuoteDiff(

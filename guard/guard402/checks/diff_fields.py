@@ -25,7 +25,7 @@ _MAPPED_SLUGS = (
 )
 
 
-class Reading(NamedTuple):
+class _Value(NamedTuple):
     """One field of one challenge. With a problem, `value` shows what was there."""
 
     value: str | None = None
@@ -109,28 +109,28 @@ def _both_legs(legs: Legs) -> tuple[dict[str, Any], dict[str, Any]]:
     return _carried(legs.header, {}), _carried(legs.body, legs.body)
 
 
-def _read(name: str, raw: Any) -> Reading:
+def _read(name: str, raw: Any) -> _Value:
     if raw is None:
-        return Reading()
+        return _Value()
     if (value := _NORMAL_FORMS[name](raw)) is not None:
-        return Reading(value)
-    return Reading("not a string" if name == "memo" else dump_json(raw), "malformed")
+        return _Value(value)
+    return _Value("not a string" if name == "memo" else dump_json(raw), "malformed")
 
 
-def _merge(header: Reading, body: Reading) -> Reading:
+def _merge(header: _Value, body: _Value) -> _Value:
     if header.value is None:
         return body
     if body.value is None or body == header:
         return header
-    return Reading(f"header: {header.value} / body: {body.value}", "divergent")
+    return _Value(f"header: {header.value} / body: {body.value}", "divergent")
 
 
-def _readings(legs: Legs) -> dict[str, Reading]:
+def _values(legs: Legs) -> dict[str, _Value]:
     header, body = _both_legs(legs)
     return {name: _merge(_read(name, header[name]), _read(name, body[name])) for name in header}
 
 
-def _grade(old: Reading, new: Reading) -> Grade:
+def _grade(old: _Value, new: _Value) -> Grade:
     if old.problem or new.problem:
         return "UNPARSEABLE"
     if old == new:
@@ -141,7 +141,7 @@ def _grade(old: Reading, new: Reading) -> Grade:
 
 
 def diff_fields(first: Legs, second: Legs) -> dict[str, FieldDiff]:
-    before, after = _readings(first), _readings(second)
+    before, after = _values(first), _values(second)
     fields = {}
     for name, old in before.items():
         new, missing = after[name], "absent" if name == "memo" else None

@@ -13,7 +13,6 @@ from guard402.checks.terms import TOKEN_ACCOUNT_KEYS, terms_of
 from guard402.protocol.assets import AssetTable
 from guard402.protocol.challenge import Challenge
 from guard402.protocol.encoding import dump_json, object_at
-from guard402.protocol.money import to_decimal, to_micros
 from guard402.protocol.option import Option, OptionKey, declared_amounts, parse_amount
 
 Moves = dict[str, tuple[str | None, str | None]]  # old and new, by name
@@ -92,11 +91,6 @@ _LIKENESS: tuple[Callable[[_Offer], Hashable], ...] = (
 )
 
 
-def price_of(network: str, asset: str, amount: str | None, assets: AssetTable) -> Decimal | None:
-    token, units = assets.find(network, asset), parse_amount(amount)
-    return None if token is None or units is None else to_decimal(to_micros(units, token.decimals))
-
-
 def diff_options(first: Legs, second: Legs, assets: AssetTable) -> tuple[OptionDiff, ...]:
     pairs = list(_match(_offers(first), _offers(second)))
     pairs.sort(key=lambda pair: (pair[1] is None, _newer(*pair).option.index))
@@ -154,8 +148,8 @@ def _newer(old: _Offer | None, new: _Offer | None) -> _Offer:
 
 def _compare(old: _Offer | None, new: _Offer | None, assets: AssetTable) -> OptionDiff:
     option = _newer(old, new).option
-    amounts = (offer.terms["amount"] if offer else None for offer in (old, new))
-    price = PriceMove(*(price_of(option.network, option.asset, a, assets) for a in amounts))
+    amounts = (parse_amount(offer.terms["amount"]) if offer else None for offer in (old, new))
+    price = PriceMove(*(assets.dollars(option.network, option.asset, a) for a in amounts))
     if old is None or new is None:
         return OptionDiff("added" if new else "removed", option.key, option.pay_to, price, {}, {})
     changes, extra = _moves(old.terms, new.terms), _moves(old.extra, new.extra)

@@ -12,11 +12,10 @@ from guard402.checks.policy import HostPolicy, host_setting
 from guard402.checks.screening import Quote
 from guard402.protocol.addresses import as_written
 from guard402.protocol.challenge import Challenge
-from guard402.protocol.money import format_dollars
+from guard402.protocol.money import format_dollars, is_dearer
 from guard402.protocol.request import RequestFacts
 from guard402.protocol.text import excerpt
 
-TOLERANCE_PERCENT = 1
 # How many requests at one price, or endpoints with one payee, make a pattern.
 PATTERN = 3
 
@@ -74,7 +73,7 @@ def with_new_request(
     """The baseline after a request's first quote passed without a hold."""
     comparing = baseline.flat and not baseline.by_request
     outgrown = comparing and request.body_size > baseline.largest_body
-    by_request = baseline.by_request or (outgrown and _rose(baseline.top_price, quote.micros))
+    by_request = baseline.by_request or (outgrown and is_dearer(quote.micros, baseline.top_price))
     # While new requests are held to `top_price`, one within the tolerance must not raise it.
     pinned = comparing and not by_request
     return Baseline(
@@ -97,10 +96,6 @@ def with_approval(baseline: Baseline | None, payee: str, micros: int, body_size:
     )
 
 
-def _rose(before: int, after: int) -> bool:
-    return after * 100 > before * (100 + TOLERANCE_PERCENT)
-
-
 def _price(
     precedent: Precedent, quote: Quote, request: RequestFacts, host: HostPolicy
 ) -> Iterator[Finding]:
@@ -117,7 +112,7 @@ def _price(
         return
     verb = "rose" if quote.micros > before else "fell"
     message = f"the price {verb} from {format_dollars(before)} to {format_dollars(quote.micros)}"
-    if _rose(before, quote.micros) and not excused:
+    if is_dearer(quote.micros, before) and not excused:
         setting = host_setting(request, "priced_by_request")
         yield reasons.PRICE_RISE.failed(message, f"If its prices vary, set {setting} = true.")
     else:

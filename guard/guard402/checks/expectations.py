@@ -9,7 +9,7 @@ from pydantic import BeforeValidator
 
 from guard402.checks import codes
 from guard402.checks.finding import Finding
-from guard402.protocol.addresses import canonical_address, is_evm_address, is_solana_address
+from guard402.protocol.addresses import canonical_address
 from guard402.protocol.assets import Asset, AssetTable
 from guard402.protocol.challenge import Challenge
 from guard402.protocol.money import (
@@ -22,7 +22,7 @@ from guard402.protocol.money import (
 )
 from guard402.protocol.networks import network_name
 from guard402.protocol.option import Option, parse_amount
-from guard402.protocol.settings import Network, Settings
+from guard402.protocol.settings import Network, Settings, parse_address
 from guard402.protocol.text import excerpt, quoted
 
 
@@ -39,19 +39,12 @@ def _atomic(value: object) -> int:
     return amount
 
 
-def _wallet(value: object) -> str:
-    address = canonical_address(str(value).strip())
-    if not (is_evm_address(address) or is_solana_address(address)):
-        raise ValueError(f"{quoted(value)} is not an EVM or Solana address.")
-    return address
-
-
 class Expected(Settings):
     network: Network | None = None
     asset: str | None = None  # an address or a symbol
     amount: Annotated[int, BeforeValidator(_atomic)] | None = None
     price: Annotated[Decimal, BeforeValidator(_price)] | None = None
-    pay_to: Annotated[str, BeforeValidator(_wallet)] | None = None
+    pay_to: Annotated[str, BeforeValidator(parse_address)] | None = None
 
     if TYPE_CHECKING:  # Each may be given as text.
 
@@ -59,11 +52,6 @@ class Expected(Settings):
 
     def to_json(self) -> dict[str, str]:
         return {name: str(value) for name, value in self if value is not None}
-
-
-def is_dearer(asked: int, claimed: int) -> bool:
-    """By more than 1%, in whatever unit both are in."""
-    return asked * 100 > claimed * 101
 
 
 def check_expectations(

@@ -5,6 +5,8 @@ from typing import Any, Literal
 
 Status = Literal["PASS", "FAIL", "INCONCLUSIVE"]
 
+SELLER_MUST_FIX = "Only the seller can mend this: report it to them, or use another seller."
+
 
 @dataclass(frozen=True, slots=True)
 class Finding:

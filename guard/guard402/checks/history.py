@@ -10,7 +10,6 @@ from typing import Any, NamedTuple
 
 from guard402.checks.diff import field_grades
 from guard402.checks.diff_fields import printed
-from guard402.checks.diff_options import price_of
 from guard402.checks.finding import Finding
 from guard402.checks.stability import (
     SUMMARISED_PROBES,
@@ -134,20 +133,20 @@ def past_quotes(
     method: str, url: str, rows: Sequence[StoredQuote], follower: Follower
 ) -> Iterator[PastQuote]:
     request = replace(describe_request(method, url), body=None)  # Bodies are not stored.
-    state, previous, fingerprint = Watched(), None, None
+    state, previous, fingerprint, assets = Watched(), None, None, follower.assets
     for row in rows:
         challenge = from_capture(json.loads(row.capture))
         same_request = fingerprint in (None, row.fingerprint)
         state, changes, screening = follower.step(state, challenge, request, same_request)
         option = next(iter([*(q.option for q in screening.quotes), *challenge.options]), None)
-        terms = PaymentTerms.of(option) if option else None
+        usd = assets.dollars(option.network, option.asset, option.amount) if option else None
         yield PastQuote(
             id=row.id,
             first_seen=utc(row.first_seen),
             last_seen=utc(row.last_seen),
             sightings=row.sightings,
-            terms=terms,
-            usd=terms and price_of(terms.network, terms.asset, terms.amount, follower.assets),
+            terms=PaymentTerms.of(option) if option else None,
+            usd=usd,
             description=(option and printed(challenge.description(option))) or "",
             refusal=row.refusal or None,
             same_request=same_request,

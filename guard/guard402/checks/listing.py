@@ -5,10 +5,9 @@ from dataclasses import asdict, dataclass
 from typing import Any, Literal
 
 from guard402.checks import codes
-from guard402.checks.expectations import is_dearer
 from guard402.checks.finding import Finding
 from guard402.protocol.assets import AssetTable
-from guard402.protocol.money import format_dollars, to_micros
+from guard402.protocol.money import format_dollars, is_cheaper, is_dearer, to_micros
 from guard402.protocol.networks import network_name
 from guard402.protocol.option import Option
 from guard402.protocol.text import excerpt
@@ -72,7 +71,7 @@ def _moved(old: list[Option], new: list[Option], assets: AssetTable) -> Iterator
     # A listing that leaves a term out makes no claim about it.
     was = min((option.amount for option in old if option.amount), default=None)
     now = min((option.amount for option in new if option.amount), default=None)
-    if was and now and (is_dearer(now, was) or now * 100 < was * 99):
+    if was and now and (is_dearer(now, was) or is_cheaper(now, was)):
         asset = assets.find(new[0].network, new[0].asset)
         shown = [
             format_dollars(to_micros(amount, asset.decimals)) if asset else f"{amount} units"

@@ -57,7 +57,10 @@ def read_pair(pair: dict[str, Any]) -> tuple[Legs, Legs, str]:
     first, second = (_legs(side, pair[side]) for side in SIDES)
     url, other = _resource("first", first), _resource("second", second)
     if url != other:
-        raise PairRefused("not_a_pair", "different_resources", None, "the resource URLs differ")
+        fix = "Compare two quotes for one URL, with the same query."
+        raise PairRefused(
+            "not_a_pair", "different_resources", None, "the resource URLs differ", fix
+        )
     return first, second, url
 
 

@@ -10,10 +10,9 @@ from urllib.parse import unquote
 from pydantic import AfterValidator, Field
 
 from guard402.protocol import limits
-from guard402.protocol.addresses import canonical_address, is_evm_address, is_solana_address
 from guard402.protocol.assets import Asset, AssetTable
 from guard402.protocol.request import RequestFacts
-from guard402.protocol.settings import Cap, Network, OneOrMany, Settings
+from guard402.protocol.settings import Cap, Network, OneOrMany, Settings, parse_address
 from guard402.protocol.text import quoted
 
 _HOST_PATTERN = re.compile(
@@ -34,16 +33,9 @@ def _host_pattern(text: str) -> str:
     return host + port + (match["path"] or "").rstrip("/")
 
 
-def _payee(text: str) -> str:
-    address = canonical_address(text)
-    if not (is_evm_address(address) or is_solana_address(address)):
-        raise ValueError(f"{quoted(text)} is not an EVM or Solana address.")
-    return address
-
-
 HostPattern = Annotated[str, AfterValidator(_host_pattern)]
 Hosts = Annotated[tuple[HostPattern, ...], OneOrMany]
-Payees = Annotated[tuple[Annotated[str, AfterValidator(_payee)], ...], OneOrMany]
+Payees = Annotated[tuple[Annotated[str, AfterValidator(parse_address)], ...], OneOrMany]
 
 
 def matches(pattern: str, request: RequestFacts) -> bool:

@@ -18,7 +18,6 @@ from guard402.checks.rules import check_option
 from guard402.checks.screening import request_findings
 from guard402.protocol.assets import AssetTable
 from guard402.protocol.clock import iso, utc
-from guard402.protocol.money import to_decimal, to_micros
 from guard402.protocol.option import Option
 
 FORMAT = "guard402-preflight/1"
@@ -190,7 +189,7 @@ def _summary(option: Option, findings: list[Finding], assets: AssetTable) -> Opt
         asset=option.asset,
         symbol=asset.symbol if asset else None,
         amount=amount,
-        price=to_decimal(to_micros(amount, asset.decimals)) if asset and amount else None,
+        price=assets.dollars(option.network, option.asset, amount or None),
         pay_to=option.pay_to,
         timeout=option.timeout,
         verdict=verdict_of(finding.status for finding in findings),

@@ -2,8 +2,7 @@
 
 from typing import Literal
 
-from guard402.checks.finding import Reason
-from guard402.checks.rules.subject import SELLER_MUST_FIX
+from guard402.checks.finding import SELLER_MUST_FIX, Reason
 
 REASONS: dict[str, Reason] = {}
 

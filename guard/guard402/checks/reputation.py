@@ -10,13 +10,13 @@ from typing import Any, Literal
 
 from guard402.checks.history import EndpointHistory, Quoted
 from guard402.checks.stability import SUMMARISED_PROBES
+from guard402.protocol.limits import DAY
 
 RATED_ENDPOINTS = 10
 WEIGHTS = {
     **{"stability": 25, "drift": 20, "verdicts": 30},
     **{"freshness": 10, "quality": 15, "delivery": 15},
 }
-_DAY = 86_400
 _QUALITY_TENTHS = {
     "quality_bad_status": 2,
     "quality_schema_mismatch": 3,
@@ -91,7 +91,7 @@ def rate(
         "verdicts": Fraction(verdicts["pay"] * (judged + agreeing), 2 * judged**2)
         if judged
         else None,
-        "freshness": _share(Fraction(14 * _DAY - (now - max(times))) / (13 * _DAY)),
+        "freshness": _share(Fraction(14 * DAY - (now - max(times))) / (13 * DAY)),
         "quality": Fraction(sum(qualities), 10 * len(qualities)) if qualities else None,
         "delivery": Fraction(delivered, paid) if paid else None,
     }
@@ -105,7 +105,7 @@ def rate(
         components=components,
         capped=capped,
         observations=sum(endpoint.observations for endpoint in endpoints),
-        tracking_days=max(0, int((now - min(times)) // _DAY)),
+        tracking_days=max(0, int((now - min(times)) // DAY)),
     )
 
 
@@ -134,7 +134,7 @@ def _verdicts(endpoints: Sequence[EndpointHistory], now: float) -> tuple[Counter
     """The pays and skips of 30 days, and how many agree with their endpoint's latest."""
     counts, agreeing = Counter[str](), 0
     for endpoint in endpoints:
-        recent = (probe.verdict for probe in endpoint.probes if probe.at >= now - 30 * _DAY)
+        recent = (probe.verdict for probe in endpoint.probes if probe.at >= now - 30 * DAY)
         if verdicts := [verdict for verdict in recent if verdict != "recheck"]:
             counts.update(verdicts)
             agreeing += verdicts.count(verdicts[-1])

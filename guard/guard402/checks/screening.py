@@ -6,7 +6,7 @@ from decimal import Decimal
 from typing import Any
 
 from guard402.checks import reasons
-from guard402.checks.finding import Finding
+from guard402.checks.finding import SELLER_MUST_FIX, Finding
 from guard402.checks.policy import (
     HostPolicy,
     Policy,
@@ -16,7 +16,6 @@ from guard402.checks.policy import (
     matches,
 )
 from guard402.checks.rules import check_option, fee_payer, scheme
-from guard402.checks.rules.subject import SELLER_MUST_FIX
 from guard402.protocol import limits
 from guard402.protocol.assets import Asset
 from guard402.protocol.challenge import Challenge

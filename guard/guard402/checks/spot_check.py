@@ -9,7 +9,7 @@ from typing import Any, Literal, NamedTuple
 from guard402.checks import codes
 from guard402.checks.approved_terms import ApprovedTerms
 from guard402.checks.codes import CheckVerdict, Code
-from guard402.checks.expectations import Expected, is_dearer
+from guard402.checks.expectations import Expected
 from guard402.checks.finding import Finding
 from guard402.checks.observation import Observation
 from guard402.checks.preflight import answer_findings
@@ -18,7 +18,7 @@ from guard402.checks.rules import asset, network
 from guard402.checks.screening import Quote, Screening
 from guard402.checks.stability import HistorySummary, Sighting, payee_changed, summarise
 from guard402.protocol.clock import iso, utc
-from guard402.protocol.money import cap_micros, format_dollars, to_decimal
+from guard402.protocol.money import cap_micros, format_dollars, is_cheaper, is_dearer, to_decimal
 from guard402.protocol.networks import network_name
 from guard402.protocol.option import Option
 from guard402.protocol.text import excerpt
@@ -144,7 +144,7 @@ def _priced(quote: Quote, expected: Expected, findings: tuple[Finding, ...] = ()
         claimed = cap_micros(expected.price)
         if is_dearer(quote.micros, claimed):
             code = codes.PRICE_MISMATCH
-        elif quote.micros * 100 < claimed * 99:
+        elif is_cheaper(quote.micros, claimed):
             code = codes.PRICE_BELOW
         message += f", and the claim was {format_dollars(claimed)}"
     return Ruling(code, message, quote=quote, findings=findings)

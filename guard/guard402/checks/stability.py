@@ -7,6 +7,7 @@ from itertools import takewhile
 from typing import Any, NamedTuple
 
 from guard402.protocol.clock import iso, utc
+from guard402.protocol.limits import DAY
 from guard402.protocol.option import Option
 from guard402.protocol.request import RequestFacts, digest
 from guard402.protocol.text import excerpt
@@ -60,7 +61,7 @@ def summarise(sightings: Sequence[Sighting], network: str | None) -> HistorySumm
     since = run[-1][0]
     return HistorySummary(
         observations=len(sightings),
-        stable_for_days=max(0, int((rows[0][0] - since) // 86_400)),
+        stable_for_days=max(0, int((rows[0][0] - since) // DAY)),
         stable_since=utc(since),
         last_changed=utc(since) if len(run) < len(rows) else None,
         drift=len(run) == 1 if len(rows) > 1 else None,

@@ -7,13 +7,14 @@ from guard402.checks import reasons
 from guard402.checks.finding import Finding
 from guard402.protocol.challenge import Challenge
 from guard402.protocol.encoding import text_at
+from guard402.protocol.limits import DAY
 from guard402.protocol.networks import network_name
 from guard402.protocol.option import Option, OptionKey
 from guard402.protocol.request import digest
 from guard402.protocol.text import excerpt
 
 # Some sellers put a Unix time in maxTimeoutSeconds, which differs in every quote.
-_LONGEST_TIMEOUT = 365 * 86_400
+_LONGEST_TIMEOUT = 365 * DAY
 TOKEN_ACCOUNT_KEYS = ("usdc_token_account", "token_account", "tokenAccount")
 
 

@@ -6,6 +6,7 @@ were not read from a live chain.
 
 import csv
 from collections.abc import Iterable, Iterator
+from decimal import Decimal
 from functools import cache
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
@@ -13,6 +14,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import Field, model_validator
 
 from guard402.protocol.addresses import canonical_address, is_evm_address, is_solana_address
+from guard402.protocol.money import to_decimal, to_micros
 from guard402.protocol.networks import EVM, SOLANA, family_of
 from guard402.protocol.settings import Network, Settings
 
@@ -71,6 +73,13 @@ class AssetTable:
 
     def find(self, network: str, address: str) -> Asset | None:
         return self._assets.get((network, canonical_address(address)))
+
+    def dollars(self, network: str, address: str, amount: int | None) -> Decimal | None:
+        """None if the token or the amount is unknown."""
+        asset = self.find(network, address)
+        if asset is None or amount is None:
+            return None
+        return to_decimal(to_micros(amount, asset.decimals))
 
     def __iter__(self) -> Iterator[Asset]:
         return iter(self._assets.values())

@@ -39,7 +39,7 @@ def new_nonce() -> str:
 
 
 def binding_memo(run: str, task: str, nonce: str, *, clear: bool = False) -> str:
-    """106 bytes when hashed, with a nonce from `new_nonce`. A clear memo grows with its labels."""
+    """106 bytes when hashed, with a nonce of NONCE_BYTES. A clear memo grows with its labels."""
     return f"{_PREFIX}:{_key(run, task, clear=clear)}:{nonce}"
 
 

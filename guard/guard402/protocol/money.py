@@ -8,6 +8,7 @@ from guard402.protocol.errors import InputError
 from guard402.protocol.text import quoted
 
 MICROS = 1_000_000
+TOLERANCE_PERCENT = 1
 Dollars = str | int | float | Decimal
 
 _DOLLARS = re.compile(r"\$?\s*([0-9]{1,20}(?:\.[0-9]{0,30})?|\.[0-9]{1,30})")
@@ -49,3 +50,12 @@ def cap_micros(cap: Decimal) -> int:
     """A cap from `Settings`, which is already exact to the micro-dollar."""
     numerator, denominator = cap.as_integer_ratio()
     return numerator * MICROS // denominator
+
+
+def is_dearer(asked: int, known: int) -> bool:
+    """By more than the tolerance, in whatever unit both are in."""
+    return asked * 100 > known * (100 + TOLERANCE_PERCENT)
+
+
+def is_cheaper(asked: int, known: int) -> bool:
+    return asked * 100 < known * (100 - TOLERANCE_PERCENT)

@@ -10,7 +10,7 @@ from urllib.parse import urlsplit
 from guard402.protocol import limits
 from guard402.protocol.echoes import CREDENTIAL_NAME, credential_secrets, query_secrets, redacted
 
-_DEFAULT_PORTS = {"http": 80, "https": 443}
+DEFAULT_PORTS = {"http": 80, "https": 443}
 _BOUNDARY = re.compile(r'^multipart/.*;\s*boundary="?([^";]+)', re.IGNORECASE)
 
 
@@ -69,7 +69,7 @@ def describe_request(
     headers = headers or {}
     parts = urlsplit(url)
     host = (parts.hostname or "").rstrip(".")
-    port = "" if parts.port in (None, _DEFAULT_PORTS.get(parts.scheme)) else f":{parts.port}"
+    port = "" if parts.port in (None, DEFAULT_PORTS.get(parts.scheme)) else f":{parts.port}"
     origin = f"{parts.scheme}://{f'[{host}]' if ':' in host else host}{port}"
     method, path = method.upper(), parts.path or "/"
     content_type = headers.get("content-type", "")

@@ -15,6 +15,7 @@ from pydantic import (
 )
 from pydantic_core import ErrorDetails
 
+from guard402.protocol.addresses import canonical_address, is_evm_address, is_solana_address
 from guard402.protocol.errors import InputError
 from guard402.protocol.money import parse_dollars, to_decimal
 from guard402.protocol.networks import SLUGS, canonical_network
@@ -72,6 +73,14 @@ def parse_network(name: str) -> str:
         hint = did_you_mean(name, list(SLUGS))
         raise InputError("bad_network", f"Unknown network {quoted(name)}. {hint}")
     return network
+
+
+def parse_address(value: object) -> str:
+    """An address that a user names, in the form to compare."""
+    address = canonical_address(str(value).strip())
+    if not (is_evm_address(address) or is_solana_address(address)):
+        raise ValueError(f"{quoted(value)} is not an EVM or Solana address.")
+    return address
 
 
 def _listed(value: object) -> object:

@@ -1,5 +1,5 @@
-from guard402.checks.finding import Finding, Reason
-from guard402.checks.rules.subject import SELLER_MUST_FIX, Subject
+from guard402.checks.finding import SELLER_MUST_FIX, Finding, Reason
+from guard402.checks.rules.subject import Subject
 from guard402.protocol.networks import EVM, SOLANA
 from guard402.protocol.option import declared_amounts
 from guard402.protocol.text import quoted
@@ -18,10 +18,14 @@ def check(subject: Subject) -> Finding | None:
     if option.family not in _BITS:
         return None
     if option.amount is None:
-        declared = " and ".join(map(quoted, declared_amounts(option.raw))) or "missing"
+        declared = " and ".join(map(_shown, declared_amounts(option.raw))) or "missing"
         return RULE.failed(f"the amount is {declared}, not one string of atomic units")
     if option.amount == 0:
         return RULE.failed("the amount is zero")
     if option.amount.bit_length() > _BITS[option.family]:
         return RULE.failed("the amount is more than the token can hold")
     return RULE.passed("the amount is a whole number of atomic units")
+
+
+def _shown(amount: object) -> str:
+    return ("the JSON number " if type(amount) in (int, float) else "") + quoted(amount)

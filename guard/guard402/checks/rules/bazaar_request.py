@@ -1,10 +1,12 @@
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
-from guard402.checks.bazaar.declaration import Declaration
-from guard402.checks.bazaar.schema import Undecidable
 from guard402.checks.finding import Finding, Reason
 from guard402.checks.rules.subject import Subject
 from guard402.protocol.request import RequestFacts, digest
+
+if TYPE_CHECKING:
+    from guard402.checks.bazaar.declaration import Declaration
 
 CACHED_RESULTS = 1024
 
@@ -25,7 +27,12 @@ def check(subject: Subject) -> Finding | None:
     request = subject.request
     if request is None or request.scheme not in ("http", "https"):
         return None
-    declaration = Declaration.find(subject.challenge.extensions, subject.option.raw)
+    extensions, raw_option = subject.challenge.extensions, subject.option.raw
+    if "bazaar" not in extensions and "outputSchema" not in raw_option:
+        return None
+    from guard402.checks.bazaar.declaration import Declaration  # Only these sellers need it.
+
+    declaration = Declaration.find(extensions, raw_option)
     if declaration is None:
         return None
     is_v1 = declaration.schema is None
@@ -42,7 +49,9 @@ def check(subject: Subject) -> Finding | None:
     return finding
 
 
-def _judge(declaration: Declaration, request: RequestFacts) -> Finding:
+def _judge(declaration: "Declaration", request: RequestFacts) -> Finding:
+    from guard402.checks.bazaar.schema import Undecidable
+
     try:
         problem = declaration.problem(request)
     except Undecidable as error:

@@ -1,5 +1,5 @@
-from guard402.checks.finding import Finding, Reason
-from guard402.checks.rules.subject import SELLER_MUST_FIX, Subject
+from guard402.checks.finding import SELLER_MUST_FIX, Finding, Reason
+from guard402.checks.rules.subject import Subject
 from guard402.protocol.addresses import is_solana_address
 from guard402.protocol.encoding import text_at
 from guard402.protocol.networks import SOLANA

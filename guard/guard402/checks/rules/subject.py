@@ -7,8 +7,6 @@ from guard402.protocol.challenge import Challenge
 from guard402.protocol.option import Option
 from guard402.protocol.request import RequestFacts
 
-SELLER_MUST_FIX = "Only the seller can mend this: report it to them, or use another seller."
-
 
 @dataclass(frozen=True, slots=True)
 class Subject:
