@@ -84,3 +84,9 @@ def test_signing_again_is_safe_only_when_two_or_more_rpcs_all_say_so(readings):
 def test_terms_match_when_the_transfer_equals_one_that_was_signed(terms, expected):
     inquiry = Inquiry(replace(NONCE, terms=tuple(terms)), (PAID,))
     assert ChainStatus(**status_fields(inquiry)).terms_match == expected
+
+
+def test_a_payment_from_outside_the_ledger_is_called_dead_for_one_named_token():
+    assert "if it was signed for token on base" in judge(NONCE, [UNUSED, UNUSED]).why
+    ours = replace(NONCE, terms_source="ledger")
+    assert "if it was signed" not in judge(ours, [UNUSED, UNUSED]).why

@@ -72,6 +72,11 @@ def test_two_spellings_of_one_url_are_one_source():
     assert urls_by_network(setting) == {"eip155:8453": ["https://a.test/k", "https://b.test"]}
 
 
+def test_one_node_by_http_and_by_https_is_one_source():
+    setting = {"base": ["https://a.test/k", "http://a.test/k", "http://a.test:8545/k"]}
+    assert urls_by_network(setting) == {"eip155:8453": ["https://a.test/k", "http://a.test:8545/k"]}
+
+
 def test_public_rpcs_are_for_known_networks_and_from_different_operators():
     for network, urls in urls_by_network("public").items():
         assert network in AssetTable().networks
@@ -83,10 +88,18 @@ def test_a_sources_name_holds_no_key():
     assert source_name(2, url) == "rpc2 (provider.test)"
 
 
+def test_with_no_rpc_no_chain_reader_is_loaded():
+    code = "from guard402.chains.rpcs import Rpcs; import sys; Rpcs(None); print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
+    ours = {name for name in loaded if name.startswith(("guard402.chains.", "guard402.audit"))}
+    assert ours == {f"guard402.chains.{name}" for name in ("rpcs", "setting", "public")}
+
+
 def test_setting_rpcs_loads_no_http_library():
     code = "from guard402.chains.rpcs import Rpcs; import sys; Rpcs('public'); print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
-    assert "guard402.chains.evm" in loaded
+    assert "guard402.chains.jsonrpc" in loaded
+    assert "guard402.chains.evm" not in loaded
     assert not {"httpx", "solders", "eth_account", "ssl"} & set(loaded)
 
 

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
 from guard402.audit.chain_evidence import Mined, Question, Reading
+from guard402.protocol.networks import network_name
 
 MIN_CONFIRMATIONS = 10
 MIN_SOURCES = 2
@@ -23,6 +24,8 @@ class Verdict(NamedTuple):
     agreed: int = 0  # how many sources say so
 
 
+DISAGREEMENT = "One RPC shows the payment and another not. Ask again."
+MOVED = "The money has moved."
 ADD_RPC = "Add an RPC from another provider to the `rpc` setting."
 NO_ANSWER = Verdict(
     "unknown", "chain_unavailable", "No RPC answered. Try again, or check the `rpc` setting."
@@ -50,6 +53,11 @@ def judge(question: Question, readings: Sequence[Reading]) -> Verdict:
     if question.nonce is None:
         return _no_transfer(readings)
     return _unused(question, readings)
+
+
+def final_after(valid_before: int) -> int:
+    """The first block time at which "unused" is taken as final."""
+    return valid_before + EXPIRY_MARGIN_SECONDS + 1
 
 
 def _canceled(readings: Sequence[Reading]) -> Verdict:
@@ -80,11 +88,11 @@ def _landed(readings: Sequence[Reading], proofs: list[tuple[Reading, Mined]]) ->
     depth = min(reading.depth(seen.block) for reading, seen in proofs)
     status: Status = "pending"
     if any(_contradicts(reading, mined) for reading in readings):
-        reason, why = "sources_disagree", "One RPC shows the payment and another not. Ask again."
+        reason, why = "sources_disagree", DISAGREEMENT
     elif depth < MIN_CONFIRMATIONS:
         reason, why = "low_confirmations", _too_recent("payment")
     else:
-        status, reason, why = "landed", "settled_onchain", "The money has moved."
+        status, reason, why = "landed", "settled_onchain", MOVED
     agreed = sum(seen == mined for _, seen in proofs)
     return Verdict(status, reason, why, confirmations=depth, mined=mined, agreed=agreed)
 
@@ -121,7 +129,7 @@ def _unused(question: Question, readings: Sequence[Reading]) -> Verdict:
     if question.valid_before is None:
         why = "The nonce is unused so far. Give its valid_before to learn if that is final."
         return Verdict("pending", "valid_before_unknown", why, agreed=agreed)
-    final_at = question.valid_before + EXPIRY_MARGIN_SECONDS + 1
+    final_at = final_after(question.valid_before)
     # By block time: our own clock says nothing of how far a lagging RPC has read.
     if any(reading.head_time < final_at for reading in readings):
         why = "The nonce is unused so far, but it may yet be cashed. Ask again after wait_until."
@@ -130,6 +138,10 @@ def _unused(question: Question, readings: Sequence[Reading]) -> Verdict:
         why = f"One RPC says that it expired unused, and it takes two. {ADD_RPC}"
         return Verdict("unknown", "single_source", why, agreed=agreed)
     why = f"{agreed} RPCs agree that it expired unused, so it can never be cashed."
+    if question.terms_source != "ledger":
+        # Asked of the wrong token or network, any nonce looks unused.
+        token = f"{question.assets[0]} on {network_name(question.network)}"
+        why += f" That holds if it was signed for {token}: each token keeps its own nonces."
     return Verdict("not_landed", "expired_unused", why, True, agreed=agreed)
 
 

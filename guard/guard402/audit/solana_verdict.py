@@ -5,10 +5,12 @@ from collections.abc import Sequence
 from guard402.audit.chain_evidence import Mined, Question, Reading
 from guard402.audit.chain_verdict import (
     ADD_RPC,
-    EXPIRY_MARGIN_SECONDS,
+    DISAGREEMENT,
     MIN_SOURCES,
+    MOVED,
     NO_ANSWER,
     Verdict,
+    final_after,
 )
 
 _ASK = "Ask with the payment's id or header."
@@ -40,13 +42,12 @@ def _succeeded(mined: Mined, readings: Sequence[Reading]) -> Verdict:
         why = f"The transaction is no x402 payment in a token that guard402 knows. {_ASK}"
         verdict = Verdict("unknown", "tx_without_transfer", why)
     elif any(r.used is False or r.mined not in (None, mined) for r in caught_up):
-        why = "One RPC shows the payment and another not. Ask again."
-        verdict = Verdict("pending", "sources_disagree", why)
+        verdict = Verdict("pending", "sources_disagree", DISAGREEMENT)
     elif not any(reading in caught_up for reading in agreeing):
         why = "The payment is in a block that is not finalized yet. Ask again."
         verdict = Verdict("pending", "low_confirmations", why)
     else:
-        verdict = Verdict("landed", "settled_onchain", "The money has moved.")
+        verdict = Verdict("landed", "settled_onchain", MOVED)
     return verdict._replace(mined=mined, agreed=len(agreeing))
 
 
@@ -61,7 +62,7 @@ def _not_paid(question: Question, readings: Sequence[Reading], failed: Mined | N
     if question.valid_before is None:
         why = f"{so_far}. Only the ledger that signed it can tell whether that is final."
         return Verdict("pending", "valid_before_unknown", why, agreed=agreed)
-    final_at = question.valid_before + EXPIRY_MARGIN_SECONDS + 1
+    final_at = final_after(question.valid_before)
     # By both clocks: the chain's alone would cut the wait short when ours is slow.
     if any(r.usable is not False or min(r.head_time, r.read_at or 0) < final_at for r in readings):
         why = f"{so_far}, but its blockhash may still be used. Ask again after wait_until."

@@ -8,6 +8,7 @@ from urllib.parse import urlsplit
 from guard402.chains.public import PUBLIC_RPCS
 from guard402.protocol.errors import InputError
 from guard402.protocol.networks import EVM, SLUGS, SOLANA, network_name
+from guard402.protocol.request import DEFAULT_PORTS
 from guard402.protocol.settings import parse_network
 
 RpcSetting = Mapping[str, str | Sequence[str]] | Literal["public"] | None
@@ -71,8 +72,8 @@ def _identity(network: str, url: str) -> object:
     """Equal for two spellings of one URL, which must not count as two witnesses."""
     try:
         parts = urlsplit(url)
-        port = parts.port or {"http": 80, "https": 443}.get(parts.scheme)
-        if parts.scheme in ("http", "https") and parts.hostname and len(url.split()) == 1:
+        port = None if parts.port == DEFAULT_PORTS.get(parts.scheme) else parts.port
+        if parts.scheme in DEFAULT_PORTS and parts.hostname and len(url.split()) == 1:
             return parts.hostname.rstrip("."), port, parts.path.rstrip("/"), parts.query
     except ValueError:
         pass

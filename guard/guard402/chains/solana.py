@@ -3,14 +3,13 @@
 import base64
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
 from typing import Any
 
 from guard402.audit.chain_evidence import Question, Reading
-from guard402.chains.jsonrpc import Call, Rpc, RpcError
-from guard402.chains.solana_history import History, fetch, whole_number
+from guard402.chains.jsonrpc import Rpc
+from guard402.chains.solana_answers import on_network, well_formed, whole_number
+from guard402.chains.solana_history import History, fetch
 from guard402.protocol.assets import Asset
-from guard402.protocol.networks import network_name
 from guard402.protocol.solana_transaction import parse_blockhash, token_account
 
 _FINALIZED = {"commitment": "finalized"}
@@ -76,19 +75,3 @@ def _accounts(rpc: Rpc, network: str, addresses: Sequence[str]) -> list[bytes | 
         calls = [("getAccountInfo", [address, _ACCOUNT]) for address in addresses]
         values = [answer["value"] for answer in on_network(rpc, network, calls)]
         return [None if value is None else base64.b64decode(value["data"][0]) for value in values]
-
-
-def on_network(rpc: Rpc, network: str, calls: Sequence[Call]) -> list[Any]:
-    genesis, *results = rpc.batch([("getGenesisHash", []), *calls])
-    # A CAIP-2 id has the first 32 characters of the genesis hash.
-    if genesis[:32] != network.partition(":")[2]:
-        raise RpcError(f"it serves another network than {network_name(network)}")
-    return results
-
-
-@contextmanager
-def well_formed() -> Iterator[None]:
-    try:
-        yield
-    except (LookupError, TypeError, ValueError, AttributeError, ArithmeticError):
-        raise RpcError("its answer is malformed") from None

@@ -9,7 +9,8 @@ from typing import Any
 
 from guard402.audit.chain_evidence import LATEST_TIME, Mined, Question, Reading, Transfer
 from guard402.chains.jsonrpc import Rpc, RpcError, RpcRefusal
-from guard402.protocol.solana_transaction import decode_transaction, transfer_in
+from guard402.chains.solana_answers import TRANSACTION_FORM, transaction_in, whole_number
+from guard402.protocol.solana_transaction import transfer_in
 
 HISTORY_PAGE = 1000
 HISTORY_MARGIN_SECONDS = 3600  # how far our clock may have been ahead of the chain's, unnoticed
@@ -17,7 +18,7 @@ HISTORY_BATCH = 20
 
 # Not "finalized": a payment that is still on its way there must not look absent.
 _CONFIRMED = {"commitment": "confirmed"}
-_TRANSACTION = _CONFIRMED | {"encoding": "base64", "maxSupportedTransactionVersion": 0}
+_TRANSACTION = _CONFIRMED | TRANSACTION_FORM
 
 
 class History:
@@ -84,16 +85,8 @@ def fetch(rpc: Rpc, ids: Sequence[str], question: Question) -> list[Mined]:
     return [_mined(id_, result, question) for id_, result in pairs if result is not None]
 
 
-def whole_number(value: Any) -> int:
-    if type(value) is not int or not 0 <= value <= LATEST_TIME:
-        raise ValueError("not a slot or a time")
-    return value
-
-
 def _mined(id_: str, result: Any, question: Question) -> Mined:
-    transaction, meta = decode_transaction(result["transaction"][0]), result["meta"]
-    if str(transaction.signatures[0]) != id_ or not transaction.verify_with_results()[0]:
-        raise ValueError("another transaction")
+    transaction, meta = transaction_in(result, id_), result["meta"]
     signed = transfer_in(transaction)
     mined = Mined(id_, whole_number(result["slot"]), meta["err"] is None, signed=signed)
     if signed and mined.succeeded and signed.mint in question.assets:

@@ -1,6 +1,5 @@
 """Reads finalized Solana transactions in batches: their token transfers and memos."""
 
-import base64
 import math
 from collections.abc import Callable, Iterator, Sequence
 from functools import reduce
@@ -11,15 +10,20 @@ from solders.transaction import VersionedTransaction
 from guard402.audit.reconcile.evidence import Absent, Finalized, Sighting, TokenTransfer, Unread
 from guard402.chains.jsonrpc import Rpc, RpcError, RpcRefusal
 from guard402.chains.rpcs import Rpcs
-from guard402.chains.solana import on_network, well_formed
-from guard402.chains.solana_history import whole_number
+from guard402.chains.solana_answers import (
+    TRANSACTION_FORM,
+    on_network,
+    transaction_in,
+    well_formed,
+    whole_number,
+)
 from guard402.protocol.networks import network_name
 from guard402.protocol.solana_transaction import MEMO_PROGRAM, TOKEN_PROGRAMS
 
 TRANSACTIONS_PER_BATCH = 50
 FAILED_BATCHES = 3  # in a row, after which the rest are not asked for
 
-_FINALIZED = {"commitment": "finalized", "encoding": "base64", "maxSupportedTransactionVersion": 0}
+_FINALIZED = {"commitment": "finalized"} | TRANSACTION_FORM
 _TOKEN_PROGRAMS = tuple(map(str, TOKEN_PROGRAMS.values()))
 _MEMO_PROGRAMS = (str(MEMO_PROGRAM), "Memo1UhkJRfHyvLMcVucJwxXeuD728EqVDDwQDxFMNo")
 # Where Transfer and TransferChecked have their destination, by the instruction's first byte.
@@ -104,10 +108,7 @@ def _history_start(rpc: Rpc) -> float | None:
 
 
 def _finalized(signature: str, result: Any) -> Finalized:
-    transaction = VersionedTransaction.from_bytes(base64.b64decode(result["transaction"][0]))
-    # The id signs the message, so an RPC cannot make up a memo or an amount.
-    if str(transaction.signatures[0]) != signature or not transaction.verify_with_results()[0]:
-        raise ValueError("another transaction")
+    transaction = transaction_in(result, signature)
     meta, slot = result["meta"], whole_number(result["slot"])
     instructions = list(_instructions(transaction, meta))
     balances = (*meta["preTokenBalances"], *meta["postTokenBalances"])
