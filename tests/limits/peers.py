@@ -1,0 +1,174 @@
+"""RPCs, services and alert sinks."""
+
+import json
+import logging
+import re
+import subprocess
+import sys
+import threading
+import time
+from unittest.mock import patch
+
+import httpx
+
+from guard402 import AgentClient, Alert, AlertSinks, ServiceError
+from guard402.alerts.outbox import Outbox
+from guard402.protocol import limits
+from tests.limits.trial import ceiling, deadline, either, padded, taken
+from tests.shop import URL, option
+
+HEAD = 1_000_000
+UNKNOWN = {"payer": "0x" + "1" * 40, "nonce": "0x" + "2" * 64}
+
+
+def node(used=False, on_call=lambda call: None):
+    """A Base node on which no log is ever found."""
+
+    def answer(call):
+        on_call(call)
+        result = {
+            "eth_chainId": hex(8453),
+            "eth_getBlockByNumber": {"number": hex(HEAD), "timestamp": hex(int(time.time()))},
+            "eth_call": f"0x{used:064x}",
+            "eth_getLogs": [],
+        }.get(call["method"])
+        return {"jsonrpc": "2.0", "id": call["id"], "result": result}
+
+    def respond(handler):
+        calls = json.loads(handler.body)
+        return list(map(answer, calls)) if isinstance(calls, list) else answer(calls)
+
+    return respond
+
+
+def status_from(site, route):
+    return json.dumps(site.guard(rpc={"base": site.route(route)}).status(**UNKNOWN).to_json())
+
+
+@ceiling("RPC_ANSWER_BYTES")
+def rpc_answer(site, size):
+    return either(status_from(site, padded(node(), size)), "valid_before_unknown", "8 MiB")
+
+
+@deadline("RPC_QUESTION_SECONDS")
+@deadline("RPC_CALL_SECONDS")
+def slow_rpc(site, hangs):
+    respond = node(on_call=lambda call: site.hang(hangs))
+    status = status_from(site, lambda handler: (200, {}, respond(handler)))
+    return either(status, "valid_before_unknown", "timed out")
+
+
+@ceiling("LOG_WINDOW_BLOCKS")
+def log_window(site, depth):
+    calls = []
+    respond = node(used=True, on_call=calls.append)
+    status_from(site, lambda handler: (200, {}, respond(handler)))
+    starts = (call["params"][0]["fromBlock"] for call in calls if call["method"] == "eth_getLogs")
+    return min(int(start, 16) for start in starts) <= HEAD - depth + 1
+
+
+def service(site, route):
+    """A service that gives this answer on every path."""
+    site.stall.sell = lambda path: site.route(route, path)
+    return AgentClient(site.guard(), site.stall.url)
+
+
+@ceiling("SERVICE_ANSWER_BYTES")
+def service_answer(site, size):
+    return taken(service(site, padded({"keys": []}, size)).keys, "4 MiB")
+
+
+@ceiling("SERVICE_PAUSE_SECONDS", step=60)
+def retry_after(site, seconds):
+    client = service(site, (429, {"retry-after": seconds}, b"{}"))
+    for _ in range(2):
+        try:
+            client.keys()
+        except ServiceError as error:
+            message = error.message
+    wait = int(re.search(r"again for ([\d,]+) s", message)[1].replace(",", ""))
+    return wait > seconds - 30
+
+
+@deadline("DISCLOSURE_DNS_SECONDS")
+def private_name(site, hangs):
+    site.resolve_with(lambda host: site.hang(hangs) or ["127.0.0.1"])
+    client = AgentClient(site.guard(), "https://service.test")  # which never resolves
+    try:
+        client.spot_check("https://shop.somewhere.dev/data")
+    except ServiceError as error:
+        return either(error.code, "passed_over", "service_down")
+
+
+@ceiling("QUEUED_ALERTS")
+def queue(site, count):
+    """At the sink's queue, since raising so many different alerts takes as many refusals."""
+    busy, got = threading.Event(), []
+    outbox = Outbox("test", lambda alert: (busy.set(), site.over.wait(), got.append(alert.message)))
+    for number in range(count + 1):
+        outbox.put(Alert("code", "endpoint", str(number)))
+        busy.wait()
+    site.over.set()
+    outbox.wait(30)
+    assert got[-1] == str(count)
+    return got[1] == "1"
+
+
+def alerting(site, webhook):
+    guard = site.guard(alerts=AlertSinks(webhook=webhook, log=False))
+    site.shop.sell(option(5_000_000))
+    site.shop.refusal(guard)
+    return guard
+
+
+@deadline("WEBHOOK_SECONDS")
+def slow_webhook(site, hangs):
+    with (
+        patch.object(logging.getLogger("guard402"), "warning") as warning,
+        patch.object(limits, "ALERT_CLOSE_SECONDS", 30),
+    ):
+        alerting(site, site.slow(hangs)).close()
+    assert len(site.stall.requests) == 1
+    return "timed out" not in str(warning.call_args_list)
+
+
+@deadline("ALERT_CLOSE_SECONDS")
+def closing(site, hangs):
+    answered = []
+    hook = site.route(lambda _: site.hang(hangs) or answered.append(1) or (200, {}, b""))
+    with patch.object(limits, "WEBHOOK_SECONDS", 600):
+        alerting(site, hook).close()
+    return bool(answered)
+
+
+ENDING = """
+import sys, httpx
+from guard402 import AlertSinks, Guard
+from guard402.protocol import limits
+limits.ALERT_EXIT_SECONDS, limits.WEBHOOK_SECONDS = float(sys.argv[1]), 600
+guard = Guard(alerts=AlertSinks(webhook=sys.argv[2]), on_error="respond")
+guard.wrap(httpx.Client()).get(sys.argv[3])
+"""
+
+
+@deadline("ALERT_EXIT_SECONDS")
+def ending(site, hangs):
+    arguments = str(limits.ALERT_EXIT_SECONDS), site.slow(hangs), site.stall.sell("/data")
+    ended = subprocess.run([sys.executable, "-c", ENDING, *arguments], capture_output=True)
+    assert ended.returncode == 0 and (hangs or len(site.stall.requests) == 2)
+    return b"stopped waiting" not in ended.stderr
+
+
+@ceiling("PAYMENTS_RESOLVED_PER_REFUSAL")
+def resolved_before_a_refusal(site, count):
+    nonces = set()
+    respond = node(on_call=lambda c: c["method"] == "eth_call" and nonces.add(str(c["params"])))
+    url = site.route(lambda handler: (200, {}, respond(handler)))
+    guard = site.guard({"per_day": count / 100}, rpc={"base": url})
+    site.shop.answers = [httpx.Response(500) for _ in range(count)]
+    for number in range(count):
+        site.shop.client(guard).get(f"{URL}?n={number}")
+    guard._store._clock = lambda: time.time() + 3600
+    assert site.shop.refusal(guard).code == "budget"
+    assert len(nonces) == min(count, limits.PAYMENTS_RESOLVED_PER_REFUSAL)
+    return len(nonces) == count

@@ -1,0 +1,65 @@
+"""The tools behind `guard402 mcp`."""
+
+import asyncio
+
+from guard402.api.agent_tools import AgentTools
+from guard402.protocol import limits
+from tests.limits.trial import ceiling, deadline, padded, taken
+from tests.shop import URL
+
+
+def tools_at(site, **arguments):
+    return AgentTools(site.guard(**arguments), allow_private=True)
+
+
+def fetch(tools, url):
+    return asyncio.run(tools.fetch(url, None, None, None))
+
+
+@ceiling("TOOL_ANSWER_BYTES")
+def answer(site, size):
+    result = fetch(tools_at(site), site.route(padded({}, size)))
+    assert result["more"]["length"] == min(size, limits.TOOL_ANSWER_BYTES)
+    return not result["cut_short"]
+
+
+@ceiling("TOOL_PAGE_CHARACTERS")
+def page(site, size):
+    result = fetch(tools_at(site), site.route(padded({}, size)))
+    assert len(result["body"]) == min(size, limits.TOOL_PAGE_CHARACTERS)
+    return result["more"] is None
+
+
+@ceiling("TOOL_KEPT_ANSWERS")
+def kept_answers(site, count):
+    tools, url = tools_at(site), site.route(padded({}, limits.TOOL_PAGE_CHARACTERS + 1))
+    first, *_ = (fetch(tools, url)["more"] for _ in range(count))
+    return taken(lambda: tools.read_more(first["answer_id"], first["offset"]), "The last 16")
+
+
+@ceiling("TOOL_PAYMENTS_LISTED", lowered=5)
+def listed(site, count):
+    guard = site.guard()
+    for _ in range(count):
+        site.shop.client(guard).get(URL)
+    found = len(AgentTools(guard).payments(count, False)["payments"])
+    assert found == min(count, limits.TOOL_PAYMENTS_LISTED)
+    return found == count
+
+
+@deadline("TOOL_FETCH_SECONDS")
+@deadline("TOOL_SILENCE_SECONDS")
+def silence(site, hangs):
+    result = fetch(tools_at(site, paid_timeout=0.1), site.slow(hangs))
+    assert result.get("status") == 200 or "Timeout" in result["error"]["message"]
+    return "error" not in result
+
+
+@deadline("TOOL_BODY_SECONDS")
+def dripping_body(site, hangs):
+    def drip(handler):
+        handler.wfile.write(b"HTTP/1.0 200 OK\r\n\r\n")
+        while hangs and not site.over.wait(0.02):
+            handler.wfile.write(b".")
+
+    return not fetch(tools_at(site), site.route(drip))["cut_short"]
