@@ -2,7 +2,6 @@
 
 import errno
 from importlib import import_module
-from importlib.util import find_spec
 from typing import Annotated, Any
 
 import typer
@@ -71,8 +70,7 @@ def build_app(arguments: list[str]) -> Any:
     app = typer.Typer(rich_markup_mode=None, pretty_exceptions_enable=False)
     app.callback(invoke_without_command=True)(_root)
     for name in [name for name in arguments[:1] if name in COMMANDS] or COMMANDS:
-        if find_spec(f"guard402_cli.commands.{name}"):
-            app.command(name)(import_module(f"guard402_cli.commands.{name}").command)
+        app.command(name)(import_module(f"guard402_cli.commands.{name}").command)
     return typer.main.get_command(app)
 
 

@@ -1,5 +1,6 @@
 """The --remote flag, and a service's answer shown beside ours."""
 
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, NoReturn
 
 import typer
@@ -8,8 +9,8 @@ from guard402.protocol.text import excerpt
 from guard402_cli.output import ExitCode, finish, show
 
 if TYPE_CHECKING:
+    from guard402 import Guard
     from guard402.api.remote import Remote
-    from guard402.purchase.payment import Payment
 
 AskRemote = Annotated[
     bool, typer.Option("--remote", help="Also ask the hosted service. It may charge a fee.")
@@ -17,6 +18,14 @@ AskRemote = Annotated[
 SendQuery = Annotated[
     bool, typer.Option("--send-query", help="With --remote: let the service see the URL's query.")
 ]
+
+
+def fee_guard(config: Path | None) -> "Guard":
+    """It asks for a passphrase only if a fee is due."""
+    from guard402 import Guard
+    from guard402.api.config import locked_signers
+
+    return Guard.from_config(config, signers=locked_signers(config))
 
 
 def with_remote(document: dict[str, Any], remote: "Remote | None") -> dict[str, Any]:
@@ -32,14 +41,9 @@ def conclude(ours: ExitCode, remote: "Remote | None", as_json: bool) -> NoReturn
     finish(ExitCode.UNDETERMINED if remote.agrees is None else ExitCode.NO)
 
 
-def describe_fee(fee: "Payment | None") -> str:
-    if fee is None:
-        return "none"
-    doubt = "" if fee.state == "settled" else ", with no receipt to show that it was charged"
-    return f"${fee.usd:f}{' on a testnet' if fee.testnet else ''} ({fee.id}){doubt}"
-
-
 def _show_remote(remote: "Remote") -> None:
+    from guard402_cli.wording import describe_fee
+
     mark = {True: "agrees", False: "DISAGREES", None: "settles nothing"}[remote.agrees]
     theirs = excerpt(remote.theirs or "no verdict that can be read; --json has its answer", 200)
     if remote.error:

@@ -5,15 +5,14 @@ import re
 import sys
 from collections.abc import Sequence
 from dataclasses import fields
-from decimal import Decimal
 from typing import Any
 
+from guard402.api.usage import settled_and_at_risk
 from guard402.protocol.clock import iso
-from guard402.protocol.networks import network_name
 from guard402.protocol.text import printable
 from guard402.purchase.payment import Payment
-from guard402_cli.decisions import dollars
 from guard402_cli.output import show, show_table
+from guard402_cli.wording import dollars, network_label
 
 _STANDING = {"settled": "settled", "exposed": "at risk", "lapsed": "lapsed"}
 # A query often holds a key, and a spreadsheet gets passed around.
@@ -24,7 +23,7 @@ _FORMULA_START = re.compile(r'(^|;)(?=[ "]*[-=+@\uff0b\uff0d\uff1d\uff20])')
 
 def to_json(payments: Sequence[Payment]) -> dict[str, Any]:
     def totals(testnet: bool) -> dict[str, str]:
-        settled, at_risk = _totals(payments, testnet)
+        settled, at_risk = settled_and_at_risk(payments, testnet)
         return {"settled": str(settled), "at_risk": str(at_risk)}
 
     return {
@@ -52,7 +51,7 @@ def show_list(payments: Sequence[Payment]) -> None:
                 dollars(payment.usd),
                 _STANDING[payment.state],
                 "yes" if payment.delivered else "no",
-                _network(payment),
+                network_label(payment.network, payment.testnet),
                 "/".join(filter(None, (payment.run, payment.task))) or None,
                 payment.endpoint + (" (fee)" if payment.kind == "fee" else ""),
             ]
@@ -85,7 +84,7 @@ def _evidence(payment: Payment) -> dict[str, str | None]:
         if payment.state == "settled"
         else f"at risk: the signature is good until {iso(payment.expires_at)}",
         "Answer": f"{answer}: {payment.seller_reason}" if payment.seller_reason else answer,
-        "Network": _network(payment),
+        "Network": network_label(payment.network, payment.testnet),
         "Amount": f"{payment.amount} units of {payment.symbol} ({payment.asset})",
         "From": payment.payer,
         "To": payment.pay_to,
@@ -98,20 +97,8 @@ def _evidence(payment: Payment) -> dict[str, str | None]:
 def _show_totals(payments: Sequence[Payment]) -> None:
     for testnet, label in ((False, "Total"), (True, "Testnets")):
         if any(payment.testnet == testnet for payment in payments):
-            settled, at_risk = map(dollars, _totals(payments, testnet))
+            settled, at_risk = map(dollars, settled_and_at_risk(payments, testnet))
             show(f"{label}: {settled} settled, {at_risk} at risk.")
-
-
-def _totals(payments: Sequence[Payment], testnet: bool) -> tuple[Decimal, Decimal]:
-    def total(state: str) -> Decimal:
-        amounts = (p.usd for p in payments if p.state == state and p.testnet == testnet)
-        return sum(amounts, Decimal("0.00"))
-
-    return total("settled"), total("exposed")
-
-
-def _network(payment: Payment) -> str:
-    return network_name(payment.network) + (" (testnet)" if payment.testnet else "")
 
 
 def _cell(value: object) -> str:

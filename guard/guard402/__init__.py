@@ -8,7 +8,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from guard402.alerts.sinks import AlertSinks as AlertSinks
+    from guard402.alerts.settings import AlertSinks as AlertSinks
     from guard402.api.diff import diff as diff
     from guard402.api.guard import Guard as Guard
     from guard402.api.opinion_settings import SecondOpinions as SecondOpinions
@@ -55,7 +55,7 @@ if TYPE_CHECKING:
     from guard402.services.agent_answers import AgentStatus as AgentStatus
     from guard402.services.answers import ServiceAnswer as ServiceAnswer
     from guard402.services.answers import ServiceError as ServiceError
-    from guard402.services.quote_diff import DiffAnswer as DiffAnswer
+    from guard402.services.quote_diff import QuoteDiffAnswer as QuoteDiffAnswer
     from guard402.services.readiness import ReadinessAnswer as ReadinessAnswer
     from guard402.services.reconciliation import ReconcileAnswer as ReconcileAnswer
     from guard402.signers.evm import EvmSigner as EvmSigner
@@ -70,14 +70,13 @@ _HOMES = {
     "AgentLookup": "services.agent_answers",
     "AgentStatus": "services.agent_answers",
     "Alert": "purchase.decision",
-    "AlertSinks": "alerts.sinks",
+    "AlertSinks": "alerts.settings",
     "Asset": "protocol.assets",
     "AsyncGuardTransport": "transport.for_httpx",
     "Balance": "api.wallet",
     "BudgetUsage": "api.usage",
     "CheckResult": "checks.spot_check",
     "Decision": "purchase.decision",
-    "DiffAnswer": "services.quote_diff",
     "EvmSigner": "signers.evm",
     "Finding": "checks.finding",
     "Guard": "api.guard",
@@ -92,6 +91,7 @@ _HOMES = {
     "Precheck": "audit.reconcile.precheck",
     "PreflightResult": "checks.preflight",
     "QuoteDiff": "checks.diff",
+    "QuoteDiffAnswer": "services.quote_diff",
     "QuoteDiffClient": "api.service_clients",
     "ReadinessAnswer": "services.readiness",
     "ReadinessClient": "api.service_clients",

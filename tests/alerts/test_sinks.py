@@ -11,7 +11,7 @@ import pytest
 from guard402 import Alert, Guard, GuardError
 from guard402.alerts import outbox, sinks
 from guard402.alerts.dispatch import Dispatcher
-from guard402.alerts.sinks import AlertSinks
+from guard402.alerts.settings import AlertSinks
 from guard402.protocol import limits
 from tests import stalls
 from tests.shop import URL, option
@@ -103,7 +103,7 @@ import multiprocessing, sys
 from guard402 import Alert
 from guard402.alerts import outbox
 from guard402.alerts.dispatch import Dispatcher
-from guard402.alerts.sinks import AlertSinks
+from guard402.alerts.settings import AlertSinks
 
 from guard402.protocol import limits
 limits.ALERT_EXIT_SECONDS = float(sys.argv[2])

@@ -2,10 +2,13 @@
 
 import httpx
 import pytest
+from solders.keypair import Keypair
 
+from guard402 import Guard, payment_of
 from tests.rig.faults import Fault
 from tests.rig.solana import PYUSD
-from tests.rig.solana_buying import solana_guard  # noqa: F401
+from tests.rig.solana_buying import solana_guard, solana_shop  # noqa: F401
+from tests.shop import URL
 
 # ruff: noqa: F811
 
@@ -33,3 +36,21 @@ def test_a_run_holds_exactly_with_every_bound_step_anchored(
     anchored = {task["task_key"] for task in tasks if task["SETTLEMENT-ANCHORED"]}
     assert anchored == {"search", "fetch", "lost"}
     assert (report.anchored_steps, report.submitted_steps) == (3, 5)
+
+
+@pytest.mark.parametrize("clear", [True, False])
+@pytest.mark.parametrize("in_file", [True, False])
+def test_the_config_chooses_the_clear_memo(
+    solana_buyer, solana_shop, home, monkeypatch, in_file, clear
+):
+    home.mkdir(exist_ok=True)
+    lines = ["clear_memo = true"] * clear + ['solana_key_file = "id.json"'] * in_file
+    (home / "config.toml").write_text("\n".join(lines))
+    if in_file:
+        (home / "id.json").write_text(Keypair.from_base58_string(solana_buyer.key).to_json())
+    else:
+        monkeypatch.setenv("GUARD402_SOLANA_KEY", solana_buyer.key)
+    with Guard.from_config() as guard, guard.run("job-7").task("search"):
+        memo = payment_of(solana_shop.client(guard.run("job-7")).get(URL)).memo
+    assert memo.startswith("subset-s:")
+    assert memo.startswith("subset-s:job-7:search:") == clear

@@ -1,10 +1,13 @@
 """--remote, lookup and verify, with one loopback server as seller and as every service."""
 
+import asyncio
 import json
 from urllib.parse import parse_qs, urlsplit
 
 import pytest
 
+from guard402 import Guard
+from guard402.api.agent_tools import AgentTools
 from guard402.audit.signing import ReportKey
 from guard402.services import prechecked
 from tests import stalls
@@ -243,3 +246,36 @@ def test_the_keystore_is_unlocked_only_for_a_fee(cli, stall, home, monkeypatch):
     assert (locked.code, "GUARD402_PASSPHRASE" in locked.err) == (3, True)
     monkeypatch.setenv("GUARD402_PASSPHRASE", "words")
     assert cli("lookup", "search", "--json").json["fee"]["usd"] == "0.02"
+
+
+@pytest.fixture
+def advised(home, stall):
+    """Each purchase asks 402xAgent, for a fee."""
+    table = f'[opinions.agent]\nurl = "{stall.url}"\nwhen = "always"\n'
+    (home / "config.toml").write_text(table)
+    charge(stall, CHECK, 20_000, says())
+    charge(stall, "/paid", 10_000, b"content")
+    return f"{stall.url}/paid"
+
+
+def test_pay_tells_the_fee_of_a_purchase_that_succeeds(cli, advised):
+    told = cli("pay", advised)
+    assert (told.code, told.out) == (0, "content")
+    assert "Fee for a second opinion from 127.0.0.1: $0.02 (pay_" in told.err
+    result = cli("pay", advised, "--json").json
+    assert [(fee["usd"], fee["fee_for"]) for fee in result["fees"]] == [
+        ("0.02", result["payment"]["id"])
+    ]
+
+
+def test_a_dry_run_pays_no_fee(cli, stall, advised):
+    assert (cli("pay", advised, "--dry-run").code, sent_to(stall, CHECK)) == (0, [])
+
+
+@pytest.mark.parametrize("verdict", ["pay", "skip"])
+def test_the_fetch_tool_tells_the_fee(stall, advised, verdict):
+    charge(stall, CHECK, 20_000, says(verdict))
+    with Guard.from_config() as guard:
+        result = asyncio.run(AgentTools(guard, allow_private=True).fetch(advised, None, None, None))
+    assert ("error" in result) == (verdict == "skip")
+    assert [(fee["kind"], fee["usd"]) for fee in result["fees"]] == [("fee", "0.02")]

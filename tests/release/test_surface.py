@@ -14,7 +14,7 @@ import pytest
 
 from guard402.testing import SandboxSeller
 from guard402_cli.app import build_app
-from guard402_cli.main import COMMANDS
+from guard402_cli.commands import COMMANDS
 
 PINNED = Path(__file__).with_name("surface.json")
 ADDING = bool(os.environ.get("GUARD402_PIN"))

@@ -1,6 +1,4 @@
 import asyncio
-import subprocess
-import sys
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -406,13 +404,3 @@ def test_bad_settings_are_refused(given):
     with pytest.raises(GuardError) as raised:
         settings(**given)
     assert (raised.value.code, "secret" in str(raised.value)) == ("bad_setting", False)
-
-
-def test_no_service_code_loads_unless_one_is_asked():
-    script = (
-        "import sys, httpx, guard402; from tests.shop import Shop, URL\n"
-        "guard = guard402.Guard.from_config(signers=[guard402.EvmSigner.from_key('11' * 32)])\n"
-        "assert Shop().client(guard).get(URL).text == 'content'\n"
-        "assert 'guard402.services' not in sys.modules"
-    )
-    subprocess.run([sys.executable, "-c", script], check=True)

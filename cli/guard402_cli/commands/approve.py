@@ -14,7 +14,7 @@ def command(
     as_json: AsJson = False,
 ) -> None:
     """Accept a held payment's terms. With no id, list what is held."""
-    from guard402_cli.decisions import describe, terms
+    from guard402_cli.wording import describe, terms
 
     with guard402.Guard.from_config(config, signers=()) as guard:
         if hold_id is not None:

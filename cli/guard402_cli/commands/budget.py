@@ -18,14 +18,13 @@ def command(
     At risk is signed, but not known to have settled. It counts as spent. The hour and the day are
     rolling windows.
     """
-    from guard402_cli.decisions import dollars
+    from guard402.api.usage import Headroom
+    from guard402_cli.wording import dollars
 
     with guard402.Guard.from_config(config, signers=()) as guard:
-        budgets, frozen, cap = guard.budgets(run=run), guard.frozen, guard.policy.per_payment
+        headroom = Headroom.of(guard, run)
     if as_json:
-        rows = [budget.to_json() for budget in budgets]
-        per_payment = None if cap is None else str(cap)
-        show_json({"budgets": rows, "per_payment": per_payment, "frozen": frozen})
+        show_json(headroom.to_json())
         return
     show_table(
         ["budget", "limit", "settled", "at risk", "left"],
@@ -34,9 +33,10 @@ def command(
                 f"{budget.name} (testnets)" if budget.testnet else budget.name,
                 *map(dollars, (budget.limit, budget.settled, budget.at_risk, budget.remaining)),
             ]
-            for budget in budgets
+            for budget in headroom.budgets
         ),
     )
+    cap = headroom.per_payment
     show("\nOne payment has no cap." if cap is None else f"\nOne payment: {dollars(cap)} at most.")
-    if frozen:
+    if headroom.frozen:
         show("Frozen: nothing will be paid. To undo: guard402 freeze --off")

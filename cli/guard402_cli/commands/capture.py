@@ -28,9 +28,10 @@ def command(
     config: ConfigFile = None,
     as_json: AsJson = False,
 ) -> None:
-    """Save an endpoint's 402 as JSON, without paying, and record it in the history.
+    """Save an endpoint's 402 as JSON, without paying.
 
-    Exits 1 if it has no challenge and 3 if it did not answer. FILE is then left as it was.
+    It is recorded in the history too. Exits 1 if it has no challenge and 3 if it did not answer.
+    FILE is then left as it was.
     """
     import json
 

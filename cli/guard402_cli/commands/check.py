@@ -4,7 +4,7 @@ import typer
 
 from guard402_cli.output import AsJson, ConfigFile, show_json
 from guard402_cli.probing import flags
-from guard402_cli.remote import AskRemote, SendQuery, conclude, with_remote
+from guard402_cli.remote import AskRemote, SendQuery, conclude, fee_guard, with_remote
 
 
 def command(
@@ -24,9 +24,9 @@ def command(
     config: ConfigFile = None,
     as_json: AsJson = False,
 ) -> None:
-    """Say whether to pay, skip or recheck an endpoint, without paying.
+    """Say whether to pay, skip or recheck an endpoint.
 
-    Exits 0 on pay, 1 on skip and 3 on recheck.
+    It pays the endpoint nothing. Exits 0 on pay, 1 on skip and 3 on recheck.
     """
     from guard402.api.spot_check import check
     from guard402_cli.probing.verdicts import show_check
@@ -43,7 +43,6 @@ def command(
     )
     remote = None
     if ask_remote:
-        from guard402.api.fee_guard import fee_guard
         from guard402.api.remote import beside_check
         from guard402.probe.prober import Target
 

@@ -4,7 +4,7 @@ from typing import Annotated, Any
 import typer
 
 from guard402_cli.output import AsJson, ConfigFile, ExitCode, show, show_json
-from guard402_cli.remote import AskRemote, conclude, with_remote
+from guard402_cli.remote import AskRemote, conclude, fee_guard, with_remote
 
 
 def command(
@@ -27,7 +27,7 @@ def command(
     Exits 0 for no change, 1 for any, and 2 if the two are not a pair of 402s.
     """
     from guard402.api.config import load_config
-    from guard402.api.diff import _pair, diff, precheck_pair
+    from guard402.api.diff import diff, load_pair, precheck_pair
     from guard402_cli.drifting.diffs import show_diff
 
     settings = load_config(config)
@@ -35,7 +35,7 @@ def command(
     if ask_remote:
         if sign:
             raise typer.BadParameter("--sign covers our report alone, so it excludes --remote.")
-        pair = _pair(*sides, settings.store)  # Standard input can be read only once.
+        pair = load_pair(*sides, settings.store)  # Standard input can be read only once.
         sides = pair, None
     if precheck:
         precheck_pair(*sides, store=settings.store)
@@ -45,7 +45,6 @@ def command(
     document = result.to_json() if result else {"assessable": True}
     remote = None
     if ask_remote:
-        from guard402.api.fee_guard import fee_guard
         from guard402.api.remote import beside_diff
 
         with fee_guard(config) as guard:

@@ -21,7 +21,7 @@ def command(
     config: ConfigFile = None,
     as_json: AsJson = False,
 ) -> None:
-    """Show how sellers' terms have moved, and their reputation, from your own record."""
+    """Show sellers' past terms and reputation, from your record."""
     from guard402.api.config import load_config
     from guard402.api.history import history
     from guard402_cli.drifting.history_page import history_page

@@ -25,10 +25,10 @@ def command(
     config: ConfigFile = None,
     as_json: AsJson = False,
 ) -> None:
-    """Write a config and an encrypted key, and show the address to fund.
+    """Write a config and a key, and show the address to fund.
 
-    What exists is kept, so it is safe to run again. The passphrase comes from GUARD402_PASSPHRASE
-    or a prompt. If GUARD402_EVM_KEY is set, no new key is made.
+    What exists is kept, so it is safe to run again. The key is encrypted with a passphrase from
+    GUARD402_PASSPHRASE or a prompt. If GUARD402_EVM_KEY is set, no new key is made.
     """
     if store is None and from_store is not None:
         raise typer.BadParameter("--from-store needs --store.")

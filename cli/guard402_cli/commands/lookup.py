@@ -13,7 +13,7 @@ from guard402_cli.output import (
     show_json,
     show_table,
 )
-from guard402_cli.remote import describe_fee
+from guard402_cli.remote import fee_guard
 
 if TYPE_CHECKING:
     from guard402.services.agent_answers import AgentLookup
@@ -39,7 +39,6 @@ def command(
 
     Exits 0 if any is found, 1 if none, 3 if no answer came, and 4 if a fee was sent for none.
     """
-    from guard402.api.fee_guard import fee_guard
     from guard402.api.service_clients import AgentClient
     from guard402.protocol.encoding import object_at
     from guard402.services.answers import ServiceError
@@ -68,6 +67,8 @@ def command(
 
 
 def _show_found(found: "AgentLookup") -> None:
+    from guard402_cli.wording import describe_fee
+
     if found.results:
         show_table(_COLUMNS, map(_row, found.results))
     else:

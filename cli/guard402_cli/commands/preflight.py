@@ -5,7 +5,7 @@ import typer
 
 from guard402_cli.output import AsJson, ConfigFile, show_json
 from guard402_cli.probing import flags
-from guard402_cli.remote import AskRemote, SendQuery, conclude, with_remote
+from guard402_cli.remote import AskRemote, SendQuery, conclude, fee_guard, with_remote
 
 
 def command(
@@ -46,7 +46,6 @@ def command(
     result = preflight(subject, method=method, body=flags.body_of(data), **terms, **options)
     remote = None
     if ask_remote:
-        from guard402.api.fee_guard import fee_guard
         from guard402.api.remote import beside_preflight
 
         with fee_guard(config) as guard:

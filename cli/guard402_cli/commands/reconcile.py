@@ -6,7 +6,7 @@ import typer
 import guard402
 from guard402.protocol.errors import InputError
 from guard402_cli.output import AsJson, ConfigFile, ExitCode, progress, show_json, tell, write_file
-from guard402_cli.remote import AskRemote, conclude, with_remote
+from guard402_cli.remote import AskRemote, conclude, fee_guard, with_remote
 
 if TYPE_CHECKING:
     from guard402.api.remote import Remote
@@ -107,7 +107,6 @@ def _show(
 
 
 def _ask(record: Path | dict[str, Any], ours: str, precheck: bool, config: Path | None) -> "Remote":
-    from guard402.api.fee_guard import fee_guard
     from guard402.api.remote import beside_reconcile
 
     with fee_guard(config) as guard:

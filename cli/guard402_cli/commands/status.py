@@ -1,5 +1,3 @@
-"""guard402 status"""
-
 import sys
 from contextlib import nullcontext
 from pathlib import Path
@@ -18,7 +16,7 @@ from guard402_cli.output import (
     show_json,
     show_table,
 )
-from guard402_cli.remote import AskRemote, conclude, with_remote
+from guard402_cli.remote import AskRemote, conclude, fee_guard, with_remote
 
 if TYPE_CHECKING:
     from guard402.api.status import PaymentStatus
@@ -76,7 +74,6 @@ def command(
         )
     remote = None
     if ask_remote:
-        from guard402.api.fee_guard import fee_guard
         from guard402.api.remote import beside_status
 
         with fee_guard(config) as payer_of_fees:

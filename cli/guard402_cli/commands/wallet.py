@@ -1,5 +1,3 @@
-"""guard402 wallet"""
-
 from typing import TYPE_CHECKING
 
 import guard402
@@ -12,7 +10,7 @@ _FAMILY_NAMES = {"eip155": "EVM", "solana": "Solana"}
 
 
 def command(config: ConfigFile = None, as_json: AsJson = False) -> None:
-    """Show the addresses that pay, and their balances where an RPC is set."""
+    """Show the addresses that pay and, with an RPC, their balances."""
     from guard402.api.config import wallet_addresses
     from guard402.protocol.errors import InputError
 
@@ -60,6 +58,6 @@ def _notes(address: str, balances: list["Balance"]) -> list[str]:
 
 
 def _network(balance: "Balance") -> str:
-    from guard402.protocol.networks import network_name
+    from guard402_cli.wording import network_label
 
-    return network_name(balance.network) + (" (testnet)" if balance.testnet else "")
+    return network_label(balance.network, balance.testnet)

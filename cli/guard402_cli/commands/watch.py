@@ -33,9 +33,10 @@ def command(
     config: ConfigFile = None,
     as_json: AsJson = False,
 ) -> None:
-    """Probe endpoints without paying, and alert once for each change of terms.
+    """Probe endpoints, and alert once for each change of terms.
 
-    With --once, exits 0 on first sight or no change, 1 on a change, and 3 if it cannot tell.
+    It never pays. With --once, exits 0 on first sight or no change, 1 on a change, and 3 if it
+    cannot tell.
     """
     from guard402.api.config import load_config
     from guard402.api.watch import Watcher, read_targets

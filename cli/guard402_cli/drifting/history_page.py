@@ -9,6 +9,7 @@ from guard402.checks.history import EndpointHistory
 from guard402.protocol.clock import iso
 from guard402_cli.drifting import history_text as words
 from guard402_cli.html import Html, page, table, tag
+from guard402_cli.wording import dollars
 
 _STYLE = """
 h2 { font-size: 1.3rem; border-top: 2px solid var(--line); padding-top: 1rem }
@@ -52,7 +53,7 @@ def _endpoint(endpoint: EndpointHistory) -> Iterator[Html]:
     if endpoint.prices:
         yield _chart(endpoint)
     changes = [
-        (q.id, iso(q.first_seen), words.dollars(q.usd), words.news(endpoint, q))
+        (q.id, iso(q.first_seen), dollars(q.usd), words.news(endpoint, q))
         for q in endpoint.quotes
         if q.changes or q is endpoint.quotes[0]
     ]
@@ -60,7 +61,7 @@ def _endpoint(endpoint: EndpointHistory) -> Iterator[Html]:
         yield tag("h4", "Changes")
         yield table(("id", "first seen", "price", "what changed"), changes)
     refused = [
-        (q.id, iso(q.last_seen), words.dollars(q.usd), q.sightings, q.refusal)
+        (q.id, iso(q.last_seen), dollars(q.usd), q.sightings, q.refusal)
         for q in endpoint.quotes
         if q.refusal
     ]
@@ -86,9 +87,7 @@ def _chart(endpoint: EndpointHistory) -> Html:
     parts = []
     for level in (Decimal(0), top):
         parts.append(tag("line", x1=_LEFT, x2=_RIGHT, y1=y(level), y2=y(level)))
-        parts.append(
-            tag("text", words.dollars(level), x=_LEFT - 8, y=y(level) + 4, text_anchor="end")
-        )
+        parts.append(tag("text", dollars(level), x=_LEFT - 8, y=y(level) + 4, text_anchor="end"))
     parts.append(tag("text", iso(start), x=_LEFT, y=_HEIGHT - 6))
     parts.append(tag("text", iso(end), x=_RIGHT, y=_HEIGHT - 6, text_anchor="end"))
     ends = [quote.first_seen for quote, _ in priced[1:]] + [end]
@@ -99,7 +98,7 @@ def _chart(endpoint: EndpointHistory) -> Html:
     )
     parts.append(tag("polyline", points=" ".join(corners)))
     for quote, usd in priced:
-        tip = tag("title", f"{quote.id}: {words.dollars(usd)} {quote.refusal or ''}".strip())
+        tip = tag("title", f"{quote.id}: {dollars(usd)} {quote.refusal or ''}".strip())
         look = "bad" if quote.refusal else None
         parts.append(tag("circle", tip, cx=x(quote.first_seen), cy=y(usd), r=4, class_=look))
     label = f"Price over time: {words.price_range(endpoint.prices)}"

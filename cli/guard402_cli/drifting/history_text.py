@@ -9,6 +9,7 @@ from guard402.protocol.clock import iso
 from guard402.protocol.networks import network_name
 from guard402.protocol.text import excerpt, printable
 from guard402_cli.output import show, show_table
+from guard402_cli.wording import dollars
 
 NOTHING = "Nothing is on record. Payments, capture, check, preflight, scan and watch add to it."
 _BARS = "▁▂▃▄▅▆▇█"
@@ -47,10 +48,6 @@ def _show_endpoint(endpoint: EndpointHistory) -> None:
 def sparkline(prices: Sequence[Decimal]) -> str:
     low, span = min(prices), (max(prices) - min(prices)) or 1
     return "".join(_BARS[round((price - low) / span * (len(_BARS) - 1))] for price in prices)
-
-
-def dollars(usd: Decimal | None) -> str | None:
-    return None if usd is None else f"${usd:,f}"
 
 
 def price_range(prices: Sequence[Decimal]) -> str:

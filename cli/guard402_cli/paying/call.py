@@ -13,7 +13,7 @@ from typing import Any, Self
 import httpx
 
 from guard402 import Guard, GuardError, Run
-from guard402.api.config import load_config
+from guard402.api.config import policy_capped_at
 from guard402.protocol import limits
 from guard402.protocol.encoding import load_json
 from guard402.protocol.errors import InputError
@@ -69,9 +69,7 @@ class Call:
 
     @contextmanager
     def payer(self, **overrides: Any) -> Iterator[Guard | Run]:
-        policy = load_config(self.config).policy
-        if self.most is not None and (policy.per_payment is None or self.most < policy.per_payment):
-            policy = policy.model_copy(update={"per_payment": self.most})
+        policy = policy_capped_at(self.config, self.most)
         if self.timeout is not None:
             overrides["paid_timeout"] = self.timeout
         with Guard.from_config(self.config, policy=policy, **overrides) as guard:

@@ -1,20 +1,18 @@
 """What `pay` would do, with no key unlocked."""
 
-from guard402.api.config import wallet_addresses
-from guard402.api.keys import LockedSigner
-from guard402.transport.preview import preview
-from guard402_cli.decisions import describe
+from guard402.api.config import locked_signers
 from guard402_cli.output import ExitCode, mute_library_log, show, show_json, tell
 from guard402_cli.paying.call import Call
+from guard402_cli.wording import describe
 
 _VERDICTS = {"pay": "Would pay", "hold": "Would hold", "refuse": "Would not pay"}
 
 
 def rehearse(call: Call, as_json: bool) -> ExitCode:
     mute_library_log()
-    signers = [LockedSigner(*wallet) for wallet in wallet_addresses(call.config).items()]
+    signers = locked_signers(call.config)
     with call.payer(signers=signers) as payer, call.response(None) as response:
-        decision = preview(payer._wiring(), response)
+        decision = payer.check(response)
     if as_json:
         show_json(decision.to_json())
     else:

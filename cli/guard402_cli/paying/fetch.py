@@ -15,10 +15,10 @@ from guard402.protocol.networks import network_name
 from guard402.protocol.payload import PAYMENT_HEADERS
 from guard402.protocol.text import excerpt, printable
 from guard402.transport.exchange import take_back_delivery
-from guard402_cli.decisions import describe, dollars
 from guard402_cli.output import ExitCode, mute_library_log, show_error, show_json, tell
 from guard402_cli.paying import destination
 from guard402_cli.paying.call import Call
+from guard402_cli.wording import describe, describe_fee, dollars
 
 
 def fetch(call: Call, output: str | None, as_json: bool) -> ExitCode:
@@ -63,6 +63,7 @@ class _Events:
     def __init__(self) -> None:
         self.alerts: list[Alert] = []
         self.payment: Payment | None = None
+        self._fees: dict[str, Payment] = {}  # by id, since a resent fee is reported again
         self._headers: list[str] = []  # of each payment that went out
 
     def trace(self, step: str, details: dict[str, Any]) -> None:
@@ -84,6 +85,8 @@ class _Events:
     def note(self, payment: Payment) -> None:
         if payment.kind == "purchase":
             self.payment = payment
+        else:
+            self._fees[payment.id] = payment
 
     def tell_alerts(self, but: Iterable[str] = ()) -> None:
         """A hold is told by the prompt or by the refusal."""
@@ -92,16 +95,24 @@ class _Events:
             if alert.hold_id is None and alert.code not in told:
                 tell(printable(f"Note: {alert.message} ({alert.code})."))
 
+    def tell_fees(self) -> None:
+        for fee in self._fees.values():
+            tell(f"Fee for a second opinion from {httpx.URL(fee.url).host}: {describe_fee(fee)}.")
+
     def tell_cost(self) -> None:
         self.tell_alerts()
+        self.tell_fees()
         if payment := self.payment:
             cost = f"{dollars(payment.usd)} in {payment.symbol} on {network_name(payment.network)}"
             doubt = "" if payment.state == "settled" else " No receipt shows that it settled."
             tell(f"Paid {cost} ({payment.id}).{doubt}")
 
     def to_json(self) -> dict[str, Any]:
-        alerts = [alert.to_json() for alert in self.alerts]
-        return {"payment": self.payment and self.payment.to_json(), "alerts": alerts}
+        return {
+            "payment": self.payment and self.payment.to_json(),
+            "fees": [fee.to_json() for fee in self._fees.values()],
+            "alerts": [alert.to_json() for alert in self.alerts],
+        }
 
 
 def _ask(decision: Decision) -> bool:
@@ -176,6 +187,8 @@ def _failed(
         lines.append(_what_now(payment))
     if not as_json:
         events.tell_alerts(but=(finding.rule for finding in getattr(error, "findings", ())))
+        if not refused:  # A refusal names them.
+            events.tell_fees()
     details = (result or {}) | events.to_json() | {"message": "\n".join(filter(None, lines))}
     show_error(error.to_json() | details, as_json)
     if sent:

@@ -6,6 +6,7 @@ from guard402.checks.finding import Finding
 from guard402.checks.scan_report import ScanReport, ScanResult
 from guard402.protocol.text import excerpt, printable
 from guard402_cli.output import show, show_table
+from guard402_cli.wording import dollars
 
 
 def show_scan(report: ScanReport) -> None:
@@ -30,7 +31,7 @@ def _row(result: ScanResult) -> tuple[object, ...]:
     notes = list(dict.fromkeys(map(_note, problems))) or list(map(str, result.differences))
     more = f" (and {len(notes) - 1} more)" if len(notes) > 1 else ""
     note = excerpt(notes[0], 200) + more if notes else ""
-    return result.verdict, excerpt(result.url or result.place, 120), price and f"${price:,f}", note
+    return result.verdict, excerpt(result.url or result.place, 120), dollars(price), note
 
 
 def _note(finding: Finding) -> str:

@@ -12,6 +12,7 @@ from guard402.protocol.clock import iso
 from guard402.protocol.networks import network_name
 from guard402.protocol.text import excerpt, printable
 from guard402_cli.output import show, show_table
+from guard402_cli.wording import dollars
 
 
 def show_preflight(result: PreflightResult) -> None:
@@ -40,7 +41,9 @@ def show_check(result: CheckResult) -> None:
     facts = {}
     if terms := result.payment:
         network = network_name(terms.network) + (", a testnet" if terms.testnet else "")
-        facts["pay"] = f"${terms.price:,f} in {terms.symbol} on {network} (option {terms.option})"
+        facts["pay"] = (
+            f"{dollars(terms.price)} in {terms.symbol} on {network} (option {terms.option})"
+        )
         facts["to"] = terms.pay_to + (", a new payee" if result.pay_to_changed else "")
         facts["by"] = iso(terms.deadline)
         facts["terms"] = terms.sha256
@@ -53,7 +56,7 @@ def show_check(result: CheckResult) -> None:
 
 
 def _option_row(option: OptionSummary) -> tuple[object, ...]:
-    price = f"${option.price:,f} {option.symbol}" if option.price else None
+    price = f"{dollars(option.price)} {option.symbol}" if option.price else None
     texts = (option.scheme, network_name(option.network), option.pay_to)
     return option.index, option.verdict, price, *(excerpt(text, 60) or None for text in texts)
 

@@ -7,15 +7,17 @@ import time
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from guard402.alerts.outbox import Outbox
-from guard402.alerts.sinks import AlertSinks, append_line, webhook
+from guard402.alerts.settings import AlertSinks
 from guard402.checks import reasons
 from guard402.checks.rules import RULES
 from guard402.protocol import limits
 from guard402.protocol.errors import InputError
 from guard402.purchase.decision import Alert
+
+if TYPE_CHECKING:
+    from guard402.alerts.outbox import Outbox
 
 log = logging.getLogger("guard402")
 
@@ -42,12 +44,8 @@ class Dispatcher:
         if not isinstance(sinks, AlertSinks):
             raise InputError("bad_setting", "alerts must be a guard402.AlertSinks.")
         self._on_alert, self._logging = on_alert, sinks.log
-        self._file = self._webhook = None
-        if sinks.file:
-            path = Path(os.path.expanduser(sinks.file)).absolute()  # noqa: PTH111 - never raises
-            self._file = Outbox("file", partial(append_line, path))
-        if sinks.webhook:
-            self._webhook = Outbox("webhook", webhook(sinks.webhook))
+        self._file = _file_outbox(sinks.file) if sinks.file else None
+        self._webhook = _webhook_outbox(sinks.webhook) if sinks.webhook else None
         self._sent: dict[tuple[str | None, ...], float] = {}
         self._locks: dict[int, threading.Lock] = {}  # by process: a fork may copy a held one
 
@@ -84,3 +82,18 @@ class Dispatcher:
             if len(self._sent) > _REMEMBERED:
                 del self._sent[next(iter(self._sent))]
         return False
+
+
+def _file_outbox(name: str) -> "Outbox":
+    from guard402.alerts.outbox import Outbox
+    from guard402.alerts.sinks import append_line
+
+    path = Path(os.path.expanduser(name)).absolute()  # noqa: PTH111 - never raises
+    return Outbox("file", partial(append_line, path))
+
+
+def _webhook_outbox(url: str) -> "Outbox":
+    from guard402.alerts.outbox import Outbox
+    from guard402.alerts.sinks import webhook
+
+    return Outbox("webhook", webhook(url))

@@ -1,7 +1,6 @@
-"""Where alerts go besides `on_alert`: the settings, the JSON-lines file and the webhook."""
+"""Delivers an alert to a JSON-lines file or a webhook."""
 
 import os
-import re
 import time
 from collections.abc import Callable
 from contextlib import closing
@@ -9,48 +8,17 @@ from functools import partial
 from html import escape
 from importlib import import_module
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
-
-from pydantic import AfterValidator, BeforeValidator, Field
+from typing import Any
 
 from guard402.alerts.outbox import SinkError
 from guard402.chains.jsonrpc import Node, RpcError
 from guard402.protocol import limits
 from guard402.protocol.encoding import dump_json
-from guard402.protocol.settings import Settings
 from guard402.protocol.text import printable
 from guard402.purchase.decision import Alert
 
 _RETRY_PAUSES = (0.5, 2.0)
 _SLACK_CHARACTERS = 3000  # in one block
-_WEB_URL = re.compile(r"(?i)https?://[^\s/?#]+\S*")
-
-
-def _path(value: object) -> object:
-    if not isinstance(value, str | os.PathLike):
-        return value
-    text = os.fspath(value).strip()
-    if not text or "://" in text or "\0" in text:
-        raise ValueError("It must be the path of a file.")
-    return text
-
-
-def _url(text: str) -> str:
-    if not _WEB_URL.fullmatch(text):
-        raise ValueError("It must be an http or https URL.")
-    return text
-
-
-class AlertSinks(Settings):
-    """The `[alerts]` table of the config. Whoever knows `webhook` can post, so it is not shown."""
-
-    log: bool = True
-    file: Annotated[str, BeforeValidator(_path)] | None = None
-    webhook: Annotated[str, AfterValidator(_url)] | None = Field(default=None, repr=False)
-
-    if TYPE_CHECKING:
-
-        def __init__(self, /, **settings: Any) -> None: ...
 
 
 def append_line(path: Path, alert: Alert) -> None:

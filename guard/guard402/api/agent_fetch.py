@@ -58,12 +58,11 @@ class AgentFetch:
         client = httpx.AsyncClient(
             transport=self._wire, trust_env=False, timeout=limits.TOOL_SILENCE_SECONDS
         )
+        paid_timeout = self._payer._wiring().buyer.paid_timeout
         try:
             async with wrap(self._payer, client):
                 request = client.build_request(method, target.url, headers=given, content=body)
-                with anyio.fail_after(
-                    limits.TOOL_FETCH_SECONDS + self._payer._wiring().buyer.paid_timeout
-                ):
+                with anyio.fail_after(limits.TOOL_FETCH_SECONDS + paid_timeout):
                     return await self._follow(client, request)
         except (PaymentRefused, PaymentFailed):
             raise  # They say what was paid.
@@ -121,13 +120,8 @@ class _Wire(AsyncPinnedTransport):
 
 async def _read(response: httpx.Response) -> Body:
     """A body that we cut is delivered, as the seller did its part. A broken one is not."""
-    body = await read_body(
-        httpx,
-        ASYNC,
-        response,
-        limits.TOOL_ANSWER_BYTES,
-        time.monotonic() + limits.TOOL_BODY_SECONDS,
-    )
+    deadline = time.monotonic() + limits.TOOL_BODY_SECONDS
+    body = await read_body(httpx, ASYNC, response, limits.TOOL_ANSWER_BYTES, deadline)
     if body.error is not None:
         raise body.error
     if body.problem == "undecodable":

@@ -3,6 +3,7 @@
 import base64
 import secrets
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,13 +12,16 @@ from guard402.api.guard import Guard
 from guard402.api.inspector import StoreSetting
 from guard402.api.preflight import preflight
 from guard402.api.spot_check import check
+from guard402.api.usage import Headroom
 from guard402.probe.destinations import Destinations
 from guard402.protocol import limits
 from guard402.protocol.encoding import dump_json, load_json
-from guard402.protocol.errors import GuardError, InputError
+from guard402.protocol.errors import GuardError, InputError, StoreError
 from guard402.protocol.money import Dollars
 from guard402.protocol.text import quoted
+from guard402.purchase.errors import PaymentRefused
 from guard402.purchase.payment import Payment
+from guard402.wire.runtime import ASYNC
 
 Json = dict[str, Any]
 
@@ -67,10 +71,23 @@ class AgentTools:
             fetched = await call.run(method, url, headers or {}, _encoded(body) or b"")
         except GuardError as error:
             failure: Json = load_json(call.redacted(dump_json(_failure(error))))
-            return failure
+            if isinstance(error, PaymentRefused):
+                return failure | {"fees": [_summary(p) for p in error.paid if p.kind == "fee"]}
+            return failure | await self._fees(getattr(error, "payment", None))
         # Latin-1 keeps every byte, so content that is not text comes through whole.
         content = call.redacted(fetched.content.decode("latin-1")).encode("latin-1")
-        return _outcome(fetched) | self._first_page(_readable(content, fetched.cut_short))
+        page = self._first_page(_readable(content, fetched.cut_short))
+        return _outcome(fetched) | await self._fees(fetched.payment) | page
+
+    async def _fees(self, payment: Payment | None) -> Json:
+        """What services charged for their opinions on `payment`."""
+        fees = []
+        if payment and self._guard._buyer.opinions:
+            with suppress(StoreError):  # It must not cost the caller content that is paid for.
+                fees = await ASYNC.call(
+                    self._guard._store.transact, lambda led: led.payments.fees_for(payment.id)
+                )
+        return {"fees": [_summary(fee.to_payment()) for fee in fees]}
 
     def read_more(self, answer_id: str, offset: int) -> Json:
         if (content := self._kept.get(answer_id)) is None:
@@ -87,12 +104,7 @@ class AgentTools:
         return self._report(check(url, body=_encoded(body), **claimed, **self._probing).to_json())
 
     def budget(self) -> Json:
-        cap = self._guard.policy.per_payment
-        return {
-            "budgets": [budget.to_json() for budget in self._guard.budgets(run=self._run)],
-            "per_payment": None if cap is None else str(cap),
-            "frozen": self._guard.frozen,
-        }
+        return Headroom.of(self._guard, self._run).to_json()
 
     def payments(self, limit: int, undelivered: bool) -> Json:
         limit = min(max(limit, 1), limits.TOOL_PAYMENTS_LISTED)

@@ -4,16 +4,17 @@ import os
 import re
 import tomllib
 from collections.abc import Mapping
+from decimal import Decimal
 from difflib import get_close_matches
 from pathlib import Path
 from typing import Annotated, Any
 
 from pydantic import BeforeValidator, Field
 
-from guard402.alerts.sinks import AlertSinks
+from guard402.alerts.settings import AlertSinks
 from guard402.api import home, keys
+from guard402.api.input_files import read_settings
 from guard402.api.opinion_settings import SecondOpinions
-from guard402.api.user_files import read_text
 from guard402.chains.setting import urls_by_network
 from guard402.checks.policy import Policy
 from guard402.protocol import limits
@@ -24,8 +25,8 @@ from guard402.store import is_postgres
 
 ConfigPath = str | os.PathLike[str] | None
 
-_KEY_SETTINGS = ("keystore", "solana_key_file")
-_PATH_SETTINGS = ("store", *_KEY_SETTINGS)
+_KEY_SETTINGS = ("keystore", "solana_key_file", "clear_memo")
+_PATH_SETTINGS = ("store", "keystore", "solana_key_file")
 # A secret in the wrong place would otherwise be quoted back in the error.
 _SECRET = re.compile(r'(?<=://)[^\s"]+|[0-9A-Za-z]{64,}')
 
@@ -35,7 +36,7 @@ RpcTable = Annotated[dict[str, tuple[str, ...]] | None, BeforeValidator(urls_by_
 
 
 class Config(Settings):
-    """Each field but the key files is the Guard argument of the same name."""
+    """Each field but the signers' three is the Guard argument of the same name."""
 
     store: str | None = Field(default=None, repr=False)
     rpc: RpcTable = Field(default=None, repr=False)
@@ -43,6 +44,7 @@ class Config(Settings):
     retry_window: Seconds | None = None
     keystore: str | None = None
     solana_key_file: str | None = None
+    clear_memo: bool = False
     policy: Policy = Field(default_factory=Policy)
     alerts: AlertSinks = Field(default_factory=AlertSinks)
     opinions: SecondOpinions = Field(default_factory=SecondOpinions)
@@ -52,11 +54,11 @@ class Config(Settings):
         return Path(self.keystore) if self.keystore else home.config_folder() / "keystore.json"
 
     @property
-    def key_files(self) -> keys.KeyFiles:
+    def key_settings(self) -> keys.KeySettings:
         # A keystore that the config names must exist. The default one need not.
         expected = self.keystore or os.path.lexists(self.keystore_path)
         solana = Path(self.solana_key_file) if self.solana_key_file else None
-        return keys.KeyFiles(self.keystore_path if expected else None, solana)
+        return keys.KeySettings(self.keystore_path if expected else None, solana, self.clear_memo)
 
 
 def config_path(path: ConfigPath = None) -> Path:
@@ -69,7 +71,7 @@ def load_config(path: ConfigPath = None) -> Config:
     # A dangling link is a config that has gone missing, and must not mean the default caps.
     if _named(path) is None and not os.path.lexists(file):
         return Config()
-    text = read_text(file, "config")
+    text = read_settings(file, "config")
     try:
         document = tomllib.loads(text)
         _check_places(document)
@@ -88,13 +90,26 @@ def guard_arguments(path: ConfigPath, overrides: Mapping[str, Any]) -> dict[str,
     given = config.model_fields_set.difference(_KEY_SETTINGS)
     arguments = {name: getattr(config, name) for name in given}
     if "signers" not in overrides and not overrides.get("check_only"):
-        arguments["signers"] = keys.signers(config.key_files)
+        arguments["signers"] = keys.signers(config.key_settings)
     return arguments | dict(overrides)
 
 
 def wallet_addresses(path: ConfigPath = None) -> dict[str, str]:
     """The address that would pay, by network family. It needs no passphrase."""
-    return keys.addresses(load_config(path).key_files)
+    return keys.addresses(load_config(path).key_settings)
+
+
+def locked_signers(path: ConfigPath = None) -> list[keys.LockedSigner]:
+    settings = load_config(path).key_settings
+    return [keys.LockedSigner(*wallet, settings) for wallet in keys.addresses(settings).items()]
+
+
+def policy_capped_at(path: ConfigPath, most: Decimal | None) -> Policy:
+    """The config's policy, with `most` as `per_payment` only if that is lower."""
+    policy = load_config(path).policy
+    if most is None or (policy.per_payment is not None and policy.per_payment <= most):
+        return policy
+    return policy.model_copy(update={"per_payment": most})
 
 
 def _named(path: ConfigPath) -> Path | None:

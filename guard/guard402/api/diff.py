@@ -15,30 +15,35 @@ from guard402.protocol import limits
 from guard402.protocol.assets import Asset, AssetTable
 from guard402.protocol.errors import InputError
 from guard402.protocol.saved_forms import as_submission, decode_text, read_saved
-from guard402.store import open_store
 from guard402.store.past import HISTORY_ID, Past
 
 Saved = str | bytes | os.PathLike[str] | Mapping[str, Any]
-Store = str | os.PathLike[str] | None
 
 
 def diff(
-    first: Saved, second: Saved | None = None, *, assets: Iterable[Asset] = (), store: Store = None
+    first: Saved,
+    second: Saved | None = None,
+    *,
+    assets: Iterable[Asset] = (),
+    store: home.StoreLocation = None,
 ) -> QuoteDiff:
     """Each side is a 402 in any saved form, a history id, or the Path of a file.
 
     `first` alone holds both, as {first, second}. A string never names a file, so that text from
     an agent cannot. A refusal is a GuardError with `code`, `reason` and `side`.
     """
-    return diff_pair(_pair(first, second, store), AssetTable(assets), time.time())
+    return diff_pair(load_pair(first, second, store), AssetTable(assets), time.time())
 
 
-def precheck_pair(first: Saved, second: Saved | None = None, *, store: Store = None) -> None:
+def precheck_pair(
+    first: Saved, second: Saved | None = None, *, store: home.StoreLocation = None
+) -> None:
     """Raises what `diff` would, and grades nothing."""
-    read_pair(_pair(first, second, store))
+    read_pair(load_pair(first, second, store))
 
 
-def _pair(first: Saved, second: Saved | None, store: Store) -> dict[str, Any]:
+def load_pair(first: Saved, second: Saved | None, store: home.StoreLocation) -> dict[str, Any]:
+    """Both sides as {first, second}, which `diff` takes too."""
     given: dict[str | None, Saved] = {None: first}
     if second is not None:
         given = dict(zip(SIDES, (first, second), strict=True))
@@ -61,7 +66,7 @@ def _document(data: bytes, side: str | None) -> dict[str, Any]:
         raise bad_shape("unreadable", side, error.message, error.fix) from None
 
 
-def _as_bytes(saved: Saved, side: str | None, store: Store) -> bytes:
+def _as_bytes(saved: Saved, side: str | None, store: home.StoreLocation) -> bytes:
     if isinstance(saved, bytes):
         return saved
     if isinstance(saved, os.PathLike):
@@ -77,9 +82,9 @@ def _as_bytes(saved: Saved, side: str | None, store: Store) -> bytes:
     return text.encode(errors="backslashreplace")  # which spells a lone surrogate as JSON does
 
 
-def stored_capture(history_id: str, store: Store) -> str:
+def stored_capture(history_id: str, store: home.StoreLocation) -> str:
     """The submission form, as JSON."""
-    with closing(open_store(store or home.default_store())) as opened:
+    with closing(home.store_at(store)) as opened:
         capture = opened.transact(lambda led: Past(led.execute, led.now).capture(history_id))
     if capture is None:
         message = f"No quote is stored as {history_id.strip()}."

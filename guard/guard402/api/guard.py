@@ -7,15 +7,11 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any, Literal, Self, TypeVar
 
 from guard402.alerts.dispatch import Dispatcher
-from guard402.alerts.sinks import AlertSinks
+from guard402.alerts.settings import AlertSinks
 from guard402.api import home
-from guard402.api.opinion_settings import SecondOpinions
-from guard402.api.references import read_reference
-from guard402.api.run import Run, account_for, checked_label
-from guard402.api.status import PaymentStatus, Resolver
-from guard402.api.usage import BudgetUsage, usage
-from guard402.api.wallet import Balance, balances
-from guard402.chains.rpcs import Rpcs, RpcSetting
+from guard402.api.lazy_rpcs import LazyRpcs
+from guard402.api.run import Progress, Run, account_for, checked_label
+from guard402.chains.setting import RpcSetting
 from guard402.checks.budgets import CUMULATIVE_SETTINGS
 from guard402.checks.policy import Policy
 from guard402.protocol import limits
@@ -26,15 +22,18 @@ from guard402.purchase import baselines
 from guard402.purchase.decision import Alert, Decision
 from guard402.purchase.payment import Payment
 from guard402.purchase.ports import Buyer, Signer
-from guard402.store import open_store
 from guard402.store.ledger import SqlLedger
 from guard402.transport.exchange import Wiring
 from guard402.transport.preview import preview
 from guard402.transport.wrap import wrap
 
-if TYPE_CHECKING:
+if TYPE_CHECKING:  # A first payment needs none of these, so each loads where it is used.
     from guard402.api.fees import FeeCourier
+    from guard402.api.opinion_settings import SecondOpinions
     from guard402.api.opinions import Panel
+    from guard402.api.status import PaymentStatus, Resolver
+    from guard402.api.usage import BudgetUsage
+    from guard402.api.wallet import Balance
 
 C = TypeVar("C")
 
@@ -47,10 +46,10 @@ class Guard:
         signers: Iterable[Signer] = (),
         policy: Policy | None = None,
         *,
-        store: str | os.PathLike[str] | None = None,
+        store: home.StoreLocation = None,
         rpc: RpcSetting = None,
         approver: Callable[[Decision], Any] | None = None,
-        opinions: SecondOpinions | None = None,
+        opinions: "SecondOpinions | None" = None,
         alerts: AlertSinks | None = None,
         on_alert: Callable[[Alert], Any] | None = None,
         on_payment: Callable[[Payment], Any] | None = None,
@@ -61,15 +60,13 @@ class Guard:
     ) -> None:
         policy = Policy() if policy is None else policy
         _check_arguments(policy, on_error, check_only, paid_timeout, retry_window)
-        if not isinstance(opinions, SecondOpinions | None):
-            raise InputError("bad_setting", "opinions must be a guard402.SecondOpinions.")
-        self._opinions = opinions
+        self._opinions = None if opinions is None else _checked_opinions(opinions)
         run = os.environ.get("GUARD402_RUN", "").strip()
         self._default_run = checked_label("GUARD402_RUN", run) if run else None
         self._on_error, self._check_only = on_error, check_only
         self._alerts = Dispatcher(on_alert, alerts)
-        self._store = open_store(store or home.default_store())
-        self._rpcs = Rpcs(rpc)
+        self._store = home.store_at(store)
+        self._rpcs = LazyRpcs(rpc)
         self._buyer = Buyer(
             policy=policy,
             store=self._store,
@@ -121,7 +118,9 @@ class Guard:
         rows = self._store.transact(lambda ledger: ledger.payments.latest(run, undelivered, limit))
         return [purchase.to_payment() for purchase in rows]
 
-    def budgets(self, *, run: str | None = None) -> list[BudgetUsage]:
+    def budgets(self, *, run: str | None = None) -> "list[BudgetUsage]":
+        from guard402.api.usage import usage
+
         run = run or self._default_run
         return self._store.transact(lambda ledger: usage(ledger, self.policy, run))
 
@@ -134,20 +133,24 @@ class Guard:
         valid_before: int | str | None = None,
         network: str | None = None,
         asset: str | None = None,
-    ) -> PaymentStatus:
+    ) -> "PaymentStatus":
         """What the chain shows of a payment id, a transaction hash, a payment header, or a payer
         and nonce. If the payment is in the ledger, it is brought up to date. Blocks."""
+        from guard402.api.references import read_reference
+
         known = read_reference(reference, payer, nonce, valid_before, network, asset)
-        return Resolver(self._store, self._rpcs, self.policy).status(known)
+        return self._resolver().status(known)
 
-    def resolve(self, on_progress: Callable[[int, int], Any] | None = None) -> list[PaymentStatus]:
+    def resolve(self, on_progress: Progress = None) -> "list[PaymentStatus]":
         """`status` for each payment in doubt, oldest first. Calls `on_progress(done, total)`."""
-        return Resolver(self._store, self._rpcs, self.policy).resolve(on_progress)
+        return self._resolver().resolve(on_progress)
 
-    def balances(self, addresses: Iterable[str] | None = None) -> list[Balance]:
+    def balances(self, addresses: Iterable[str] | None = None) -> "list[Balance]":
         """What the signers, or these addresses, hold on each network that has an RPC. Blocks."""
+        from guard402.api.wallet import balances
+
         own = (signer.address for signer in self._buyer.signers.values())
-        return balances(self._rpcs, self.policy, own if addresses is None else addresses)
+        return balances(self._rpcs.loaded, self.policy, own if addresses is None else addresses)
 
     def holds(self) -> list[Decision]:
         """The payments that wait for approval, oldest first."""
@@ -193,8 +196,14 @@ class Guard:
         account = None if self._check_only else account_for(self._default_run)
         return Wiring(self._buyer, account, self._on_error)
 
+    def _resolver(self) -> "Resolver":
+        from guard402.api.status import Resolver
+
+        return Resolver(self._store, self._rpcs.loaded, self.policy)
+
     @cached_property
     def _panel(self) -> "Panel":
+        from guard402.api.opinion_settings import SecondOpinions
         from guard402.api.opinions import Panel
 
         settings = self._opinions or SecondOpinions()
@@ -222,6 +231,14 @@ def _check_arguments(
                 raise _no_budgets(f"policy.{name}")
         if any(host.per_day is not None for host in policy.hosts.values()):
             raise _no_budgets("a host's per_day")
+
+
+def _checked_opinions(opinions: object) -> "SecondOpinions":
+    from guard402.api.opinion_settings import SecondOpinions
+
+    if not isinstance(opinions, SecondOpinions):
+        raise InputError("bad_setting", "opinions must be a guard402.SecondOpinions.")
+    return opinions
 
 
 def _no_budgets(setting: str) -> InputError:

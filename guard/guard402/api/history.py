@@ -1,20 +1,19 @@
 """How sellers have behaved, from the store alone."""
 
-import os
 from contextlib import closing
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
 from guard402.api import home
+from guard402.api.json_fields import json_fields
 from guard402.checks.history import EndpointHistory, past_quotes
 from guard402.checks.policy import Policy
 from guard402.checks.reputation import RATED_ENDPOINTS, Reputation, rate
 from guard402.checks.watching import Follower
 from guard402.probe.prober import Target
-from guard402.protocol.clock import iso, utc
+from guard402.protocol.clock import utc
 from guard402.protocol.errors import InputError
-from guard402.store import open_store
 from guard402.store.ledger import SqlLedger, SqlStore
 from guard402.store.past import Endpoint, Past
 
@@ -30,10 +29,7 @@ class SellerHistory:
     endpoints: tuple[EndpointHistory, ...]
 
     def to_json(self) -> dict[str, Any]:
-        return {name: getattr(self, name) for name in self.__slots__} | {
-            "reputation": self.reputation.to_json(),
-            "endpoints": [endpoint.to_json() for endpoint in self.endpoints],
-        }
+        return json_fields(self)
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,8 +39,7 @@ class History:
     as_of: datetime
 
     def to_json(self) -> dict[str, Any]:
-        sellers = [seller.to_json() for seller in self.sellers]
-        return {"sellers": sellers, "omitted": self.omitted, "as_of": iso(self.as_of)}
+        return json_fields(self)
 
 
 def history(
@@ -52,7 +47,7 @@ def history(
     *,
     limit: int = SHOWN_ENDPOINTS,
     policy: Policy | None = None,
-    store: str | os.PathLike[str] | None = None,
+    store: home.StoreLocation = None,
 ) -> History:
     """`subject` is a URL or a host. `policy` gives your assets and per-host drift settings."""
     if limit < 1:
@@ -64,7 +59,7 @@ def history(
         return past.endpoints(host), past.deliveries(), ledger.now
 
     follower = Follower(policy or Policy())
-    with closing(open_store(store or home.default_store())) as opened:
+    with closing(home.store_at(store)) as opened:
         known, deliveries, now = opened.transact(survey)
         wanted = [endpoint for endpoint in known if _is_under(endpoint, prefix)]
         sellers = []

@@ -1,25 +1,44 @@
-"""Requests, captures and lists of endpoints, from a file or standard input."""
+"""Reads the files that users hand over, each within its limit."""
 
 import os
 import sys
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from guard402.protocol import limits
 from guard402.protocol.encoding import load_json
 from guard402.protocol.errors import InputError
 from guard402.protocol.saved_forms import decode_text, read_saved
 
+File = str | os.PathLike[str]
+
 
 def read_bytes(path: os.PathLike[str], max_bytes: int) -> bytes:
     """One byte more than `max_bytes`, at most. The path `-` is standard input."""
     if os.fspath(path) == "-":
         return sys.stdin.buffer.read(max_bytes + 1)
-    try:
-        with Path(path).open("rb") as file:
-            return file.read(max_bytes + 1)
-    except OSError as error:
-        raise InputError("file_error", f"{os.fspath(path)}: {error.strerror or error}.") from None
+    return _head(path, max_bytes + 1)
+
+
+def read_document(file: File) -> bytes:
+    """A record, a report or a key set."""
+    data = _head(file, limits.DOCUMENT_BYTES + 1)
+    if len(data) > limits.DOCUMENT_BYTES:
+        size = limits.DOCUMENT_BYTES // limits.MIB
+        raise InputError("too_large", f"{file}: Over the limit of {size} MiB.")
+    return data
+
+
+def read_settings(path: Path, kind: Literal["config", "keystore"]) -> str:
+    code, lead = f"bad_{kind}", f"Cannot read the {kind}: "
+    data = _head(path, limits.SETTINGS_FILE_BYTES + 1, code, lead)
+    problem = f"it is over the limit of {limits.SETTINGS_FILE_BYTES // limits.MIB} MiB"
+    if len(data) <= limits.SETTINGS_FILE_BYTES:
+        try:
+            return data.decode("utf-8-sig")
+        except UnicodeDecodeError:
+            problem = "it is not UTF-8 text, so save it as UTF-8"
+    raise InputError(code, f"{path}: {lead}{problem}.")
 
 
 def read_input(path: os.PathLike[str], max_bytes: int) -> str:
@@ -50,3 +69,11 @@ def parse_json(path: os.PathLike[str], text: str) -> Any:
 
 def bad_file(path: os.PathLike[str], problem: str) -> InputError:
     return InputError("bad_file", f"{os.fspath(path)}: {problem}")
+
+
+def _head(file: File, size: int, code: str = "file_error", lead: str = "") -> bytes:
+    try:
+        with Path(file).open("rb") as stream:
+            return stream.read(size)
+    except OSError as error:
+        raise InputError(code, f"{os.fspath(file)}: {lead}{error.strerror or error}.") from None

@@ -2,7 +2,6 @@
 
 import logging
 import math
-import os
 import time
 from collections.abc import Iterable
 from typing import Literal, NamedTuple, Self
@@ -21,12 +20,10 @@ from guard402.probe.prober import Prober, Target
 from guard402.protocol.assets import Asset
 from guard402.protocol.errors import GuardError
 from guard402.protocol.request import RequestFacts
-from guard402.store import open_store
 from guard402.store.ledger import SqlLedger, SqlStore
 from guard402.store.observations import Observations
 
-# None is the user's default store, and False is none.
-StoreSetting = str | os.PathLike[str] | Literal[False] | None
+StoreSetting = home.StoreLocation | Literal[False]  # False keeps no record
 
 STORE_REST_SECONDS = 30.0
 
@@ -53,7 +50,7 @@ class Inspector:
         self._failing = False
         try:
             if store is not False:
-                self._store = open_store(store or home.default_store())
+                self._store = home.store_at(store)
         except GuardError as error:
             self._rest(error)
 
@@ -95,13 +92,16 @@ class Inspector:
             self._failing = True
             _log.warning("guard402 is keeping no history of this probe: %s", error.message)
 
+    def close(self) -> None:
+        self._resting_until = math.inf  # An interrupted scan leaves probes in flight.
+        if self._store:
+            self._store.close()
+
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *exc_info: object) -> None:
-        self._resting_until = math.inf  # An interrupted scan leaves probes in flight.
-        if self._store:
-            self._store.close()
+        self.close()
 
 
 def _terms(seen: Observation, screening: Screening | None) -> list[PaymentTerms]:

@@ -6,10 +6,12 @@ import os
 import sys
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
-from guard402.api.user_files import create_private, read_text
+from guard402.api.input_files import read_settings
+from guard402.api.private_files import create_private
 from guard402.protocol.addresses import checksummed, is_evm_address
 from guard402.protocol.encoding import load_json, text_at
 from guard402.protocol.errors import InputError
@@ -18,57 +20,59 @@ from guard402.purchase.ports import Order, Runtime, Signature, Signer
 from guard402.signers.evm import EvmSigner
 from guard402.signers.solana import SolanaSigner
 
-_KEY_VARIABLES: dict[str, Callable[[str], Signer]] = {
-    "GUARD402_EVM_KEY": EvmSigner.from_key,
-    "GUARD402_SOLANA_KEY": SolanaSigner.from_key,
-}
+
+@dataclass(frozen=True, slots=True)
+class KeySettings:
+    keystore: Path | None
+    solana_key_file: Path | None
+    clear_memo: bool
 
 
 @dataclass(slots=True)
 class LockedSigner:
-    """Stands in for a wallet in a decision that signs nothing."""
+    """For a command that may well sign nothing, and so should not begin with a passphrase."""
 
     family: str
     address: str
+    settings: KeySettings
 
     async def sign(self, order: Order, runtime: Runtime) -> Signature:
-        raise InputError("no_passphrase", "the key is locked")
+        unlocked: list[Signer] = await runtime.call(signers, self.settings)
+        return await {s.family: s for s in unlocked}[self.family].sign(order, runtime)
 
 
-@dataclass(frozen=True, slots=True)
-class KeyFiles:
-    keystore: Path | None
-    solana: Path | None
-
-
-def signers(files: KeyFiles) -> list[Signer]:
-    found = _open_signers(files)
-    if EVM not in found and files.keystore:
-        found[EVM] = _unlock(files.keystore)
+def signers(settings: KeySettings) -> list[Signer]:
+    found = _open_signers(settings)
+    if EVM not in found and settings.keystore:
+        found[EVM] = _unlock(settings.keystore)
     return list(found.values())
 
 
-def addresses(files: KeyFiles) -> dict[str, str]:
-    found = {family: signer.address for family, signer in _open_signers(files).items()}
-    if EVM not in found and files.keystore:
-        found[EVM] = keystore_address(files.keystore)
+def addresses(settings: KeySettings) -> dict[str, str]:
+    found = {family: signer.address for family, signer in _open_signers(settings).items()}
+    if EVM not in found and settings.keystore:
+        found[EVM] = keystore_address(settings.keystore)
     return found
 
 
-def _open_signers(files: KeyFiles) -> dict[str, Signer]:
+def _open_signers(settings: KeySettings) -> dict[str, Signer]:
     """Those that need no passphrase."""
-    found = environment_signers()
-    if SOLANA not in found and files.solana:
+    found = environment_signers(settings.clear_memo)
+    if SOLANA not in found and (file := settings.solana_key_file):
         try:
-            found[SOLANA] = SolanaSigner.from_file(files.solana)
+            found[SOLANA] = SolanaSigner.from_file(file, clear_memo=settings.clear_memo)
         except InputError as error:
-            raise InputError(error.code, f"{files.solana}: {error.message}", error.fix) from None
+            raise InputError(error.code, f"{file}: {error.message}", error.fix) from None
     return found
 
 
-def environment_signers() -> dict[str, Signer]:
+def environment_signers(clear_memo: bool = False) -> dict[str, Signer]:
+    readers: dict[str, Callable[[str], Signer]] = {
+        "GUARD402_EVM_KEY": EvmSigner.from_key,
+        "GUARD402_SOLANA_KEY": partial(SolanaSigner.from_key, clear_memo=clear_memo),
+    }
     found = {}
-    for variable, from_key in _KEY_VARIABLES.items():
+    for variable, from_key in readers.items():
         if key := os.environ.get(variable, "").strip():
             try:
                 signer = from_key(key)
@@ -116,7 +120,7 @@ def _unlock(path: Path) -> EvmSigner:
 
 
 def _read(path: Path) -> dict[str, Any]:
-    text = read_text(path, "keystore")
+    text = read_settings(path, "keystore")
     try:
         document = load_json(text)
     except ValueError:

@@ -7,11 +7,11 @@ from typing import Any
 
 from guard402.api.input_files import read_saved_file
 from guard402.api.inspector import Inspector, StoreSetting
-from guard402.api.preflight_input import read_preflight_input
 from guard402.api.threaded import on_a_thread
 from guard402.checks.expectations import Expected
 from guard402.checks.observation import observe_saved
 from guard402.checks.preflight import PreflightResult, judge_preflight
+from guard402.probe.preflight_input import read_preflight_input
 from guard402.probe.prober import Target
 from guard402.protocol import limits
 from guard402.protocol.assets import Asset

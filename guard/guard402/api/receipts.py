@@ -1,12 +1,11 @@
 """Verifies 402xAgent's receipts, which are signed as our reports are."""
 
-import os
 from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
 
-from guard402.api.documents import File
-from guard402.api.report_keys import _key_file, _key_set, report_keys, verify_report
+from guard402.api.input_files import File, read_document
+from guard402.api.report_keys import load_key_set, own_key_set, verify_report
 from guard402.api.service_clients import AgentClient, FeePayer
 from guard402.audit.signing import Verification, read_key_set, verify
 from guard402.services.agent import PUBLISHED_KEY
@@ -18,13 +17,13 @@ def verify_signed(file: File | Mapping[str, Any], keys: File | None = None) -> V
     """A report or a receipt. With no `keys`, trusts our own key and 402xAgent's published one."""
     if keys is not None:
         return verify_report(file, keys)
-    own = report_keys()["keys"] if os.path.lexists(_key_file()) else []
-    return verify_report(file, {"keys": [*own, PUBLISHED_KEY]})
+    trusted = [*own_key_set(), *load_key_set(_PUBLISHED)]
+    return verify(file if isinstance(file, Mapping) else read_document(file), trusted)
 
 
 def verify_receipt(guard: FeePayer, receipt_id: str, keys: File | None = None) -> Verification:
     """Fetches it. With no `keys`, a key newer than the published one is fetched too."""
-    client, trusted = AgentClient(guard), _key_set(keys or _PUBLISHED)
+    client, trusted = AgentClient(guard), load_key_set(keys or _PUBLISHED)
     receipt = client.receipt(receipt_id).content
     verification = verify(receipt, trusted)
     if keys is None and verification.reason == "unknown_key":

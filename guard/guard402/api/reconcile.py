@@ -2,10 +2,11 @@
 
 import time
 from collections import defaultdict
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
-from guard402.api.documents import File, read_document
+from guard402.api.input_files import File, read_document
+from guard402.api.run import Progress
 from guard402.api.run_records import Declared, export_run
 from guard402.audit.reconcile.anchoring import grade_steps, transaction_of
 from guard402.audit.reconcile.evidence import Sighting, TransactionId
@@ -19,8 +20,6 @@ from guard402.checks.policy import asset_table
 
 if TYPE_CHECKING:
     from guard402.api.guard import Guard
-
-Progress = Callable[[int, int], Any] | None
 
 
 def reconcile(
@@ -77,7 +76,7 @@ class Audit:
                 wanted[transaction.network].append(transaction.signature)
                 self._total += 1
         for network, signatures in wanted.items():
-            found = read_transactions(self._guard._rpcs, network, signatures, self._advance)
+            found = read_transactions(self._guard._rpcs.loaded, network, signatures, self._advance)
             self._evidence |= {TransactionId(network, key): seen for key, seen in found.items()}
         return lines
 

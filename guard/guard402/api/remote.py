@@ -4,25 +4,26 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
-from guard402.api.documents import File, read_document
 from guard402.api.guard import Guard
-from guard402.api.preflight_input import read_preflight_input
+from guard402.api.input_files import File, read_document
 from guard402.api.service_clients import (
     AgentClient,
     QuoteDiffClient,
     ReadinessClient,
     ReconcileClient,
 )
-from guard402.api.status import PaymentStatus
+from guard402.api.status import PaymentStatus, question_behind
 from guard402.checks.diff import QuoteDiff
 from guard402.checks.policy import asset_table
 from guard402.checks.preflight import PreflightResult
 from guard402.checks.spot_check import CheckResult
+from guard402.probe.preflight_input import read_preflight_input
 from guard402.probe.prober import Target
 from guard402.protocol.networks import BASE
 from guard402.purchase.payment import Payment
 from guard402.services.answers import ServiceAnswer, ServiceError, first_named, passed_over
 from guard402.services.questions import check_repeatable
+from guard402.services.reconciliation import RESULTS
 
 
 @dataclass(frozen=True, slots=True)
@@ -98,7 +99,7 @@ def beside_check(guard: Guard, result: CheckResult, target: Target, send_query: 
             send_query=_discloses(guard, send_query),
         )
         remote = _compared(check, result.verdict, check.verdict, check.reason, ("pay", "skip"))
-        if remote.agrees and terms and check.terms_sha256 != terms.sha256:
+        if remote.agrees and terms and check.payment_terms_sha256 != terms.sha256:
             return replace(remote, agrees=False, reason="for other terms than ours")
         return remote
 
@@ -106,7 +107,7 @@ def beside_check(guard: Guard, result: CheckResult, target: Target, send_query: 
 
 
 def beside_status(guard: Guard, status: PaymentStatus) -> Remote:
-    client, question = AgentClient(guard), status._inquiry.question
+    client, question = AgentClient(guard), question_behind(status)
 
     def ask() -> Remote:
         tokens = (asset_table(guard.policy).find(BASE, address) for address in question.assets)
@@ -150,8 +151,7 @@ def beside_reconcile(
 
     def ask() -> Remote:
         answer = client.reconcile(posted)
-        results = ("HOLDS EXACTLY", "DOES NOT HOLD", "CANNOT CLOSE")
-        return _compared(answer, ours, answer.verdict, "", results)
+        return _compared(answer, ours, answer.verdict, "", RESULTS)
 
     return _or_error(ask, ours)
 

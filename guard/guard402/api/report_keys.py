@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import Any
 
 from guard402.api import home
-from guard402.api.documents import File, read_document
-from guard402.api.user_files import create_private
+from guard402.api.input_files import File, read_document
+from guard402.api.private_files import create_private
 from guard402.audit.exact_json import load_exact
 from guard402.audit.signing import KeySet, ReportKey, Verification, read_key_set, verify
 from guard402.protocol.errors import InputError
@@ -31,13 +31,16 @@ def verify_report(
     report: File | Mapping[str, Any], keys: File | Mapping[str, Any] | None = None
 ) -> Verification:
     """Trusts the JWKS in `keys`, or else our own key. Never a key that the report carries."""
-    if keys is None and os.path.lexists(_key_file()):
-        keys = report_keys()
-    trusted = [] if keys is None else _key_set(keys)
+    trusted = load_key_set(keys) if keys is not None else own_key_set()
     return verify(report if isinstance(report, Mapping) else read_document(report), trusted)
 
 
-def _key_set(keys: File | Mapping[str, Any]) -> KeySet:
+def own_key_set() -> KeySet:
+    """Empty if nothing was ever signed here, since verifying should make no key."""
+    return load_key_set(report_keys()) if os.path.lexists(_key_file()) else []
+
+
+def load_key_set(keys: File | Mapping[str, Any]) -> KeySet:
     source = dict(keys) if isinstance(keys, Mapping) else read_document(keys)
     try:
         return read_key_set(load_exact(source, str) if isinstance(source, bytes) else source)

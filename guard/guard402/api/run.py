@@ -13,9 +13,11 @@ from guard402.protocol import limits
 from guard402.protocol.errors import InputError
 from guard402.protocol.money import Dollars, to_decimal
 from guard402.protocol.text import quoted
+from guard402.purchase.decision import Decision
 from guard402.purchase.payment import Payment
 from guard402.purchase.ports import Account
 from guard402.transport.exchange import Wiring
+from guard402.transport.preview import preview
 from guard402.transport.wrap import wrap
 
 if TYPE_CHECKING:
@@ -23,17 +25,15 @@ if TYPE_CHECKING:
     from guard402.audit.reconcile.report import Reconciliation
 
 C = TypeVar("C")
+Progress = Callable[[int, int], Any] | None  # is given `done` and `total`
 
 _tasks: ContextVar[tuple[tuple[str, str], ...]] = ContextVar("guard402_tasks", default=())
 
 
 def checked_label(what: str, label: str) -> str:
-    if not (
-        isinstance(label, str) and 0 < len(label) <= limits.LABEL_CHARACTERS and label.isprintable()
-    ):
-        message = (
-            f"A {what} is 1 to {limits.LABEL_CHARACTERS} printable characters, not {quoted(label)}."
-        )
+    most = limits.LABEL_CHARACTERS
+    if not (isinstance(label, str) and 0 < len(label) <= most and label.isprintable()):
+        message = f"A {what} is 1 to {most} printable characters, not {quoted(label)}."
         raise InputError("bad_label", message)
     return label
 
@@ -55,6 +55,10 @@ class Run:
     def wrap(self, client: C) -> C:
         """Like `Guard.wrap`, and books all of the client's payments to this run."""
         return wrap(self, client)
+
+    def check(self, response: Any) -> Decision:
+        """Like `Guard.check`, within this run's budget."""
+        return preview(self._wiring(), response)
 
     @contextmanager
     def task(self, label: str) -> Iterator[None]:
@@ -98,7 +102,7 @@ class Run:
         *,
         declared_total: Mapping[str, Dollars] | None = None,
         check_chain: bool = True,
-        on_progress: Callable[[int, int], Any] | None = None,
+        on_progress: Progress = None,
     ) -> dict[str, Any]:
         """The run record, as JSON. First asks the chain about unconfirmed payments. Blocks."""
         from guard402.api.reconcile import Audit
@@ -110,7 +114,7 @@ class Run:
         self,
         *,
         declared_total: Mapping[str, Dollars] | None = None,
-        on_progress: Callable[[int, int], Any] | None = None,
+        on_progress: Progress = None,
     ) -> "Reconciliation":
         """The report on `record()`. Calls `on_progress(done, total)`. Blocks."""
         from guard402.api.reconcile import Audit

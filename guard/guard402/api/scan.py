@@ -2,13 +2,14 @@
 
 import threading
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from dataclasses import replace
 from functools import partial
 from typing import Any
 
 from guard402.api.fan_out import fan_out
 from guard402.api.inspector import Inspector, StoreSetting
+from guard402.api.run import Progress
 from guard402.api.scan_sources import Entry, Source, read_entries
 from guard402.api.threaded import on_a_thread
 from guard402.checks import codes
@@ -26,7 +27,6 @@ from guard402.protocol.errors import InputError
 CONCURRENCY = 32
 PER_ORIGIN = 4
 
-Progress = Callable[[int, int], object]
 
 _ASK_FOR_POST = "If it takes POST: pass --allow-post for a listing, or name the method in the file."
 
@@ -46,7 +46,7 @@ def scan(
     per_origin: int = PER_ORIGIN,
     limit: int | None = None,
     allow_post: bool = False,
-    on_progress: Progress | None = None,
+    on_progress: Progress = None,
     allow_private: bool = False,
     timeout: float = limits.PROBE_SECONDS,
     assets: Iterable[Asset] = (),
@@ -81,9 +81,7 @@ def scan(
     return report()
 
 
-async def ascan(
-    source: Source, *, on_progress: Progress | None = None, **options: Any
-) -> ScanReport:
+async def ascan(source: Source, *, on_progress: Progress = None, **options: Any) -> ScanReport:
     """Takes `scan`'s options. `on_progress` runs on a thread. Cancelling starts no more probes."""
     abandoned = threading.Event()
 

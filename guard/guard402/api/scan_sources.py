@@ -4,22 +4,20 @@ import os
 import re
 import tomllib
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import partial
 from itertools import islice
 from pathlib import Path
 from typing import Any
 
-import httpx
-
 from guard402.api.input_files import bad_file, parse_json, read_input
-from guard402.checks import codes
+from guard402.api.listing_pages import ListingCutShort, items_of, listing_pages
 from guard402.checks.bazaar.declaration import Declaration
 from guard402.checks.expectations import Expected
 from guard402.probe.prober import Prober, Target
 from guard402.protocol import limits
-from guard402.protocol.encoding import load_json, object_at, text_at
-from guard402.protocol.errors import GuardError, InputError
+from guard402.protocol.encoding import object_at, text_at
+from guard402.protocol.errors import InputError
 from guard402.protocol.option import Option
 from guard402.protocol.text import excerpt, quoted
 
@@ -53,7 +51,7 @@ def read_entries(source: Source, prober: Prober, post: bool, limit: int | None) 
     elif isinstance(source, os.PathLike):
         entries = _file(source, post)
     elif isinstance(source, Mapping):
-        entries = _listing(_items(dict(source)), post)
+        entries = _listing(items_of(dict(source)), post)
     else:
         entries = _lines(source)
     found = list(islice(entries, min(limit or limits.SCAN_ENTRIES + 1, limits.SCAN_ENTRIES + 1)))
@@ -79,7 +77,7 @@ def _file(path: os.PathLike[str], post: bool) -> Iterable[Entry]:
     if not text.lstrip().startswith(("{", "[")):
         return _lines(text.splitlines())
     document = parse_json(path, text)
-    return _listing(document if isinstance(document, list) else _items(document), post)
+    return _listing(document if isinstance(document, list) else items_of(document), post)
 
 
 def _lines(lines: Iterable[str]) -> Iterator[Entry]:
@@ -116,14 +114,6 @@ def _endpoint(table: dict[str, Any], place: str) -> Entry:
     return Entry(place, Target.of(asked.url, asked.method, asked.body), expected)
 
 
-def _items(page: Any) -> list[Any]:
-    items = object_at(page).get("items", object_at(page).get("resources"))
-    if not isinstance(items, list):
-        fix = "For one endpoint: guard402 preflight URL"
-        raise InputError("bad_listing", "It is not a Bazaar listing: it has no `items` list.", fix)
-    return items
-
-
 def _listing(items: list[Any], post: bool, before: int = 0) -> Iterator[Entry]:
     for number, item in enumerate(items, start=before + 1):
         read = partial(_line, item) if isinstance(item, str) else partial(_item, item, post)
@@ -143,60 +133,10 @@ def _item(raw: Any, post: bool, place: str) -> Entry:
 
 
 def _live_listing(url: str, prober: Prober, post: bool) -> Iterator[Entry]:
-    prober = replace(
-        prober,
-        max_bytes=limits.LISTING_PAGE_BYTES,
-        seconds=max(prober.seconds, limits.LISTING_PAGE_SECONDS),
-    )
-    count, previous = 0, None
-    for number in range(1, limits.LISTING_PAGES + 1):
-        try:
-            page = _fetch(url, prober)
-            items = _items(page)
-        except GuardError as error:
-            if number == 1:
-                raise
-            yield Entry(f"page {number}", None, problem=error.message)
-            return
-        if not items or items == previous:  # Some servers ignore the offset.
-            return
-        yield from _listing(items, post, before=count)
-        count, previous = count + len(items), items
-        following = _next_page(url, object_at(page, "pagination"), len(items))
-        if following is None:
-            return
-        url = following
-    yield Entry("the listing", None, problem=f"It has over {limits.LISTING_PAGES} pages.")
-
-
-def _fetch(url: str, prober: Prober) -> Any:
-    seen = prober.probe(Target.of(url))
-    if seen.error and seen.error.rule in codes.CODES:
-        failure = InputError if seen.error.status == "FAIL" else GuardError
-        message = f"The listing cannot be fetched: {seen.error.message}."
-        raise failure(seen.error.rule, message, seen.error.fix)
-    if seen.status != 200:
-        failure = GuardError if seen.absence().status == "INCONCLUSIVE" else InputError
-        fix = "For one endpoint: guard402 preflight URL" if seen.status == 402 else ""
-        raise failure("bad_listing", f"The listing's URL answered with a {seen.status}.", fix)
-    if seen.raw_body is None:
-        size = limits.LISTING_PAGE_BYTES // limits.MIB
-        message = f"The listing's page is cut short, slow, or over {size} MiB."
-        raise GuardError("bad_listing", message, "Ask for smaller pages with ?limit=100.")
+    count = 0
     try:
-        return load_json(seen.body)
-    except ValueError:
-        raise InputError("bad_listing", "The listing's URL did not answer with JSON.") from None
-
-
-def _next_page(url: str, pagination: dict[str, Any], count: int) -> str | None:
-    current = httpx.URL(url)
-    cursor = text_at(pagination, "nextCursor") or text_at(pagination, "cursor")
-    if cursor:
-        fresh = cursor != current.params.get("cursor") and cursor.isascii() and len(cursor) < 4096
-        return str(current.copy_set_param("cursor", cursor)) if fresh else None
-    asked = current.params.get("offset", "0")
-    offset = (int(asked) if asked.isdecimal() and len(asked) < 10 else 0) + count
-    total = pagination.get("total")
-    more = isinstance(total, int) and offset < total
-    return str(current.copy_set_param("offset", offset)) if more else None
+        for items in listing_pages(url, prober):
+            yield from _listing(items, post, before=count)
+            count += len(items)
+    except ListingCutShort as cut:
+        yield Entry(cut.place, None, problem=cut.problem)

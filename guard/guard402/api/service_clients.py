@@ -7,7 +7,6 @@ from typing import Protocol
 
 from guard402.api.fees import FeeCourier
 from guard402.api.opinion_settings import ServiceSettings
-from guard402.api.preflight_input import read_preflight_input
 from guard402.protocol.errors import InputError
 from guard402.services import agent, readiness
 from guard402.services.answers import ServiceAnswer
@@ -44,7 +43,7 @@ class ReadinessClient(readiness.Readiness):
     """The readiness preflight."""
 
     def __init__(self, guard: FeePayer, url: str | None = None) -> None:
-        super().__init__(*_wired(guard, "readiness", url, readiness.URL), read_preflight_input)
+        super().__init__(*_wired(guard, "readiness", url, readiness.URL))
 
 
 class QuoteDiffClient(QuoteDiffService):

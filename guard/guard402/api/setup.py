@@ -8,7 +8,8 @@ from typing import Any
 
 from guard402.api import keys
 from guard402.api.config import ConfigPath, config_path, load_config, wallet_addresses
-from guard402.api.user_files import create_private
+from guard402.api.json_fields import json_fields
+from guard402.api.private_files import create_private
 from guard402.protocol.errors import InputError
 from guard402.protocol.networks import EVM
 from guard402.signers.evm import EvmSigner
@@ -26,8 +27,7 @@ class Setup:
     key_from_environment: bool
 
     def to_json(self) -> dict[str, Any]:
-        values = {name: getattr(self, name) for name in self.__slots__}
-        return {k: str(v) if isinstance(v, Path) else v for k, v in values.items()}
+        return json_fields(self)
 
 
 def set_up(path: ConfigPath = None, key: str | None = None) -> Setup:

@@ -1,10 +1,11 @@
 """Asks the chain about payments, and brings the ledger up to date with the answer."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
 from guard402.api.references import Reference
+from guard402.api.run import Progress
+from guard402.audit.chain_evidence import Question
 from guard402.audit.chain_status import ChainStatus, Inquiry, status_fields
 from guard402.chains.rpcs import Rpcs, landing_of, question_about
 from guard402.checks.policy import Policy
@@ -29,6 +30,11 @@ class PaymentStatus(ChainStatus):
         return ChainStatus.to_json(self) | {"payment": payment}
 
 
+def question_behind(status: PaymentStatus) -> Question:
+    """What the chain was asked. It is no part of a status's public face."""
+    return status._inquiry.question
+
+
 @dataclass(frozen=True, slots=True)
 class Resolver:
     store: SqlStore
@@ -44,7 +50,7 @@ class Resolver:
             return self._of_purchase(purchase, reference)
         return PaymentStatus(**status_fields(self._inquire(reference)))
 
-    def resolve(self, on_progress: Callable[[int, int], Any] | None) -> list[PaymentStatus]:
+    def resolve(self, on_progress: Progress) -> list[PaymentStatus]:
         doubtful = self._find(f"{_IN_DOUBT} ORDER BY seq")
         statuses = []
         for done, purchase in enumerate(doubtful, 1):

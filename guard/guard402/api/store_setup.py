@@ -1,15 +1,16 @@
 """Moves a machine to a PostgreSQL store."""
 
 import json
-import os
 from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from guard402.api.config import ConfigPath, config_path, load_config
+from guard402.api.input_files import read_settings
+from guard402.api.json_fields import json_fields
+from guard402.api.private_files import replace_private
 from guard402.api.setup import create_config
-from guard402.api.user_files import create_private, read_text
 from guard402.protocol.errors import InputError
 from guard402.store import is_postgres, open_store
 
@@ -21,7 +22,7 @@ class StoreSetup:
     copied: dict[str, int]  # rows, by table
 
     def to_json(self) -> dict[str, Any]:
-        return {"config": str(self.config), "in_config": self.in_config, "copied": self.copied}
+        return json_fields(self)
 
 
 def set_up_store(path: ConfigPath, url: str, source: Path | None) -> StoreSetup:
@@ -37,12 +38,6 @@ def set_up_store(path: ConfigPath, url: str, source: Path | None) -> StoreSetup:
     create_config(file)
     configured = load_config(file).store
     if configured is None:
-        _name_store(file.resolve(), url)
+        text = f"store = {json.dumps(url)}\n\n{read_settings(file, 'config')}"
+        replace_private(file.resolve(), text)  # The URL may hold a password.
     return StoreSetup(file, configured in (None, url), copied)
-
-
-def _name_store(file: Path, url: str) -> None:
-    # Through a new private file, since the URL may hold a password.
-    draft = file.with_name(f".{file.name}.{os.getpid()}")
-    create_private(draft, f"store = {json.dumps(url)}\n\n{read_text(file, 'config')}")
-    draft.replace(file)

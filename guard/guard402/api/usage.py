@@ -1,15 +1,21 @@
 """How much of each budget is used."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from decimal import Decimal
-from typing import Any
+from typing import TYPE_CHECKING, Any, Self
 
+from guard402.api.json_fields import json_fields
 from guard402.checks import budgets
 from guard402.checks.budgets import DAY, FOR_GOOD, Budget, Scope
 from guard402.checks.policy import Policy, host_policy
 from guard402.protocol.money import to_decimal
 from guard402.protocol.request import describe_request
+from guard402.purchase.payment import Payment
 from guard402.store.ledger import SqlLedger
+
+if TYPE_CHECKING:
+    from guard402.api.guard import Guard
 
 
 @dataclass(frozen=True, slots=True)
@@ -25,8 +31,31 @@ class BudgetUsage:
     remaining: Decimal | None
 
     def to_json(self) -> dict[str, Any]:
-        values = {name: getattr(self, name) for name in self.__slots__}
-        return {k: str(v) if isinstance(v, Decimal) else v for k, v in values.items()}
+        return json_fields(self)
+
+
+@dataclass(frozen=True, slots=True)
+class Headroom:
+    """All that bounds the next payment, for `guard402 budget` and the tool of that name."""
+
+    budgets: list[BudgetUsage]
+    per_payment: Decimal | None
+    frozen: bool
+
+    @classmethod
+    def of(cls, guard: "Guard", run: str | None) -> Self:
+        return cls(guard.budgets(run=run), guard.policy.per_payment, guard.frozen)
+
+    def to_json(self) -> dict[str, Any]:
+        return json_fields(self)
+
+
+def settled_and_at_risk(payments: Sequence[Payment], testnet: bool) -> tuple[Decimal, Decimal]:
+    def total(state: str) -> Decimal:
+        amounts = (p.usd for p in payments if p.state == state and p.testnet == testnet)
+        return sum(amounts, Decimal("0.00"))
+
+    return total("settled"), total("exposed")
 
 
 def usage(ledger: SqlLedger, policy: Policy, run: str | None) -> list[BudgetUsage]:

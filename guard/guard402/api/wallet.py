@@ -2,10 +2,11 @@
 
 from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from decimal import Decimal
 from typing import Any
 
+from guard402.api.json_fields import json_fields
 from guard402.chains.jsonrpc import RpcError
 from guard402.chains.rpcs import Rpcs
 from guard402.checks.policy import Policy
@@ -30,8 +31,7 @@ class Balance:
     error: str | None
 
     def to_json(self) -> dict[str, Any]:
-        known = {} if self.error else {"amount": str(self.amount), "usd": str(self.usd)}
-        return asdict(self) | known
+        return json_fields(self) | {"amount": None if self.amount is None else str(self.amount)}
 
 
 def balances(rpcs: Rpcs, policy: Policy, addresses: Iterable[str]) -> list[Balance]:

@@ -10,11 +10,12 @@ from functools import partial
 from typing import Any, Literal, Self
 
 from guard402.alerts.dispatch import Dispatcher
-from guard402.alerts.sinks import AlertSinks
+from guard402.alerts.settings import AlertSinks
 from guard402.api import home
 from guard402.api.fan_out import fan_out
 from guard402.api.input_files import read_saved_file
 from guard402.api.inspector import Inspector
+from guard402.api.json_fields import json_fields
 from guard402.api.scan import CONCURRENCY, PER_ORIGIN
 from guard402.api.scan_sources import read_entries
 from guard402.checks import reasons
@@ -27,7 +28,7 @@ from guard402.checks.watching import Follower, Watched, unreadable_step
 from guard402.probe.prober import Prober, Target
 from guard402.protocol import limits
 from guard402.protocol.challenge import Challenge, from_capture
-from guard402.protocol.clock import iso, utc
+from guard402.protocol.clock import utc
 from guard402.protocol.errors import InputError, StoreError
 from guard402.protocol.money import format_dollars
 from guard402.protocol.request import RequestFacts, digest
@@ -35,7 +36,6 @@ from guard402.protocol.saved import read_submission
 from guard402.protocol.saved_forms import as_submission
 from guard402.protocol.text import excerpt
 from guard402.purchase.decision import Alert
-from guard402.store import open_store
 from guard402.store.watches import Watches
 
 WATCH_SECONDS = 300.0
@@ -56,8 +56,7 @@ class WatchResult:
     alert: Alert | None = None  # None also for a difference from a baseline that was told before
 
     def to_json(self) -> dict[str, Any]:
-        values = {name: getattr(self, name) for name in self.__slots__}
-        return values | {"at": iso(self.at), "alert": self.alert and self.alert.to_json()}
+        return json_fields(self)
 
 
 def read_targets(
@@ -96,13 +95,13 @@ class Watcher:
         on_alert: Callable[[Alert], Any] | None = None,
         allow_private: bool = False,
         timeout: float = limits.PROBE_SECONDS,
-        store: str | os.PathLike[str] | None = None,
+        store: home.StoreLocation = None,
     ) -> None:
         policy = policy or Policy()
         self._baseline = _read_baseline(baseline) if baseline else None
         self._follower, self._alerts = Follower(policy), Dispatcher(on_alert, alerts)
         self._inspector = Inspector(allow_private, timeout, policy.assets, store)
-        self._store = open_store(store or home.default_store())
+        self._store = home.store_at(store)
 
     def once(self, targets: Sequence[Target]) -> list[WatchResult]:
         return [result for _, result in sorted(self._round(targets), key=lambda done: done[0])]
@@ -174,7 +173,7 @@ class Watcher:
 
     def __exit__(self, *exc_info: object) -> None:
         self._alerts.flush()
-        self._inspector.__exit__()
+        self._inspector.close()
         self._store.close()
 
 

@@ -41,7 +41,7 @@ class PinnedTransport(httpx.HTTPTransport):
         self._destinations = destinations or Destinations()
         pinned = _Backend(self._destinations, backend or httpcore.SyncBackend(), deadline)
         # httpx has no argument for a network backend, and this is all that its constructor sets.
-        self._pool = httpcore.ConnectionPool(_tls(), network_backend=pinned, **_POOL)
+        self._pool = httpcore.ConnectionPool(tls_context(), network_backend=pinned, **_POOL)
 
     def handle_request(self, request: httpx.Request) -> httpx.Response:
         self._destinations.check_url(str(request.url))
@@ -59,7 +59,7 @@ class AsyncPinnedTransport(httpx.AsyncHTTPTransport):
     ) -> None:
         self._destinations = destinations or Destinations()
         pinned = _AsyncBackend(self._destinations, backend or httpcore.AnyIOBackend())
-        self._pool = httpcore.AsyncConnectionPool(_tls(), network_backend=pinned, **_POOL)
+        self._pool = httpcore.AsyncConnectionPool(tls_context(), network_backend=pinned, **_POOL)
 
     async def handle_async_request(self, request: httpx.Request) -> httpx.Response:
         self._destinations.check_url(str(request.url))
@@ -121,7 +121,7 @@ async def _connect(
                 raise
 
 
-def _tls() -> ssl.SSLContext:
+def tls_context() -> ssl.SSLContext:
     with _loading_certificates:
         return _context(os.environ.get("SSL_CERT_FILE"), os.environ.get("SSL_CERT_DIR"))
 

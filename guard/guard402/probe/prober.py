@@ -27,7 +27,11 @@ from guard402.wire.runtime import SYNC, run_sync
 METHODS = ("GET", "HEAD", "OPTIONS", "POST")
 
 _REDIRECT_STATUSES = (301, 302, 303, 307, 308)
-_HEADERS = {"user-agent": "guard402", "accept": "application/json", "accept-encoding": "gzip"}
+REQUEST_HEADERS = {
+    "user-agent": "guard402",
+    "accept": "application/json",
+    "accept-encoding": "gzip",
+}
 
 
 @dataclass(frozen=True, slots=True)
@@ -124,7 +128,7 @@ class Prober:
             # Before httpx sees it, which would call some odd spellings merely invalid.
             self.destinations.check_url(url)
             target = replace(target, url=url)
-            headers = _HEADERS | target.headers
+            headers = REQUEST_HEADERS | target.headers
             request = httpx.Request(target.method, target.url, headers=headers, content=target.body)
             with closing(wire.handle_request(request)) as response:
                 location = response.headers.get("location")

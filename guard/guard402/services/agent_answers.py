@@ -12,7 +12,7 @@ from guard402.services.answers import ServiceAnswer, moment
 class AgentCheck(ServiceAnswer):
     @property
     def verdict(self) -> str:
-        """pay, skip or recheck. Only pay with a matching `terms_sha256` is a yes."""
+        """pay, skip or recheck. Only pay with a matching `payment_terms_sha256` is a yes."""
         return text_at(self.raw, "verdict")
 
     @property
@@ -20,7 +20,7 @@ class AgentCheck(ServiceAnswer):
         return text_at(self.raw, "reason_code") or text_at(self.raw, "reason")
 
     @property
-    def terms_sha256(self) -> str | None:
+    def payment_terms_sha256(self) -> str | None:
         return text_at(self.raw, "payment_terms_sha256").lower() or None
 
     @property

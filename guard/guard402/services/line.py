@@ -1,13 +1,13 @@
 """One request to a service, and its answer read whole, within bounds."""
 
-import ssl
 import time
 from dataclasses import dataclass, field
-from functools import cache
 from typing import Any
 
 import httpx
 
+from guard402.probe.pinning import tls_context
+from guard402.probe.prober import REQUEST_HEADERS
 from guard402.protocol import limits
 from guard402.protocol.encoding import load_json, object_at
 from guard402.protocol.payload import PAYMENT_HEADERS, RECEIPT_HEADERS, read_receipt
@@ -17,8 +17,6 @@ from guard402.services.answers import ServiceAnswer, ServiceError
 from guard402.services.client import Call
 from guard402.wire.body import Body, read_body
 from guard402.wire.runtime import SYNC, HttpRuntime
-
-_HEADERS = {"user-agent": "guard402", "accept": "application/json", "accept-encoding": "gzip"}
 
 
 @dataclass(frozen=True, slots=True)
@@ -64,10 +62,10 @@ class Line:
     async def _exchange(self, payment: dict[str, str]) -> tuple[httpx.Response, Body]:
         call, runtime, deadline = self.call, self.runtime, time.monotonic() + self.seconds
         content_type = {} if call.body is None else {"content-type": "application/json"}
-        headers = _HEADERS | content_type | payment
+        headers = REQUEST_HEADERS | content_type | payment
         # A client, since a bare transport would ignore the environment's proxy.
         kind = httpx.Client if runtime is SYNC else httpx.AsyncClient
-        client: Any = kind(verify=await runtime.call(_tls), timeout=self.seconds)
+        client: Any = kind(verify=await runtime.call(tls_context), timeout=self.seconds)
         try:
             request = client.build_request(
                 call.method, call.url, headers=headers, content=call.body
@@ -89,8 +87,3 @@ class Line:
             "undecodable": ("answer_unreadable", "its answer cannot be decompressed"),
         }.get(cause, ("service_down", f"the connection failed: {cause}"))
         return ServiceError(code, self.call.service, problem)
-
-
-@cache
-def _tls() -> ssl.SSLContext:
-    return httpx.create_ssl_context()

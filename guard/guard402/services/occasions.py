@@ -15,7 +15,7 @@ from guard402.protocol.encoding import load_json
 from guard402.purchase.payment import Purchase
 from guard402.purchase.ports import Case
 from guard402.store.ledger import SqlLedger
-from guard402.store.sql import key_of
+from guard402.store.occasions import Occasions
 
 
 @dataclass(frozen=True, slots=True)
@@ -34,9 +34,12 @@ def read_occasion(
     ledger: SqlLedger, case: Case, host: HostPolicy, cleared_at: float | None
 ) -> Occasion:
     """`cleared_at` stands in for the last payment where another payer signs."""
-    last = _last_purchase(ledger, case)
+    past = Occasions(ledger.execute, ledger.now)
+    last_id = past.last_purchase_id(case.request)
+    last = ledger.payments.get(last_id) if last_id else None
     paid_at = cleared_at or (last.created_at if last else None)
-    other = _other_terms(ledger, case, since=paid_at or 0)
+    quote = past.other_terms(case.request, terms_digest(case.challenge), since=paid_at or 0)
+    other = _Sighting(from_capture(load_json(quote[0])), quote[1]) if quote else None
     drift = bool(case.drift) or (other is not None and _moved(other, last, case, host))
     return Occasion(paid_at is None, drift, case.previous or (other.challenge if other else None))
 
@@ -50,24 +53,3 @@ def _moved(other: _Sighting, last: Purchase | None, case: Case, host: HostPolicy
     same_request = other.fingerprint == fingerprint
     changes = other_changes(other.challenge, case.challenge, same_request=same_request)
     return repriced or new_payee or bool(changes)
-
-
-def _last_purchase(ledger: SqlLedger, case: Case) -> Purchase | None:
-    """The latest from this endpoint, whatever its query was."""
-    request = case.request
-    bare = request.origin + request.path
-    found = ledger.payments.where(
-        "kind = 'purchase' AND host = ? AND method = ? AND (url = ? OR SUBSTR(url, 1, ?) = ?)"
-        " ORDER BY seq DESC LIMIT 1",
-        *(request.host, request.method, bare, len(bare) + 1, f"{bare}?"),
-    )
-    return found[0] if found else None
-
-
-def _other_terms(ledger: SqlLedger, case: Case, since: float) -> _Sighting | None:
-    row = ledger.execute(
-        "SELECT capture, fingerprint FROM quotes"
-        " WHERE endpoint = ? AND digest <> ? AND last_seen >= ? ORDER BY seq DESC LIMIT 1",
-        (key_of(case.request.endpoint), terms_digest(case.challenge), since),
-    ).fetchone()
-    return _Sighting(from_capture(load_json(row[0])), row[1]) if row else None

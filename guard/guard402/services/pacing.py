@@ -29,19 +29,16 @@ class Pacing:
     def pause(self, allowance: str, seconds: float) -> None:
         with self._lock:
             now = time.time()
-            self._set(
-                allowance,
-                max(self._next(allowance, now), now + min(seconds, limits.SERVICE_PAUSE_SECONDS)),
-            )
+            until = now + min(seconds, limits.SERVICE_PAUSE_SECONDS)
+            self._set(allowance, max(self._next(allowance, now), until))
 
     def _next(self, allowance: str, now: float) -> float:
         turns = [self._turns.get(allowance, 0)]
         with suppress(OSError, ValueError):
             turns.append(float((self._folder / digest(allowance)).read_bytes()))
         # A later time was written before the clock was put back.
-        return max(
-            (turn for turn in turns if turn <= now + limits.SERVICE_PAUSE_SECONDS), default=0
-        )
+        latest = now + limits.SERVICE_PAUSE_SECONDS
+        return max((turn for turn in turns if turn <= latest), default=0)
 
     def _set(self, allowance: str, turn: float) -> None:
         self._turns[allowance] = turn

@@ -22,7 +22,7 @@ _LINE = re.compile(
 
 
 @dataclass(frozen=True, slots=True)
-class DiffAnswer(ServiceAnswer):
+class QuoteDiffAnswer(ServiceAnswer):
     @property
     def verdict(self) -> str:
         """The verdict line, wherever the report has it."""
@@ -47,7 +47,7 @@ class QuoteDiffService(Prechecked):
 
     async def _diff(
         self, runtime: HttpRuntime, first: Mapping[str, Any], second: Mapping[str, Any]
-    ) -> DiffAnswer:
+    ) -> QuoteDiffAnswer:
         """The criteria, the free pre-check, and only then the paid call."""
         body = submission(first, second)
         await self._check_criteria(runtime)
@@ -55,7 +55,7 @@ class QuoteDiffService(Prechecked):
         if first_named(precheck.raw, ("assessable",), bool) is not True:
             raise failure(precheck, "not_assessable", "its pre-check did not accept the pair")
         tariff = Tariff(FEE_MICROS, pay_to=self._pay_to)
-        return typed(DiffAnswer, await self._ask(runtime, "/diff", body=body, tariff=tariff))
+        return typed(QuoteDiffAnswer, await self._ask(runtime, "/diff", body=body, tariff=tariff))
 
     precheck, aprecheck = faces(_precheck)
     diff, adiff = faces(_diff)

@@ -1,12 +1,11 @@
 """The readiness preflight: one bodyless request to the target, and its findings."""
 
-from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 from urllib.parse import parse_qsl, unquote
 
 from guard402.checks.expectations import Expected
-from guard402.probe.prober import Target
+from guard402.probe.preflight_input import read_preflight_input
 from guard402.protocol.encoding import dump_json, object_at, text_at
 from guard402.protocol.errors import InputError
 from guard402.protocol.limits import KIB
@@ -15,7 +14,7 @@ from guard402.protocol.networks import BASE, SLUGS
 from guard402.protocol.text import excerpt
 from guard402.services import disclosure
 from guard402.services.answers import ServiceAnswer, passed_over
-from guard402.services.client import Client, Courier, Tariff, faces, typed
+from guard402.services.client import Client, Tariff, faces, typed
 from guard402.wire.runtime import HttpRuntime
 
 URL = "https://playbrightgaming.com"
@@ -66,17 +65,6 @@ def _first(entry: dict[str, Any], kind: type, *names: str) -> Any:
 class Readiness(Client):
     NAME = "the readiness preflight"
 
-    def __init__(
-        self,
-        courier: Courier,
-        url: str,
-        pay_to: str | None,
-        read_input: Callable[[Mapping[str, Any]], tuple[Target, Expected]],
-    ) -> None:
-        """`read_input` holds a request to the service's bounds, and raises InputError."""
-        super().__init__(courier, url, pay_to)
-        self._read_input = read_input
-
     async def _preflight(
         self,
         runtime: HttpRuntime,
@@ -120,7 +108,7 @@ class Readiness(Client):
         }
         document = {name: value for name, value in document.items() if value}
         try:
-            rebuilt = self._read_input(document)[0].describe()
+            rebuilt = read_preflight_input(document)[0].describe()
         except InputError as error:
             bound = excerpt(error.message.splitlines()[-1].rstrip("."), 200)
             raise passed_over(self.NAME, f"the request is outside its bounds: {bound}") from None

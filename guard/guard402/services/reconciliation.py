@@ -23,7 +23,7 @@ from guard402.wire.runtime import HttpRuntime
 BLOCK_MICROS = 50_000
 BLOCK_STEPS = 1000
 
-_RESULTS = ("HOLDS EXACTLY", "DOES NOT HOLD", "CANNOT CLOSE")
+RESULTS = ("HOLDS EXACTLY", "DOES NOT HOLD", "CANNOT CLOSE")
 
 Record = bytes | Mapping[str, Any]
 
@@ -35,7 +35,7 @@ class ReconcileAnswer(ServiceAnswer):
         """HOLDS EXACTLY, DOES NOT HOLD or CANNOT CLOSE."""
         for name, value in named_values(self.raw):
             if name in ("reconciliation", "verdict_line", "F6"):
-                found = [result for result in _RESULTS if result in dump_json(value)]
+                found = [result for result in RESULTS if result in dump_json(value)]
                 if len(found) == 1:  # A copy of the criteria names all three.
                     return found[0]
         return ""

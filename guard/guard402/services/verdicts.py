@@ -11,7 +11,7 @@ from guard402.protocol.option import Option
 from guard402.protocol.text import excerpt, quoted
 from guard402.services.agent_answers import AgentCheck
 from guard402.services.answers import moment
-from guard402.services.quote_diff import DiffAnswer
+from guard402.services.quote_diff import QuoteDiffAnswer
 from guard402.services.readiness import ReadinessAnswer, ReadinessFinding
 
 OPINION_SECONDS = 300  # 402xAgent reuses a probe for this long; the others state no lifetime
@@ -43,7 +43,7 @@ def of_check(check: AgentCheck, option: Option, now: float) -> Opinion:
     if check.verdict != "pay":
         known = check.verdict == "recheck"
         return Opinion("undecided", said if known else _unread(check.service), expiry)
-    if check.terms_sha256 != terms_sha256(option):
+    if check.payment_terms_sha256 != terms_sha256(option):
         message = f"{check.service} says pay, but not for the terms that we would sign{receipt}"
         return Opinion("undecided", message, expiry)
     if check.deadline is not None:
@@ -76,7 +76,7 @@ def of_readiness(
     return Opinion("note", message, expiry)
 
 
-def of_diff(answer: DiffAnswer, our_counts: dict[str, int], now: float) -> Opinion:
+def of_diff(answer: QuoteDiffAnswer, our_counts: dict[str, int], now: float) -> Opinion:
     """It grades no payability, so it can only confirm our reading of what moved, or doubt it."""
     expiry = now + OPINION_SECONDS
     if answer.counts is None:

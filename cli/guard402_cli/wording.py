@@ -1,17 +1,31 @@
-"""Decisions in words, for the prompt, the list of holds and a dry run."""
+"""How every command words an amount, a network, a fee and a decision."""
 
 from decimal import Decimal
+from typing import TYPE_CHECKING
 
 from guard402.protocol.networks import network_name
 from guard402.protocol.text import printable
-from guard402.purchase.decision import Decision
+
+if TYPE_CHECKING:
+    from guard402 import Decision, Payment
 
 
 def dollars(amount: Decimal | None) -> str:
     return "-" if amount is None else f"${amount:,f}"
 
 
-def terms(decision: Decision) -> str:
+def network_label(network: str, testnet: bool) -> str:
+    return network_name(network) + (" (testnet)" if testnet else "")
+
+
+def describe_fee(fee: "Payment | None") -> str:
+    if fee is None:
+        return "none"
+    doubt = "" if fee.state == "settled" else ", with no receipt to show that it was charged"
+    return f"{dollars(fee.usd)}{' on a testnet' if fee.testnet else ''} ({fee.id}){doubt}"
+
+
+def terms(decision: "Decision") -> str:
     if decision.network is None:
         return printable(decision.endpoint)
     return printable(
@@ -20,7 +34,7 @@ def terms(decision: Decision) -> str:
     )
 
 
-def describe(decision: Decision) -> str:
+def describe(decision: "Decision") -> str:
     """The terms, then a line for each finding."""
     findings = (printable(f"  {f.message} ({f.rule})") for f in decision.findings)
     return "\n".join([terms(decision), *findings])

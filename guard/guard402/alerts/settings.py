@@ -1,0 +1,38 @@
+"""Where alerts go besides `on_alert`."""
+
+import os
+import re
+from typing import TYPE_CHECKING, Annotated, Any
+
+from pydantic import AfterValidator, BeforeValidator, Field
+
+from guard402.protocol.settings import Settings
+
+_WEB_URL = re.compile(r"(?i)https?://[^\s/?#]+\S*")
+
+
+def _path(value: object) -> object:
+    if not isinstance(value, str | os.PathLike):
+        return value
+    text = os.fspath(value).strip()
+    if not text or "://" in text or "\0" in text:
+        raise ValueError("It must be the path of a file.")
+    return text
+
+
+def _url(text: str) -> str:
+    if not _WEB_URL.fullmatch(text):
+        raise ValueError("It must be an http or https URL.")
+    return text
+
+
+class AlertSinks(Settings):
+    """The `[alerts]` table of the config. Whoever knows `webhook` can post, so it is not shown."""
+
+    log: bool = True
+    file: Annotated[str, BeforeValidator(_path)] | None = None
+    webhook: Annotated[str, AfterValidator(_url)] | None = Field(default=None, repr=False)
+
+    if TYPE_CHECKING:
+
+        def __init__(self, /, **settings: Any) -> None: ...
