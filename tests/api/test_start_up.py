@@ -4,7 +4,7 @@ import sys
 import pytest
 
 NOT_FOR_A_FIRST_PAYMENT = (
-    *("guard402.chains.rpcs", "guard402.chains.evm", "guard402.chains.jsonrpc"),
+    *("guard402.chains.asking", "guard402.chains.evm", "guard402.chains.solana"),
     *("guard402.api.status", "guard402.api.wallet", "guard402.api.references"),
     *("guard402.api.usage", "guard402.api.opinions", "guard402.api.reconcile"),
     *("guard402.alerts.sinks", "guard402.alerts.outbox"),
@@ -27,7 +27,7 @@ print(*sys.modules)
 @pytest.mark.parametrize(
     ("guard", "unneeded"),
     [
-        ("Guard(signers)", ["guard402.api.opinion_settings", "guard402.api.config"]),
+        ("Guard(signers)", ["guard402.api.opinion_settings", "guard402.chains.jsonrpc"]),
         ("Guard(signers, rpc={'base': 'http://127.0.0.1:9'})", []),
         ("Guard.from_config(signers=signers)", []),
     ],

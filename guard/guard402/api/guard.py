@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Any, Literal, Self, TypeVar
 from guard402.alerts.dispatch import Dispatcher
 from guard402.alerts.settings import AlertSinks
 from guard402.api import home
-from guard402.api.lazy_rpcs import LazyRpcs
 from guard402.api.run import Progress, Run, account_for, checked_label
+from guard402.chains.rpcs import Rpcs
 from guard402.chains.setting import RpcSetting
 from guard402.checks.budgets import CUMULATIVE_SETTINGS
 from guard402.checks.policy import Policy
@@ -66,7 +66,7 @@ class Guard:
         self._on_error, self._check_only = on_error, check_only
         self._alerts = Dispatcher(on_alert, alerts)
         self._store = home.store_at(store)
-        self._rpcs = LazyRpcs(rpc)
+        self._rpcs = Rpcs(rpc)
         self._buyer = Buyer(
             policy=policy,
             store=self._store,
@@ -150,7 +150,7 @@ class Guard:
         from guard402.api.wallet import balances
 
         own = (signer.address for signer in self._buyer.signers.values())
-        return balances(self._rpcs.loaded, self.policy, own if addresses is None else addresses)
+        return balances(self._rpcs, self.policy, own if addresses is None else addresses)
 
     def holds(self) -> list[Decision]:
         """The payments that wait for approval, oldest first."""
@@ -199,7 +199,7 @@ class Guard:
     def _resolver(self) -> "Resolver":
         from guard402.api.status import Resolver
 
-        return Resolver(self._store, self._rpcs.loaded, self.policy)
+        return Resolver(self._store, self._rpcs, self.policy)
 
     @cached_property
     def _panel(self) -> "Panel":

@@ -76,7 +76,7 @@ class Audit:
                 wanted[transaction.network].append(transaction.signature)
                 self._total += 1
         for network, signatures in wanted.items():
-            found = read_transactions(self._guard._rpcs.loaded, network, signatures, self._advance)
+            found = read_transactions(self._guard._rpcs, network, signatures, self._advance)
             self._evidence |= {TransactionId(network, key): seen for key, seen in found.items()}
         return lines
 
