@@ -5,6 +5,7 @@ import json
 import os
 import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 from solders.hash import Hash
 from solders.litesvm import LiteSVM
@@ -59,7 +60,7 @@ class Node:
         """The error in its RPC form, or None, and the logs."""
         if not self.is_recent(transaction.message.recent_blockhash):
             return "BlockhashNotFound", []
-        outcome = self.svm.simulate_transaction(transaction)
+        outcome = _on_its_own_thread(self.svm.simulate_transaction, transaction)
         return error_of(outcome), outcome.meta().logs()
 
     def send(self, transaction):
@@ -69,7 +70,7 @@ class Node:
             return signature
         keys = transaction.message.account_keys
         lamports, tokens = self._balances(keys)
-        outcome = self.svm.send_transaction(transaction)
+        outcome = _on_its_own_thread(self.svm.send_transaction, transaction)
         error = error_of(outcome)
         if error and "InstructionError" not in error:
             return signature
@@ -134,3 +135,12 @@ def memos_of(transaction):
     keys = transaction.message.account_keys
     steps = transaction.message.instructions
     return [step.data.decode() for step in steps if keys[step.program_id_index] == MEMO]
+
+
+def _on_its_own_thread(execute, transaction):
+    """LiteSVM's JIT leaves the thread's x87 registers in use.
+
+    That spoils its next `long double` operation, which is how SQLite compares a real to an integer.
+    """
+    with ThreadPoolExecutor(1) as thread:
+        return thread.submit(execute, transaction).result()

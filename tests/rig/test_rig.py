@@ -2,8 +2,10 @@
 
 import hashlib
 import json
+import sqlite3
 import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 
 import httpx
 import pytest
@@ -163,3 +165,9 @@ def test_history_shows_memos_failures_and_finality(solana, solana_buyer, make_so
     ) == [history[1:], history[0]["blockTime"]]
     solana.delay_finality(1)
     assert solana_rpc(solana, getSignaturesForAddress=[account]) == [history[1:]]
+
+
+def test_a_solana_transaction_leaves_sqlites_arithmetic_sound(solana, solana_buyer, solana_seller):
+    solana.submit(unspent_header(solana, solana_buyer, solana_seller))
+    with closing(sqlite3.connect(":memory:")) as database:
+        assert database.execute("SELECT ? < ?", (1.5, 2)).fetchone() == (1,)
