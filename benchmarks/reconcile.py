@@ -14,6 +14,7 @@ import tempfile
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
+from secrets import token_hex
 from typing import Any
 
 from solders.hash import Hash
@@ -23,7 +24,7 @@ from solders.message import MessageV0
 from solders.pubkey import Pubkey
 from solders.transaction import VersionedTransaction
 
-from guard402.protocol.memo import binding_memo, new_nonce
+from guard402.protocol.memo import binding_memo
 from guard402.protocol.networks import SOLANA_MAINNET
 
 SMALL, LARGE, ROUNDS, TARGET = 10_000, 100_000, 3, 12
@@ -62,7 +63,7 @@ class Rpc(BaseHTTPRequestHandler):
 
 
 def settle(task: str) -> dict[str, Any]:
-    memo = binding_memo("bench", task, new_nonce())
+    memo = binding_memo("bench", task, token_hex(16))
     metas = [AccountMeta(key, key == PAYER.pubkey(), True) for key in ACCOUNTS]
     transfer = Instruction(TOKEN, b"\x0c" + (10_000).to_bytes(8, "little") + b"\x06", metas)
     instructions = [transfer, Instruction(MEMO, memo.encode(), [])]

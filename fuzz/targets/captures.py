@@ -6,7 +6,7 @@ from typing import Any
 
 from fuzz.cases import as_bytes, as_file, as_header, as_output, as_text
 from guard402.api.diff import diff
-from guard402.api.preflight import _read as read_for_preflight
+from guard402.api.preflight import read_target
 from guard402.checks.observation import observe_saved
 from guard402.checks.policy import Policy
 from guard402.checks.preflight import judge_preflight
@@ -60,7 +60,7 @@ def run(case: dict[str, Any]) -> str:
 def _preflight(data: bytes) -> None:
     """Not `preflight` itself, which would send a file that turned out to be a request."""
     with as_file(data) as path:
-        subject, expected = read_for_preflight(path)
+        subject, expected = read_target(path)
     if isinstance(subject, SavedAnswer):
         as_output(judge_preflight(observe_saved(subject, 0), expected, _POLICY))
 

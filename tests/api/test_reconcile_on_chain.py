@@ -4,6 +4,7 @@ import base64
 import struct
 from contextlib import ExitStack
 from functools import partial
+from secrets import token_hex
 
 import httpx
 import pytest
@@ -17,7 +18,7 @@ from solders.transaction import VersionedTransaction
 
 from guard402.api.reconcile import precheck, reconcile
 from guard402.chains import solana_transfers
-from guard402.protocol.memo import binding_memo, new_nonce
+from guard402.protocol.memo import binding_memo
 from tests.records import record
 from tests.rig.chain import decode_header
 from tests.rig.faults import Fault
@@ -35,7 +36,7 @@ def pay(solana, solana_buyer):
 
 def paid_step(solana, buyer, task="search", asset=USDC, fail=False):
     # Built here, since the official client's compute limit is too low for a binding memo.
-    memo = binding_memo("job-7", task, new_nonce())
+    memo = binding_memo("job-7", task, token_hex(16))
     payee, payer, node = solana.new_payee(), Keypair.from_base58_string(buyer.key), solana._node
     amount = 10**12 if fail else 10_000
     source, destination = token_address(buyer.address, asset), token_address(payee, asset)
@@ -122,7 +123,7 @@ def test_a_claim_that_the_chain_contradicts_fails(solana, pay, grade):
         {"payer": stranger},
         {"pay_to": stranger},
         {"amount": 9_999},
-        {"memo": binding_memo("job-7", "search", new_nonce())},
+        {"memo": binding_memo("job-7", "search", token_hex(16))},
         {"transaction": str(Signature.new_unique())},
     ]
     steps = [claiming(pay(), **lie) for lie in lies]

@@ -1,9 +1,11 @@
 """A run that the guard paid on Solana, from the ledger to the report."""
 
+from secrets import token_hex
+
 import httpx
 import pytest
 
-from guard402.protocol.memo import binding_memo, new_nonce
+from guard402.protocol.memo import binding_memo
 from tests.rig.faults import Fault
 from tests.rig.solana_buying import LONG_AGO, relays, solana_guard  # noqa: F401
 
@@ -27,7 +29,9 @@ def grades(run):
 def test_each_kind_of_memo_gets_its_grade(make_run, make_solana_seller, version):
     run, seller = make_run(), make_solana_seller(version=version)
     assert buy(run, seller) == buy(make_run(clear_memo=True), seller) == 200
-    echo, foreign = (binding_memo("job:7", t, new_nonce(), clear=True) for t in ("search", "other"))
+    echo, foreign = (
+        binding_memo("job:7", t, token_hex(16), clear=True) for t in ("search", "other")
+    )
     for memo in (echo, foreign, "m" * 256):
         assert buy(run, make_solana_seller(version=version, extra={"memo": memo})) == 200
     with run.wrap(httpx.Client()) as client:

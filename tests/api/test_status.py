@@ -11,7 +11,7 @@ from guard402.protocol.errors import InputError
 from tests.chains import fixtures
 from tests.chains.fixtures import PAST_EXPIRY, cash, outcome, send_unanswered
 from tests.rig.faults import Fault
-from tests.shop import PAYEE, URL, encode, option, receipt
+from tests.shop import PAYEE, URL, Shop, encode, option, receipt, v1_option
 
 relay, two_rpcs = fixtures.relay, fixtures.two_rpcs
 
@@ -108,6 +108,16 @@ def test_an_official_v1_header_is_read(stranger, make_guard, make_seller, evm, b
     evm.mine(9)
     status = stranger.status(seller.payment_headers[0])
     assert (status.status, status.pay_to) == ("landed", seller.payee.lower())
+
+
+def test_a_v1_header_for_an_unknown_token_is_not_judged_by_a_known_one(stranger, make_guard):
+    token = {"address": "0x" + "c3" * 20, "eip712_name": "USD Coin", "eip712_version": "2"}
+    guard = make_guard(assets=[token | {"network": "base", "symbol": "X", "decimals": 6}])
+    shop = Shop(v1_option(asset=token["address"]))
+    shop.fields = {"x402Version": 1}
+    shop.client(guard).get(URL)
+    with pytest.raises(InputError, match="knows no such EIP-3009 token"):
+        stranger.status(shop.headers[0])
 
 
 def test_a_foreign_nonce_needs_its_expiry_to_be_called_dead(stranger, evm):

@@ -1,8 +1,10 @@
+from secrets import token_hex
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from guard402.protocol.memo import binding_memo, new_nonce, parse_memo
+from guard402.protocol.memo import binding_memo, parse_memo
 
 NONCE = "0123456789abcdef" * 2
 # printf job-7:search | sha256sum
@@ -17,7 +19,7 @@ def test_both_forms_are_spelt_as_the_criteria_say():
 
 @given(LABELS, LABELS, st.booleans())
 def test_a_memo_binds_its_own_labels_and_no_others(run, task, clear):
-    nonce = new_nonce()
+    nonce = token_hex(16)
     binding = parse_memo(binding_memo(run, task, nonce, clear=clear))
     assert (binding.form, binding.nonce) == ("clear_key" if clear else "hashed_key", nonce)
     assert binding.binds(run, task)

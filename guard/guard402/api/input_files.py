@@ -1,9 +1,10 @@
 """Reads the files that users hand over, each within its limit."""
 
+import io
 import os
 import sys
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, BinaryIO, Literal
 
 from guard402.protocol import limits
 from guard402.protocol.encoding import load_json
@@ -16,7 +17,7 @@ File = str | os.PathLike[str]
 def read_bytes(path: os.PathLike[str], max_bytes: int) -> bytes:
     """One byte more than `max_bytes`, at most. The path `-` is standard input."""
     if os.fspath(path) == "-":
-        return sys.stdin.buffer.read(max_bytes + 1)
+        return _take(sys.stdin.buffer, max_bytes + 1)
     return _head(path, max_bytes + 1)
 
 
@@ -74,6 +75,14 @@ def bad_file(path: os.PathLike[str], problem: str) -> InputError:
 def _head(file: File, size: int, code: str = "file_error", lead: str = "") -> bytes:
     try:
         with Path(file).open("rb") as stream:
-            return stream.read(size)
+            return _take(stream, size)
     except OSError as error:
         raise InputError(code, f"{os.fspath(file)}: {lead}{error.strerror or error}.") from None
+
+
+def _take(stream: BinaryIO, size: int) -> bytes:
+    """`read(size)` would reserve all of `size`, however small the file is."""
+    kept = io.BytesIO()
+    while chunk := stream.read(min(size - kept.tell(), limits.MIB)):
+        kept.write(chunk)
+    return kept.getvalue()

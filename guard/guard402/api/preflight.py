@@ -46,7 +46,7 @@ def preflight(
     elif method is not None or body is not None:
         raise InputError("usage", "A method or a body goes with a URL, not with a JSON document.")
     else:
-        subject, written = _read(target)
+        subject, written = read_target(target)
         expected = Expected(**written.to_json() | expected.to_json())
     with Inspector(allow_private, timeout, assets, store) as inspector:
         if isinstance(subject, SavedAnswer):
@@ -59,7 +59,9 @@ def preflight(
 apreflight = on_a_thread(preflight)
 
 
-def _read(source: os.PathLike[str] | Mapping[str, Any]) -> tuple[Target | SavedAnswer, Expected]:
+def read_target(
+    source: os.PathLike[str] | Mapping[str, Any],
+) -> tuple[Target | SavedAnswer, Expected]:
     document = dict(source) if isinstance(source, Mapping) else read_saved_file(source)
     if "endpoint" not in document and "accepts" in document:
         document = {"body": document}  # a 402's body, saved by itself

@@ -4,15 +4,17 @@ No message repeats its input: it may be a payment header, which whoever reads it
 """
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from guard402.audit.chain_evidence import LATEST_TIME, Question
 from guard402.chains.evm_answers import is_word
 from guard402.protocol import limits
 from guard402.protocol.addresses import is_evm_address, is_solana_address
-from guard402.protocol.assets import AssetTable
+from guard402.protocol.assets import Asset, AssetTable
+from guard402.protocol.eip3009 import Authorization
 from guard402.protocol.encoding import decode_header, object_at, text_at
 from guard402.protocol.errors import InputError
 from guard402.protocol.networks import BASE, EVM, SOLANA, SOLANA_MAINNET, family_of, network_name
@@ -20,6 +22,7 @@ from guard402.protocol.option import Option, parse_amount
 from guard402.protocol.payload import PAYMENT_HEADERS
 from guard402.protocol.settings import parse_network
 from guard402.protocol.text import excerpt
+from guard402.signers.evm import verified
 
 if TYPE_CHECKING:
     from guard402.protocol.solana_transaction import SignedTransfer
@@ -43,6 +46,8 @@ class Reference:
     authorized: tuple[int, str] | None = None
     accepted: tuple[int, str] | None = None
     signed: "SignedTransfer | None" = field(default=None, repr=False)
+    # A v1 header names no token, but its signature fits only one.
+    is_signed_for: Callable[[Asset], bool] = field(default=lambda asset: True, repr=False)
 
     @property
     def family(self) -> str:
@@ -78,10 +83,13 @@ class Reference:
             if asset.network == network
             and (self.nonce is None or asset.standard == "eip3009")
             and self.asset in (None, asset.address.lower(), asset.symbol.lower())
+            and (self.asset is not None or self.is_signed_for(asset))
         ]
         if not tokens:
             message = f"guard402 knows no such {'EIP-3009 ' if self.nonce else ''}token on {name}."
-            raise InputError("unsupported_asset", message, "List it in policy.assets.")
+            raise InputError(
+                "unsupported_asset", message, "List it in policy.assets, or name it with --asset."
+            )
         if self.nonce and len(tokens) > 1:
             # Every other token would call the nonce unused, and so safe to sign again.
             symbols = ", ".join(asset.symbol for asset in tokens)
@@ -151,13 +159,27 @@ def _read_header(header: str) -> dict[str, Any]:
     # Other methods settle in another contract, so the token would call their nonce unused.
     if option.method != "eip3009" or amount is None or not is_evm_address(payee):
         raise InputError("bad_payload", "That header holds no EIP-3009 payment on an EVM network.")
-    found = _authorization(signed.get("from"), signed.get("nonce")) | {
+    found: dict[str, Any] = _authorization(signed.get("from"), signed.get("nonce")) | {
         "valid_before": _expiry(signed.get("validBefore")),
         "network": option.network,
         "authorized": (amount, payee),
         "accepted": None if option.amount is None else (option.amount, option.payee),
     }
-    return found | ({"asset": option.asset.lower()} if option.asset else {})
+    if option.asset:
+        return found | {"asset": option.asset.lower()}
+    valid_after = parse_amount(str(signed.get("validAfter"))) or 0
+    authorization = Authorization(
+        found["payer"], payee, amount, valid_after, found["valid_before"], found["nonce"]
+    )
+    signature = text_at(object_at(payment, "payload"), "signature")
+    return found | {"is_signed_for": partial(_recovers, signature, authorization)}
+
+
+def _recovers(signature: str, authorization: Authorization, asset: Asset) -> bool:
+    try:
+        return bool(verified(signature, authorization, asset))
+    except Exception:  # The header is untrusted, and eth-keys has errors of its own.
+        return False
 
 
 def _solana_signature(text: str) -> str:

@@ -7,8 +7,9 @@ from typing import TYPE_CHECKING, Any, Self
 
 from guard402.api.json_fields import json_fields
 from guard402.checks import budgets
-from guard402.checks.budgets import DAY, FOR_GOOD, Budget, Scope
+from guard402.checks.budgets import FOR_GOOD, Budget, Scope
 from guard402.checks.policy import Policy, host_policy
+from guard402.protocol.limits import DAY
 from guard402.protocol.money import to_decimal
 from guard402.protocol.request import describe_request
 from guard402.purchase.payment import Payment

@@ -11,7 +11,6 @@ from guard402.protocol import limits
 from guard402.protocol.money import cap_micros, format_dollars
 
 HOUR = 3600
-DAY = limits.DAY
 FOR_GOOD = 0
 ALERT_PERCENT = 80
 CUMULATIVE_SETTINGS = ("per_hour", "per_day", "per_run", "per_host", "payments_per_minute")
@@ -37,12 +36,12 @@ class Budget:
 def overall_budgets(policy: Policy, testnet: bool) -> list[Budget]:
     return [
         *_budget("hour", "policy.per_hour", Scope("all", "", HOUR, testnet), policy.per_hour),
-        *_budget("day", "policy.per_day", Scope("all", "", DAY, testnet), policy.per_day),
+        *_budget("day", "policy.per_day", Scope("all", "", limits.DAY, testnet), policy.per_day),
     ]
 
 
 def host_budget(policy: Policy, own_cap: Decimal | None, host: str, testnet: bool) -> list[Budget]:
-    scope = Scope("host", host, DAY, testnet)
+    scope = Scope("host", host, limits.DAY, testnet)
     if own_cap is not None:
         return _budget(f"host {host}", f'policy.hosts."{host}".per_day', scope, own_cap)
     return _budget(f"host {host}", "policy.per_host", scope, policy.per_host)
@@ -62,7 +61,7 @@ def run_budget(policy: Policy, own_micros: int | None, run: str, testnet: bool) 
 
 
 def fee_budget(micros: int, setting: str, testnet: bool) -> Budget:
-    return Budget("fees", setting, Scope("kind", "fee", DAY, testnet), micros)
+    return Budget("fees", setting, Scope("kind", "fee", limits.DAY, testnet), micros)
 
 
 def _budget(name: str, setting: str, scope: Scope, cap: Decimal | None) -> list[Budget]:

@@ -9,7 +9,6 @@ against a run and a task that someone reveals.
 
 import hashlib
 import re
-import secrets
 from typing import Literal, NamedTuple
 
 NONCE_BYTES = 16  # the least that x402 asks of a memo's nonce
@@ -32,10 +31,6 @@ class Binding(NamedTuple):
 
     def binds(self, run: str, task: str) -> bool:
         return self.key == _key(run, task, clear=self.form == "clear_key")
-
-
-def new_nonce() -> str:
-    return secrets.token_hex(NONCE_BYTES)
 
 
 def binding_memo(run: str, task: str, nonce: str, *, clear: bool = False) -> str:

@@ -4,7 +4,6 @@ import secrets
 from dataclasses import dataclass
 
 from guard402.checks import drift, reasons
-from guard402.checks.diff import field_grades
 from guard402.checks.finding import Finding
 from guard402.checks.policy import HostPolicy
 from guard402.checks.screening import Quote
@@ -37,17 +36,19 @@ def compare(
     findings = drift.judge(precedent, quote, request, host)
     held = any(finding.blocking for finding in findings)
     learnt = None if held else _learn(ledger, precedent, request, challenge, quote)
-    baseline, previous = precedent.baseline, None
+    baseline, previous, grades = precedent.baseline, None, {}
     moved = last_digest != terms_digest
     if baseline and moved and last_digest:
+        from guard402.checks.diff import field_grades
+
         previous, fingerprint = ledger.baselines.last_quote(request.endpoint)
+        grades = field_grades(previous, challenge)
         findings += drift.unsigned_payees(baseline, challenge, quote, host)
         same_request = fingerprint == request.fingerprint
         findings += other_changes(previous, challenge, same_request=same_request)
     if moved and (baseline or not held):
         ledger.baselines.note_quote(request, challenge, terms_digest)
     now_by_request = bool(baseline and learnt and learnt.by_request != baseline.by_request)
-    grades = field_grades(previous, challenge) if previous else {}
     return Comparison(findings, previous, moved or now_by_request, grades)
 
 

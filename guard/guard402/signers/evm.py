@@ -57,7 +57,7 @@ class EvmSigner:
         async def sign(authorization: Authorization, asset: Asset, runtime: Runtime) -> bytes:
             arguments = _typed_data(signer, authorization, asset)
             signed = await runtime.call(signer.sign_typed_data, *arguments)
-            return _verified(getattr(signed, "signature", signed), authorization, asset)
+            return verified(getattr(signed, "signature", signed), authorization, asset)
 
         return cls(address, sign)
 
@@ -114,7 +114,7 @@ class _SdkRecord(dict[str, Any]):
         return self[key]
 
 
-def _verified(signature: str | bytes, authorization: Authorization, asset: Asset) -> bytes:
+def verified(signature: str | bytes, authorization: Authorization, asset: Asset) -> bytes:
     from eth_keys.datatypes import Signature as Ecdsa
 
     raw = bytes.fromhex(signature.removeprefix("0x")) if isinstance(signature, str) else signature
