@@ -3,6 +3,7 @@
 Each client has a process of its own. They take turns, and a ratio is the median over the turns.
 """
 
+import compileall
 import resource
 import sqlite3
 import statistics
@@ -95,8 +96,12 @@ def start(bench: Bench) -> Iterator[Row]:
     def versus(ours: list[str], theirs: list[str]) -> float:
         return statistics.median(seconds(ours) / seconds(theirs) for _ in range(STARTS))
 
+    for root in ("guard", "cli"):  # as an install does, and as the official SDK's did
+        compileall.compile_dir(root, quiet=1)
     paying = bench.command("guard-async", "/data"), bench.command("official-async", "/data")
     yield "start to first paid answer, over the official SDK", versus(*paying), 0.5
+    bare = bench.command("bare-async", "/data")
+    yield "  bare httpx", versus(bare, paying[1]), None
     script = str(Path(sys.executable).with_name("guard402"))
     helping = [script, "--help"], [sys.executable, "-c", "import typer"]
     yield "guard402 --help, over importing typer", versus(*helping), 2

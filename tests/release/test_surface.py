@@ -90,15 +90,15 @@ def field_paths(value, path=""):
 
 
 @pytest.fixture
-def session(cli, home, tmp_path, monkeypatch):
+def outcomes(cli, home, tmp_path, monkeypatch):
     """A day in the life, as (what happened, the command's outcome)."""
     monkeypatch.setenv("GUARD402_EVM_KEY", "42" * 32)
     monkeypatch.chdir(tmp_path)
-    seller, outcomes = SandboxSeller(replays=False), {}
+    seller, seen = SandboxSeller(replays=False), {}
 
     def run(line, case=""):
         outcome = cli(*line.format(url=url, probe=f"{url} --allow-private").split(), "--json")
-        outcomes[f"{line.split()[0]} {case}".strip()] = outcome
+        seen[f"{line.split()[0]} {case}".strip()] = outcome
         return outcome.json
 
     with seller.serve() as url:
@@ -139,12 +139,12 @@ def session(cli, home, tmp_path, monkeypatch):
     run("verify --export-keys", "keys")
     run("diff before.json report.json", "refused")
     run("pay", "misused")
-    return outcomes
+    return seen
 
 
-def test_json_fields_and_exit_codes(session):
-    assert {case.split()[0] for case in session} == set(COMMANDS) - {"mcp"}
-    lines = [f"{case}: exit {outcome.code}" for case, outcome in session.items()]
-    for case, outcome in session.items():
+def test_json_fields_and_exit_codes(outcomes):
+    assert {case.split()[0] for case in outcomes} == set(COMMANDS) - {"mcp"}
+    lines = [f"{case}: exit {outcome.code}" for case, outcome in outcomes.items()]
+    for case, outcome in outcomes.items():
         lines += [f"{case}: {path}" for path in field_paths(outcome.json)]
     hold_to_pin("json", lines)
