@@ -99,7 +99,7 @@ def test_a_full_queue_drops_the_oldest_and_says_so(monkeypatch, caplog):
 
 
 SHORT_LIVED = """
-import multiprocessing, sys
+import multiprocessing, sys, time
 from guard402 import Alert
 from guard402.alerts import outbox
 from guard402.alerts.dispatch import Dispatcher
@@ -109,6 +109,7 @@ from guard402.protocol import limits
 limits.ALERT_EXIT_SECONDS = float(sys.argv[2])
 dispatch = Dispatcher(None, AlertSinks(webhook=sys.argv[1]))
 dispatch(Alert("code", "endpoint", "before"))
+time.sleep(0.005)  # so that the fork comes while the sink's thread is setting up TLS
 child = multiprocessing.get_context("fork").Process(
     target=dispatch, args=[Alert("code", "endpoint", "child")]
 )

@@ -2,6 +2,7 @@
 
 import base64
 import os
+import threading
 import time
 from collections.abc import Sequence
 from typing import Any
@@ -90,6 +91,15 @@ class Node:
         return response.status_code, body
 
 
+# Making a transport imports modules and loads certificates, under locks that a child forked
+# meanwhile would wait on for ever. So a fork waits for it.
+_opening = threading.Lock()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(
+        before=_opening.acquire, after_in_parent=_opening.release, after_in_child=_opening.release
+    )
+
+
 def _open(url: Any) -> Any:
     from urllib.request import getproxies, proxy_bypass
 
@@ -97,7 +107,9 @@ def _open(url: Any) -> Any:
 
     proxies = {} if proxy_bypass(url.netloc.decode()) else getproxies()
     proxy = proxies.get(url.scheme) or proxies.get("all")
-    return httpx.HTTPTransport(proxy=f"http://{proxy}" if proxy and "://" not in proxy else proxy)
+    proxy = f"http://{proxy}" if proxy and "://" not in proxy else proxy
+    with _opening:
+        return httpx.HTTPTransport(proxy=proxy)
 
 
 class Rpc:
