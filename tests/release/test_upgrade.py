@@ -1,0 +1,107 @@
+"""Release 0.1.0 itself fills a store, and today's code carries on from it."""
+
+import json
+
+import httpx
+import pytest
+
+from guard402 import PaymentRefused
+from guard402.testing.doors import on_loopback
+from tests.fixtures import on_both_stores
+from tests.release.released import KEY, Release
+from tests.shop import OTHER_PAYEE, option
+
+pytestmark = on_both_stores
+
+SEARCH = {"params": {"q": "tides", "lang": "en"}, "json": {"depth": 2, "area": "é"}}
+
+
+@pytest.fixture(scope="session")
+def release(tmp_path_factory):
+    return Release(tmp_path_factory.mktemp("released"))
+
+
+@pytest.fixture
+def url(shop):
+    with on_loopback(shop) as base:
+        yield f"{base}/data"
+
+
+@pytest.fixture
+def old(release, store):
+    with release.buyer(store) as request:
+        yield request
+
+
+@pytest.fixture
+def new(make_guard):
+    """Like `old`. The store is upgraded by its first request."""
+    guard = make_guard(KEY)
+
+    def request(method, url, **arguments):
+        try:
+            return client.request(method, url, **arguments).status_code
+        except PaymentRefused as refusal:
+            return refusal.code
+
+    with guard.wrap(httpx.Client()) as client:
+        request.guard = guard
+        yield request
+
+
+@pytest.mark.parametrize(
+    "headers", [{}, {"Idempotency-Key": "k"}, {"Authorization": "Bearer throw-away"}], ids=str
+)
+def test_an_open_purchase_is_resent(old, new, shop, url, headers):
+    shop.answers = [httpx.Response(502)]
+    assert old("POST", url, headers=headers, **SEARCH) == 502
+    assert new("POST", url, headers=headers, **SEARCH) == 200
+    assert shop.headers == [shop.headers[0]] * 2
+
+
+def test_a_used_key_stays_used(old, new, shop, url):
+    keyed = {"headers": {"Idempotency-Key": "k"}}
+    assert old("POST", url, **keyed, **SEARCH) == 200
+    assert new("POST", url, **keyed, **SEARCH) == "already-delivered"
+    assert new("GET", url, **keyed) == "key-reused"
+    assert len(shop.headers) == 1
+
+
+def test_baselines_still_hold_drift(old, new, shop, url):
+    assert old("POST", url, **SEARCH) == 200
+    shop.sell(option(20_000))
+    assert new("POST", url, **SEARCH) == "price-rise"
+    shop.sell(option(payTo=OTHER_PAYEE))
+    assert new("POST", url, **SEARCH) == "payee-change"
+
+
+def test_unchanged_terms_are_the_same_quote(old, new, url, store, alerts, cli, home):
+    assert (old("GET", url), new("GET", url)) == (200, 200)
+    use_store(home, store)
+    [endpoint] = cli("history", url, "--json").json["sellers"][0]["endpoints"]
+    assert ([quote["sightings"] for quote in endpoint["quotes"]], alerts) == ([2], [])
+
+
+def test_a_hold_keeps_its_id_and_can_be_approved(old, new, shop, url):
+    assert old("POST", url, **SEARCH) == 200
+    shop.sell(option(20_000))
+    assert old("POST", url, **SEARCH) == "price-rise"
+    [hold] = new.guard.holds()
+    assert new("POST", url, **SEARCH) == "price-rise"
+    assert [held.id for held in new.guard.holds()] == [hold.id]
+    new.guard.approve(hold.id)
+    assert new("POST", url, **SEARCH) == 200
+
+
+def test_a_watch_goes_on_from_its_last_quote(release, shop, url, store, cli, home):
+    use_store(home, store)
+    watch = ("watch", "--once", url, "--allow-private")
+    assert release.command(*watch)["results"][0]["outcome"] == "first"
+    assert cli(*watch, "--json").json["results"][0]["outcome"] == "same"
+    shop.sell(option(20_000))
+    assert cli(*watch, "--json").json["results"][0]["outcome"] == "changed"
+
+
+def use_store(home, store):
+    home.mkdir(exist_ok=True)
+    (home / "config.toml").write_text(f"store = {json.dumps(store)}")
