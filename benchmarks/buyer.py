@@ -35,7 +35,7 @@ def _floor(store: str) -> Any:
     """The least that any guard must add to two bare requests: a signature and two commits."""
     import sqlite3
 
-    from guard402.signers.secp256k1 import load_key
+    from guard402.schemes.evm.wallet import load_key
 
     sign = load_key(bytes.fromhex(KEY))[1]
     ledger = sqlite3.connect(store, isolation_level=None)

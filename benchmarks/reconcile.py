@@ -24,8 +24,8 @@ from solders.message import MessageV0
 from solders.pubkey import Pubkey
 from solders.transaction import VersionedTransaction
 
-from guard402.protocol.memo import binding_memo
-from guard402.protocol.networks import SOLANA_MAINNET
+from guard402.model.networks import SOLANA_MAINNET
+from guard402.schemes.solana.memo import binding_memo
 
 SMALL, LARGE, ROUNDS, TARGET = 10_000, 100_000, 3, 12
 USDC = "EPjFWdd5AufqSSqeM2qN1xzybapC8G4wEGGkZwyTDt1v"
@@ -35,7 +35,8 @@ PAYER, PAYEE = Keypair(), Pubkey.new_unique()
 ACCOUNTS = Pubkey.new_unique(), Pubkey.from_string(USDC), Pubkey.new_unique(), PAYER.pubkey()
 TIMED = """
 import sys, time
-import httpx, rich.progress, guard402.api.config, guard402.api.guard, guard402.api.reconcile
+import httpx, rich.progress
+import guard402.facade.config, guard402.facade.guard, guard402.facade.reconciliation
 from guard402_cli.main import run
 start = time.process_time()
 code = run(sys.argv[1:])

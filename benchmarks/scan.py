@@ -14,8 +14,8 @@ from multiprocessing.connection import Connection
 from pathlib import Path
 
 from benchmarks.seller import OPTION
-from guard402.api.scan import scan
-from guard402.protocol.encoding import encode_header
+from guard402.model.encoding import encode_header
+from guard402.sellers.scans.command import scan
 
 ORIGINS, ENDPOINTS, ANSWER_SECONDS, TARGET = 50, 1000, 0.1, 6
 

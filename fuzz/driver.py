@@ -46,7 +46,7 @@ def target_words(target: ModuleType) -> list[str]:
 
 
 def outcome(target: ModuleType, case: dict[str, Any]) -> str:
-    from guard402.protocol.errors import GuardError  # late, so that atheris sees the import
+    from guard402.model.errors import GuardError  # late, so that atheris sees the import
 
     try:
         return str(target.run(case))

@@ -11,7 +11,7 @@ from hypothesis import settings
 
 from guard402 import EvmSigner, Guard, Policy
 from guard402_cli import main
-from tests.clients import KINDS, Caller
+from tests.callers import KINDS, Caller
 from tests.shop import Shop
 
 settings.register_profile("quick", derandomize=True, deadline=None, max_examples=60, database=None)

@@ -1,11 +1,11 @@
 """Run records, and reports on them from a chain that is written down as JSON."""
 
-from guard402.audit.reconcile.anchoring import transaction_of
-from guard402.audit.reconcile.evidence import Absent, Finalized, TokenTransfer, Unread
-from guard402.audit.reconcile.pricing import price_step
-from guard402.audit.reconcile.reading import parse_record
-from guard402.audit.reconcile.report import build_report
-from guard402.protocol.assets import AssetTable
+from guard402.model.assets import AssetTable
+from guard402.reports.reconcile.anchoring import transaction_of
+from guard402.reports.reconcile.evidence import Absent, Finalized, TokenTransfer, Unread
+from guard402.reports.reconcile.pricing import price_step
+from guard402.reports.reconcile.reading import parse_record
+from guard402.reports.reconcile.report import build_report
 
 
 def record(*steps, **fields):

@@ -87,4 +87,4 @@ def no_network(monkeypatch):
 
     for name in ("getaddrinfo", "create_connection"):
         monkeypatch.setattr(socket, name, forbidden)
-    monkeypatch.setattr("guard402.probe.destinations.system_resolver", lambda host: [])
+    monkeypatch.setattr("guard402.io.destinations.system_resolver", lambda host: [])

@@ -10,9 +10,9 @@ import httpx
 import pytest
 from solders.keypair import Keypair
 
-from guard402.api.config import load_config
+from guard402.facade.config import load_config
 from guard402.testing import SandboxSeller
-from guard402.testing.doors import on_loopback
+from guard402.testing.serving import on_loopback
 from guard402_cli.app import build_app
 from tests.shop import challenge
 
@@ -49,7 +49,7 @@ def seller_url(tmp_path, monkeypatch):
         Path(name).write_text(json.dumps(challenge()))
     opinion = on_loopback(lambda request: httpx.Response(200, json={"verdict": "pay"}))
     with SandboxSeller().serve() as url, opinion as service_url:
-        monkeypatch.setattr("guard402.services.agent.URL", service_url)
+        monkeypatch.setattr("guard402.opinions.services.agent.URL", service_url)
         Path("sellers.toml").write_text(f'[[endpoint]]\nurl = "{url}"')
         yield url
 

@@ -11,7 +11,7 @@ from eth_account import Account
 from eth_account.messages import encode_typed_data
 
 from guard402 import check, payment_of
-from guard402.testing.doors import on_loopback
+from guard402.testing.serving import on_loopback
 from tests.shop import OTHER_PAYEE, POLYGON, URL, challenge, option, paywall, receipt, v1_option
 
 TESTS = Path(__file__).parent

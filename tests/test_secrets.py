@@ -16,8 +16,8 @@ import pytest
 from solders.keypair import Keypair
 
 from guard402 import Guard, GuardError
-from guard402.protocol.echoes import redacted
-from guard402.testing.doors import on_loopback
+from guard402.model.redaction import redacted
+from guard402.testing.serving import on_loopback
 from guard402_cli import main
 from tests.cli.processes import COMMAND
 from tests.shop import challenge, encode, option, paywall, receipt

@@ -6,8 +6,7 @@ from typing import Annotated, Any
 
 import typer
 
-from guard402.protocol.errors import GuardError, InputError
-from guard402.protocol.extras import MissingExtra
+from guard402.model.errors import GuardError, InputError, MissingExtra
 from guard402_cli.commands import COMMANDS
 from guard402_cli.output import ExitCode, finish, show, show_error
 

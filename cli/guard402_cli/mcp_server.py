@@ -8,8 +8,8 @@ from typing import Any
 from mcp.server.mcpserver import MCPServer
 from mcp.types import CallToolResult, TextContent, ToolAnnotations
 
-from guard402.api.agent_tools import AgentTools, Json
-from guard402.protocol.errors import GuardError
+from guard402.model.errors import GuardError
+from guard402.serving.tools import AgentTools, Json
 
 _INSTRUCTIONS = (
     "Pays for HTTP resources that ask for x402 payment, with real money and within the operator's "

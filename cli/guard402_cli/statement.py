@@ -7,10 +7,10 @@ from collections.abc import Sequence
 from dataclasses import fields
 from typing import Any
 
-from guard402.api.usage import settled_and_at_risk
-from guard402.protocol.clock import iso
-from guard402.protocol.text import printable
+from guard402.model.text import printable
+from guard402.model.times import iso
 from guard402.purchase.payment import Payment
+from guard402.reports.usage import settled_and_at_risk
 from guard402_cli.output import show, show_table
 from guard402_cli.wording import dollars, network_label
 

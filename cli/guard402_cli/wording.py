@@ -3,8 +3,8 @@
 from decimal import Decimal
 from typing import TYPE_CHECKING
 
-from guard402.protocol.networks import network_name
-from guard402.protocol.text import printable
+from guard402.model.networks import network_name
+from guard402.model.text import printable
 
 if TYPE_CHECKING:
     from guard402 import Decision, Payment

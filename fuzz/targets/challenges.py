@@ -11,15 +11,15 @@ from solders.keypair import Keypair
 
 from fuzz.cases import as_bytes, as_header, as_output
 from guard402 import EvmSigner, Guard, PaymentRefused, Policy, SolanaSigner
-from guard402.checks.expectations import Expected
-from guard402.checks.observation import Observation
-from guard402.checks.preflight import judge_preflight
-from guard402.checks.screening import screen
-from guard402.checks.terms import other_changes, terms_digest
-from guard402.protocol.challenge import from_capture, from_documents, read_challenge
-from guard402.protocol.narrowing import narrowed_body, narrowed_header
-from guard402.protocol.payload import payment_header, read_receipt
-from guard402.protocol.request import describe_request
+from guard402.dialects.challenge import from_capture, from_documents, read_challenge
+from guard402.dialects.narrowing import narrowed_body, narrowed_header
+from guard402.dialects.payload import payment_header, read_receipt
+from guard402.model.request import describe_request
+from guard402.policy.drift.terms import other_changes, terms_digest
+from guard402.policy.screening import screen
+from guard402.sellers.expectations import Expected
+from guard402.sellers.observation import Observation
+from guard402.sellers.preflights.result import judge_preflight
 from tests import shop
 from tests.corpus import load_corpus
 

@@ -3,15 +3,15 @@
 from typing import Any
 
 from fuzz.cases import as_bytes, as_file, as_output
-from guard402.api.report_keys import verify_report
-from guard402.audit.reconcile.anchoring import transaction_of
-from guard402.audit.reconcile.evidence import Absent
-from guard402.audit.reconcile.precheck import build_precheck
-from guard402.audit.reconcile.pricing import price_step
-from guard402.audit.reconcile.reading import parse_record
-from guard402.audit.reconcile.report import build_report
-from guard402.audit.signing import ReportKey, read_key_set, verify
-from guard402.protocol.assets import AssetTable
+from guard402.model.assets import AssetTable
+from guard402.reports.reconcile.anchoring import transaction_of
+from guard402.reports.reconcile.evidence import Absent
+from guard402.reports.reconcile.precheck import build_precheck
+from guard402.reports.reconcile.pricing import price_step
+from guard402.reports.reconcile.reading import parse_record
+from guard402.reports.reconcile.report import build_report
+from guard402.reports.report_keys import verify_report
+from guard402.reports.signing import ReportKey, read_key_set, verify
 from guard402_cli.reconciliation import layout, sections
 from tests.corpus import load_corpus
 from tests.records import _sighting

@@ -14,15 +14,15 @@ from solders.keypair import Keypair
 from solders.message import to_bytes_versioned
 
 from fuzz.cases import as_bytes, as_output
-from guard402.audit.chain_evidence import Question
-from guard402.audit.chain_status import ChainStatus, status_fields
-from guard402.chains.evm_answers import CANCELED, TRANSFER, USED, as_word
-from guard402.chains.jsonrpc import Node, RpcError
-from guard402.chains.rpcs import Rpcs, landing_of
-from guard402.chains.solana_transfers import read_transactions
-from guard402.protocol.assets import AssetTable
-from guard402.protocol.networks import BASE, SOLANA_MAINNET
-from guard402.protocol.solana_transaction import decode_transaction, transfer_in, transfer_message
+from guard402.chain.rpcs import Rpcs, outcome_of
+from guard402.chain.status import ChainStatus, status_fields
+from guard402.io.jsonrpc import Node, RpcError
+from guard402.model.assets import AssetTable
+from guard402.model.chain_evidence import Question
+from guard402.model.networks import BASE, SOLANA_MAINNET
+from guard402.reports.reconcile.solana_transfers import read_transactions
+from guard402.schemes.evm.answers import CANCELED, TRANSFER, USED, as_word
+from guard402.schemes.solana.transaction import decode_transaction, transfer_in, transfer_message
 from tests.shop import OTHER_PAYEE as PAYER
 from tests.shop import PAYEE, USDC
 
@@ -183,5 +183,5 @@ def _ask(rpcs: Rpcs, network: str, ask: str, transaction: str) -> str:
         known |= {"terms": ((10_000, PAYEE if on_evm else str(_PAYEE.pubkey())),)}
     inquiry = rpcs.inquire(Question(network, (_TOKENS[network].address,), **known))
     as_output(ChainStatus(**status_fields(inquiry)))
-    landing_of(inquiry)
+    outcome_of(inquiry)
     return inquiry.verdict.reason

@@ -13,22 +13,17 @@ import httpx
 
 from fuzz.cases import as_bytes, as_header, as_output
 from guard402 import EvmSigner, Guard, Policy
-from guard402.api import fees
-from guard402.api.opinion_settings import SecondOpinions
-from guard402.api.receipts import verify_receipt
-from guard402.api.service_clients import (
-    AgentClient,
-    QuoteDiffClient,
-    ReadinessClient,
-    ReconcileClient,
-)
-from guard402.audit.signing import ReportKey
-from guard402.checks.approved_terms import terms_sha256
-from guard402.protocol.challenge import from_documents
-from guard402.services import agent, verdicts
-from guard402.services.line import Line
-from guard402.services.pacing import Pacing
-from guard402.wire.body import Body
+from guard402.dialects.challenge import from_documents
+from guard402.io.body import Body
+from guard402.opinions import fees, verdicts
+from guard402.opinions.clients import AgentClient, QuoteDiffClient, ReadinessClient, ReconcileClient
+from guard402.opinions.receipts import verify_receipt
+from guard402.opinions.services import agent
+from guard402.opinions.services.http import Line
+from guard402.opinions.services.pacing import Pacing
+from guard402.opinions.settings import SecondOpinions
+from guard402.reports.signing import ReportKey
+from guard402.sellers.checks.approved_terms import terms_sha256
 from tests import shop
 
 SOURCES = ("services/*.py", "api/fees.py", "audit/signing.py")
@@ -82,7 +77,9 @@ def run(case: dict[str, Any]) -> str:
         mock.patch.object(fees, "RESEND_PAUSE", 0),
         mock.patch.object(Pacing, "take_turn", lambda *_: 0),
         mock.patch.object(Pacing, "_set", lambda *_: None),
-        mock.patch("guard402.services.client.Client._is_local", True),  # so no name is looked up
+        mock.patch(
+            "guard402.opinions.services.client.Client._is_local", True
+        ),  # so no name is looked up
     ):
         return _ask(str(case.get("ask")))
 

@@ -9,117 +9,117 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from guard402.alerts.settings import AlertSinks as AlertSinks
-    from guard402.api.diff import diff as diff
-    from guard402.api.guard import Guard as Guard
-    from guard402.api.opinion_settings import SecondOpinions as SecondOpinions
-    from guard402.api.preflight import apreflight as apreflight
-    from guard402.api.preflight import preflight as preflight
-    from guard402.api.reconcile import precheck as precheck
-    from guard402.api.reconcile import reconcile as reconcile
-    from guard402.api.report_keys import report_keys as report_keys
-    from guard402.api.report_keys import sign_report as sign_report
-    from guard402.api.report_keys import verify_report as verify_report
-    from guard402.api.run import Run as Run
-    from guard402.api.scan import ScanInterrupted as ScanInterrupted
-    from guard402.api.scan import ascan as ascan
-    from guard402.api.scan import scan as scan
-    from guard402.api.service_clients import AgentClient as AgentClient
-    from guard402.api.service_clients import QuoteDiffClient as QuoteDiffClient
-    from guard402.api.service_clients import ReadinessClient as ReadinessClient
-    from guard402.api.service_clients import ReconcileClient as ReconcileClient
-    from guard402.api.spot_check import acheck as acheck
-    from guard402.api.spot_check import check as check
-    from guard402.api.status import PaymentStatus as PaymentStatus
-    from guard402.api.usage import BudgetUsage as BudgetUsage
-    from guard402.api.wallet import Balance as Balance
-    from guard402.audit.reconcile.precheck import Precheck as Precheck
-    from guard402.audit.reconcile.report import Reconciliation as Reconciliation
-    from guard402.audit.signing import Verification as Verification
-    from guard402.checks.diff import QuoteDiff as QuoteDiff
-    from guard402.checks.finding import Finding as Finding
-    from guard402.checks.policy import HostPolicy as HostPolicy
-    from guard402.checks.policy import Policy as Policy
-    from guard402.checks.preflight import PreflightResult as PreflightResult
-    from guard402.checks.scan_report import ScanReport as ScanReport
-    from guard402.checks.scan_report import ScanResult as ScanResult
-    from guard402.checks.spot_check import CheckResult as CheckResult
-    from guard402.protocol.assets import Asset as Asset
-    from guard402.protocol.errors import GuardError as GuardError
+    from guard402.chain.balances import Balance as Balance
+    from guard402.chain.resolver import PaymentStatus as PaymentStatus
+    from guard402.clients.exchange import payment_of as payment_of
+    from guard402.clients.httpx.for_httpx import AsyncGuardTransport as AsyncGuardTransport
+    from guard402.clients.httpx.for_httpx import GuardTransport as GuardTransport
+    from guard402.facade.guard import Guard as Guard
+    from guard402.facade.reconciliation import precheck as precheck
+    from guard402.facade.reconciliation import reconcile as reconcile
+    from guard402.facade.run import Run as Run
+    from guard402.model.assets import Asset as Asset
+    from guard402.model.errors import GuardError as GuardError
+    from guard402.model.findings import Finding as Finding
+    from guard402.opinions.clients import AgentClient as AgentClient
+    from guard402.opinions.clients import QuoteDiffClient as QuoteDiffClient
+    from guard402.opinions.clients import ReadinessClient as ReadinessClient
+    from guard402.opinions.clients import ReconcileClient as ReconcileClient
+    from guard402.opinions.services.agent_answers import AgentCheck as AgentCheck
+    from guard402.opinions.services.agent_answers import AgentLookup as AgentLookup
+    from guard402.opinions.services.agent_answers import AgentStatus as AgentStatus
+    from guard402.opinions.services.answers import ServiceAnswer as ServiceAnswer
+    from guard402.opinions.services.answers import ServiceError as ServiceError
+    from guard402.opinions.services.quote_diff import QuoteDiffAnswer as QuoteDiffAnswer
+    from guard402.opinions.services.readiness import ReadinessAnswer as ReadinessAnswer
+    from guard402.opinions.services.reconciliation import ReconcileAnswer as ReconcileAnswer
+    from guard402.opinions.settings import SecondOpinions as SecondOpinions
+    from guard402.policy.drift.diff import QuoteDiff as QuoteDiff
+    from guard402.policy.settings import HostPolicy as HostPolicy
+    from guard402.policy.settings import Policy as Policy
     from guard402.purchase.decision import Alert as Alert
     from guard402.purchase.decision import Decision as Decision
     from guard402.purchase.errors import PaymentFailed as PaymentFailed
     from guard402.purchase.errors import PaymentRefused as PaymentRefused
     from guard402.purchase.payment import Payment as Payment
-    from guard402.services.agent_answers import AgentCheck as AgentCheck
-    from guard402.services.agent_answers import AgentLookup as AgentLookup
-    from guard402.services.agent_answers import AgentStatus as AgentStatus
-    from guard402.services.answers import ServiceAnswer as ServiceAnswer
-    from guard402.services.answers import ServiceError as ServiceError
-    from guard402.services.quote_diff import QuoteDiffAnswer as QuoteDiffAnswer
-    from guard402.services.readiness import ReadinessAnswer as ReadinessAnswer
-    from guard402.services.reconciliation import ReconcileAnswer as ReconcileAnswer
-    from guard402.signers.evm import EvmSigner as EvmSigner
-    from guard402.signers.solana import SolanaSigner as SolanaSigner
-    from guard402.transport.exchange import payment_of as payment_of
-    from guard402.transport.for_httpx import AsyncGuardTransport as AsyncGuardTransport
-    from guard402.transport.for_httpx import GuardTransport as GuardTransport
+    from guard402.reports.reconcile.precheck import Precheck as Precheck
+    from guard402.reports.reconcile.report import Reconciliation as Reconciliation
+    from guard402.reports.report_keys import report_keys as report_keys
+    from guard402.reports.report_keys import sign_report as sign_report
+    from guard402.reports.report_keys import verify_report as verify_report
+    from guard402.reports.signing import Verification as Verification
+    from guard402.reports.usage import BudgetUsage as BudgetUsage
+    from guard402.schemes.evm.wallet import EvmSigner as EvmSigner
+    from guard402.schemes.solana.wallet import SolanaSigner as SolanaSigner
+    from guard402.sellers.checks.command import acheck as acheck
+    from guard402.sellers.checks.command import check as check
+    from guard402.sellers.checks.result import CheckResult as CheckResult
+    from guard402.sellers.diffs import diff as diff
+    from guard402.sellers.preflights.command import apreflight as apreflight
+    from guard402.sellers.preflights.command import preflight as preflight
+    from guard402.sellers.preflights.result import PreflightResult as PreflightResult
+    from guard402.sellers.scans.command import ScanInterrupted as ScanInterrupted
+    from guard402.sellers.scans.command import ascan as ascan
+    from guard402.sellers.scans.command import scan as scan
+    from guard402.sellers.scans.result import ScanReport as ScanReport
+    from guard402.sellers.scans.result import ScanResult as ScanResult
 
 _HOMES = {
-    "AgentCheck": "services.agent_answers",
-    "AgentClient": "api.service_clients",
-    "AgentLookup": "services.agent_answers",
-    "AgentStatus": "services.agent_answers",
+    "AgentCheck": "opinions.services.agent_answers",
+    "AgentClient": "opinions.clients",
+    "AgentLookup": "opinions.services.agent_answers",
+    "AgentStatus": "opinions.services.agent_answers",
     "Alert": "purchase.decision",
     "AlertSinks": "alerts.settings",
-    "Asset": "protocol.assets",
-    "AsyncGuardTransport": "transport.for_httpx",
-    "Balance": "api.wallet",
-    "BudgetUsage": "api.usage",
-    "CheckResult": "checks.spot_check",
+    "Asset": "model.assets",
+    "AsyncGuardTransport": "clients.httpx.for_httpx",
+    "Balance": "chain.balances",
+    "BudgetUsage": "reports.usage",
+    "CheckResult": "sellers.checks.result",
     "Decision": "purchase.decision",
-    "EvmSigner": "signers.evm",
-    "Finding": "checks.finding",
-    "Guard": "api.guard",
-    "GuardError": "protocol.errors",
-    "GuardTransport": "transport.for_httpx",
-    "HostPolicy": "checks.policy",
+    "EvmSigner": "schemes.evm.wallet",
+    "Finding": "model.findings",
+    "Guard": "facade.guard",
+    "GuardError": "model.errors",
+    "GuardTransport": "clients.httpx.for_httpx",
+    "HostPolicy": "policy.settings",
     "Payment": "purchase.payment",
     "PaymentFailed": "purchase.errors",
     "PaymentRefused": "purchase.errors",
-    "PaymentStatus": "api.status",
-    "Policy": "checks.policy",
-    "Precheck": "audit.reconcile.precheck",
-    "PreflightResult": "checks.preflight",
-    "QuoteDiff": "checks.diff",
-    "QuoteDiffAnswer": "services.quote_diff",
-    "QuoteDiffClient": "api.service_clients",
-    "ReadinessAnswer": "services.readiness",
-    "ReadinessClient": "api.service_clients",
-    "ReconcileAnswer": "services.reconciliation",
-    "ReconcileClient": "api.service_clients",
-    "Reconciliation": "audit.reconcile.report",
-    "Run": "api.run",
-    "ScanInterrupted": "api.scan",
-    "ScanReport": "checks.scan_report",
-    "ScanResult": "checks.scan_report",
-    "SecondOpinions": "api.opinion_settings",
-    "ServiceAnswer": "services.answers",
-    "ServiceError": "services.answers",
-    "SolanaSigner": "signers.solana",
-    "Verification": "audit.signing",
-    "acheck": "api.spot_check",
-    "apreflight": "api.preflight",
-    "ascan": "api.scan",
-    "check": "api.spot_check",
-    "diff": "api.diff",
-    "payment_of": "transport.exchange",
-    "precheck": "api.reconcile",
-    "preflight": "api.preflight",
-    "reconcile": "api.reconcile",
-    "report_keys": "api.report_keys",
-    "scan": "api.scan",
-    "sign_report": "api.report_keys",
-    "verify_report": "api.report_keys",
+    "PaymentStatus": "chain.resolver",
+    "Policy": "policy.settings",
+    "Precheck": "reports.reconcile.precheck",
+    "PreflightResult": "sellers.preflights.result",
+    "QuoteDiff": "policy.drift.diff",
+    "QuoteDiffAnswer": "opinions.services.quote_diff",
+    "QuoteDiffClient": "opinions.clients",
+    "ReadinessAnswer": "opinions.services.readiness",
+    "ReadinessClient": "opinions.clients",
+    "ReconcileAnswer": "opinions.services.reconciliation",
+    "ReconcileClient": "opinions.clients",
+    "Reconciliation": "reports.reconcile.report",
+    "Run": "facade.run",
+    "ScanInterrupted": "sellers.scans.command",
+    "ScanReport": "sellers.scans.result",
+    "ScanResult": "sellers.scans.result",
+    "SecondOpinions": "opinions.settings",
+    "ServiceAnswer": "opinions.services.answers",
+    "ServiceError": "opinions.services.answers",
+    "SolanaSigner": "schemes.solana.wallet",
+    "Verification": "reports.signing",
+    "acheck": "sellers.checks.command",
+    "apreflight": "sellers.preflights.command",
+    "ascan": "sellers.scans.command",
+    "check": "sellers.checks.command",
+    "diff": "sellers.diffs",
+    "payment_of": "clients.exchange",
+    "precheck": "facade.reconciliation",
+    "preflight": "sellers.preflights.command",
+    "reconcile": "facade.reconciliation",
+    "report_keys": "reports.report_keys",
+    "scan": "sellers.scans.command",
+    "sign_report": "reports.report_keys",
+    "verify_report": "reports.report_keys",
 }
 
 if not TYPE_CHECKING:  # A type checker should still catch a misspelt name.

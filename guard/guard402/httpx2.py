@@ -1,9 +1,9 @@
 """The transports for httpx2, which the OpenAI, Anthropic and MCP SDKs use."""
 
-from guard402.protocol.extras import require_extra
+from guard402.model.errors import require_extra
 
 require_extra("httpx2", "httpx2")
 
-from guard402.transport.for_httpx2 import AsyncGuardTransport, GuardTransport  # noqa: E402
+from guard402.clients.httpx.for_httpx2 import AsyncGuardTransport, GuardTransport  # noqa: E402
 
 __all__ = ["AsyncGuardTransport", "GuardTransport"]

@@ -12,7 +12,7 @@ from guard402 import Alert, Guard, GuardError
 from guard402.alerts import outbox, sinks
 from guard402.alerts.dispatch import Dispatcher
 from guard402.alerts.settings import AlertSinks
-from guard402.protocol import limits
+from guard402.model import limits
 from tests import stalls
 from tests.shop import URL, option
 

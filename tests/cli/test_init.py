@@ -7,7 +7,7 @@ import pytest
 from eth_account import Account
 
 from guard402 import Policy
-from guard402.api.config import load_config
+from guard402.facade.config import load_config
 from guard402.testing import SandboxSeller
 from tests.cli.processes import on_terminal
 

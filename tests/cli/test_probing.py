@@ -9,8 +9,8 @@ from xml.etree import ElementTree
 
 import pytest
 
-from guard402.checks import reasons
-from guard402.checks.rules import RULES
+from guard402.model import reasons
+from guard402.policy.rules import RULES
 from tests import stalls
 from tests.shop import option
 

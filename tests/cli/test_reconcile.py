@@ -2,8 +2,8 @@ import json
 
 import pytest
 
-from guard402.api.report_keys import verify_report
-from guard402.protocol.errors import InputError
+from guard402.model.errors import InputError
+from guard402.reports.report_keys import verify_report
 from tests.fixtures import on_both_stores
 from tests.records import record
 

@@ -7,12 +7,12 @@ from urllib.parse import parse_qs, urlsplit
 import pytest
 
 from guard402 import Guard
-from guard402.api.agent_tools import AgentTools
-from guard402.audit.signing import ReportKey
-from guard402.services import prechecked
+from guard402.opinions.services import prechecked
+from guard402.reports.signing import ReportKey
+from guard402.serving.tools import AgentTools
 from tests import stalls
+from tests.opinions.standins import AGENT_PAYEE, LINE, says, terms_hash
 from tests.records import record
-from tests.services.standins import AGENT_PAYEE, LINE, says, terms_hash
 from tests.shared import shared_file
 from tests.shop import PAYEE, USDC, challenge, encode, option, receipt
 
@@ -210,7 +210,7 @@ def alterations(value):
 
 
 def test_a_real_receipt_verifies_until_any_field_changes(cli):
-    from guard402.api.receipts import verify_signed
+    from guard402.opinions.receipts import verify_signed
 
     assert cli("verify", real_receipt()).code == 0
     altered = list(alterations(json.loads(real_receipt().read_bytes())))

@@ -5,8 +5,8 @@ import json
 
 import pytest
 
-from tests.chains import fixtures
-from tests.chains.fixtures import PAST_EXPIRY, SECRET, cash, send_unanswered
+from tests.chain import fixtures
+from tests.chain.fixtures import PAST_EXPIRY, SECRET, cash, send_unanswered
 from tests.shop import URL
 
 relay, two_rpcs = fixtures.relay, fixtures.two_rpcs

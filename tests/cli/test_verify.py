@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from Crypto.Signature import eddsa
 
-from guard402.api.report_keys import report_keys, sign_report, verify_report
+from guard402.reports.report_keys import report_keys, sign_report, verify_report
 from tests.shared import shared_file
 
 REPORT = {"total": "0.03", "steps": 3, "share": 0.5, "note": "é"}

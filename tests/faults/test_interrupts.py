@@ -17,7 +17,7 @@ import pytest
 
 import guard402
 import guard402_cli
-from guard402.protocol import limits
+from guard402.model import limits
 from tests.cli.processes import COMMAND
 from tests.shop import URL, receipt
 

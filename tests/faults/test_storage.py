@@ -13,9 +13,9 @@ import httpx
 import pytest
 
 from guard402 import PaymentRefused, payment_of
-from guard402.api import inspector
-from guard402.api.watch import Watcher, read_targets
-from guard402.protocol import limits
+from guard402.model import limits
+from guard402.sellers import inspector
+from guard402.sellers.watches import Watcher, read_targets
 from tests.cli.processes import COMMAND
 from tests.shop import URL
 
@@ -108,7 +108,7 @@ def test_init_in_a_read_only_folder_names_the_file(cli, ledger, monkeypatch):
     template = ledger.with_name("template.toml")  # The source tree may be closed to nobody.
     assert cli("init", "--config", template).code == 0
     template.chmod(0o444)
-    monkeypatch.setattr("guard402.api.setup._TEMPLATE", template)
+    monkeypatch.setattr("guard402.facade.setup._TEMPLATE", template)
     with read_only(ledger):
         outcome = cli("init")
     assert (outcome.code, "config.toml: Permission denied" in outcome.err) == (2, True)

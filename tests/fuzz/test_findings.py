@@ -5,14 +5,14 @@ import tracemalloc
 import pytest
 
 from fuzz.targets import rpc_answers
-from guard402.api.diff import diff
-from guard402.checks.pair import PairRefused
-from guard402.checks.rules import check_option
-from guard402.checks.terms import terms_digest
-from guard402.protocol import challenge as challenges
-from guard402.protocol import limits
-from guard402.protocol.assets import AssetTable
-from guard402.protocol.request import describe_request
+from guard402.model import challenge as challenges
+from guard402.model import limits
+from guard402.model.assets import AssetTable
+from guard402.model.request import describe_request
+from guard402.policy.drift.pair import PairRefused
+from guard402.policy.drift.terms import terms_digest
+from guard402.policy.rules import check_option
+from guard402.sellers.diffs import diff
 from tests import shop
 
 

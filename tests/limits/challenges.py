@@ -7,7 +7,7 @@ import socket
 import httpx
 
 from guard402 import preflight
-from guard402.protocol import limits
+from guard402.model import limits
 from tests.limits.trial import ceiling, deadline, either, floor, taken
 from tests.shop import URL, challenge, option, paywall
 

@@ -7,7 +7,7 @@ from unittest.mock import patch
 from solders.keypair import Keypair
 
 from guard402 import Guard, Policy, SecondOpinions, SolanaSigner, diff, precheck, preflight
-from guard402.protocol import limits
+from guard402.model import limits
 from tests.limits.trial import ceiling, either, floor, taken
 from tests.shop import challenge
 
@@ -64,7 +64,7 @@ def interval(site, seconds):
         if site.stall.requests:
             raise KeyboardInterrupt
 
-    with patch("guard402.api.watch.time.sleep", pause):
+    with patch("guard402.sellers.watches.time.sleep", pause):
         output = site.cli("watch", site.stall.url, "--allow-private", "--interval", seconds)
     assert site.stall.requests or "0.1 s to 30 days" in output
     return bool(site.stall.requests)

@@ -13,7 +13,7 @@ import httpx
 
 from guard402 import AgentClient, Alert, AlertSinks, ServiceError
 from guard402.alerts.outbox import Outbox
-from guard402.protocol import limits
+from guard402.model import limits
 from tests.limits.trial import ceiling, deadline, either, padded, taken
 from tests.shop import URL, option
 

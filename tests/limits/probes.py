@@ -4,7 +4,7 @@ import socket
 from urllib.parse import urlsplit
 
 from guard402 import check, scan
-from guard402.protocol import limits
+from guard402.model import limits
 from tests.limits.trial import ceiling, deadline, either, padded, taken
 
 LOCAL = {"allow_private": True, "store": False}

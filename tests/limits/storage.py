@@ -8,7 +8,7 @@ from contextlib import closing
 from unittest.mock import patch
 
 from guard402 import check
-from guard402.protocol import limits
+from guard402.model import limits
 from guard402.store.postgres import link
 from tests.limits.trial import ceiling, deadline, either, taken
 from tests.shop import URL, option

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from guard402.protocol import limits
+from guard402.model import limits
 from tests.limits.trial import cases_in
 
 ROOT = Path(__file__).parents[2]

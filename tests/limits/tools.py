@@ -2,8 +2,8 @@
 
 import asyncio
 
-from guard402.api.agent_tools import AgentTools
-from guard402.protocol import limits
+from guard402.model import limits
+from guard402.serving.tools import AgentTools
 from tests.limits.trial import ceiling, deadline, padded, taken
 from tests.shop import URL
 

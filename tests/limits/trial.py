@@ -20,7 +20,7 @@ from typing import NamedTuple
 from unittest.mock import patch
 
 from guard402 import EvmSigner, Guard, GuardError, Policy
-from guard402.protocol import limits
+from guard402.model import limits
 from guard402_cli import main
 from tests.shop import Shop
 from tests.stalls import open_stall
@@ -119,7 +119,7 @@ class Site(ExitStack):
         return self.route(lambda _: self.hang(hangs) or answer, path)
 
     def resolve_with(self, resolver):
-        self.enter_context(patch("guard402.probe.destinations.system_resolver", resolver))
+        self.enter_context(patch("guard402.io.destinations.system_resolver", resolver))
 
     def cli(self, *arguments):
         """All that the command prints."""

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import httpx
 
-from guard402.purchase.ports import Landing
+from guard402.purchase.ports import ChainOutcome
 from tests.shop import URL, option
 
 
@@ -13,11 +13,11 @@ class NothingWasCashed:
         return True
 
     def landing(self, purchase):
-        return Landing("dead")
+        return ChainOutcome("dead")
 
 
 def with_rpc(guard):
-    guard._buyer = replace(guard._buyer, chain=NothingWasCashed())
+    guard._ports = replace(guard._ports, chain=NothingWasCashed())
     return guard
 
 
@@ -60,7 +60,7 @@ def test_a_budget_that_fills_during_signing_is_resolved_on_chain(make_guard, sho
     guard, rival = with_rpc(make_guard(per_day="0.02")), make_guard(per_day="0.02")
     fail(shop, shop.client(guard), f"{URL}/never-cashed")
     clock.advance(600)
-    [(family, signer)] = guard._buyer.signers.items()
+    [(family, signer)] = guard._ports.signers.items()
     errands = [f"{URL}/rival"]
 
     class SlowSigner:
@@ -71,7 +71,7 @@ def test_a_budget_that_fills_during_signing_is_resolved_on_chain(make_guard, sho
                 shop.client(rival).get(errands.pop())
             return await signer.sign(order, runtime)
 
-    guard._buyer.signers[family] = SlowSigner()
+    guard._ports.signers[family] = SlowSigner()
 
     assert shop.client(guard).get(URL).text == "content"
     assert [payment.state for payment in guard.payments()] == ["lapsed", "settled", "settled"]

@@ -6,7 +6,7 @@ import httpx
 import pytest
 
 from guard402 import PaymentRefused
-from guard402.testing.doors import on_loopback
+from guard402.testing.serving import on_loopback
 from tests.fixtures import on_both_stores
 from tests.release.released import KEY, Release
 from tests.shop import OTHER_PAYEE, option

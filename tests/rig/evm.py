@@ -112,7 +112,7 @@ class EvmChain:
         return Account.create().address
 
     def fund(self, address, amount):
-        self._transact("mint(address,uint256)", address, amount)
+        self._write("mint(address,uint256)", address, amount)
 
     def balance(self, address):
         return self._read("balanceOf(address)", address)
@@ -153,7 +153,7 @@ class EvmChain:
         """Cash a payment header with no facilitator. Returns the hash; raises on a revert."""
         payload = decode_header(header)["payload"]
         terms = payload["authorization"]
-        return self._transact(
+        return self._write(
             "transferWithAuthorization(address,address,uint256,uint256,uint256,bytes32,bytes)",
             terms["from"],
             terms["to"],
@@ -172,7 +172,7 @@ class EvmChain:
             {"authorizer": buyer.address, "nonce": unhex(nonce)},
         )
         function = "cancelAuthorization(address,bytes32,bytes)"
-        return self._transact(function, buyer.address, unhex(nonce), signed.signature)
+        return self._write(function, buyer.address, unhex(nonce), signed.signature)
 
     def seller_extra(self):
         return dict(DOMAIN)
@@ -192,20 +192,20 @@ class EvmChain:
     def _deploy_token(self):
         self.rpc("anvil_setCode", SIGNATURE_CHECKER, runtime_code("util", "SignatureChecker"))
         self.rpc("anvil_setCode", USDC, runtime_code("v2", "FiatTokenV2_2"))
-        self._transact(
+        self._write(
             "initialize(string,string,string,uint8,address,address,address,address)",
             *(DOMAIN["name"], "USDC", "USD", 6, ADMIN, ADMIN, ADMIN, ADMIN),
         )
-        self._transact("initializeV2(string)", DOMAIN["name"])
-        self._transact("initializeV2_1(address)", ADMIN)
-        self._transact("initializeV2_2(address[],string)", [], "USDC")
-        self._transact("configureMinter(address,uint256)", ADMIN, 2**200)
+        self._write("initializeV2(string)", DOMAIN["name"])
+        self._write("initializeV2_1(address)", ADMIN)
+        self._write("initializeV2_2(address[],string)", [], "USDC")
+        self._write("configureMinter(address,uint256)", ADMIN, 2**200)
 
     def _read(self, function, *args):
         call = {"to": USDC, "data": calldata(function, *args)}
         return int(self.rpc("eth_call", call, "latest"), 16)
 
-    def _transact(self, function, *args):
+    def _write(self, function, *args):
         call = {"from": ADMIN, "to": USDC, "data": calldata(function, *args)}
         self.rpc("eth_call", call, "pending")  # unlike a receipt, this gives a revert's reason
         receipt = self.rpc("eth_sendTransactionSync", call | {"gas": hex(1_000_000)})

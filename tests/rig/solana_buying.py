@@ -5,9 +5,9 @@ from contextlib import ExitStack
 
 import pytest
 
-from guard402.signers.solana import SolanaSigner
+from guard402.schemes.solana.wallet import SolanaSigner
 from tests import shop
-from tests.chains.fixtures import Relay
+from tests.chain.fixtures import Relay
 
 # More than a blockhash's 90 s and the margin after it. Tests sign in the past, then catch up.
 LONG_AGO = 300

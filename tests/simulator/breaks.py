@@ -3,18 +3,20 @@
 import secrets
 from dataclasses import replace
 
-from guard402.purchase import booking, desk, pay_once, planning, settlement
+from guard402.purchase import booking, pay_once, planning
+from guard402.purchase import context as desk
+from guard402.purchase import states as settlement
 from guard402.purchase.flow import Flow
 from guard402.purchase.planning import Planner
-from guard402.purchase.ports import Landing
-from guard402.purchase.spending import Room, Spending
+from guard402.purchase.ports import ChainOutcome
+from guard402.purchase.spending import BudgetCheck, Spending
 
 
 def no_budget_check_at_commit(patch):
     commit, room = booking.commit, Spending.room
 
     def unchecked(*args):
-        patch(Spending, "room", lambda *_: Room())
+        patch(Spending, "room", lambda *_: BudgetCheck())
         try:
             return commit(*args)
         finally:
@@ -58,13 +60,13 @@ def treat_solana_as_evm(patch):
 
 
 def lapse_when_the_chain_cannot_tell(patch):
-    apply = desk.apply_landing
+    apply = desk.apply_chain_outcome
 
     def hopeful(ledger, seen, landing, own_lease):
         dead = landing.outcome == "unknown"
-        return apply(ledger, seen, Landing("dead") if dead else landing, own_lease)
+        return apply(ledger, seen, ChainOutcome("dead") if dead else landing, own_lease)
 
-    patch(desk, "apply_landing", hopeful)
+    patch(desk, "apply_chain_outcome", hopeful)
 
 
 def _by_name(*breaks):

@@ -4,12 +4,11 @@ from asyncio import CancelledError
 from functools import cache
 from typing import NamedTuple
 
-from guard402.protocol.encoding import decode_header
-from guard402.protocol.payload import Receipt
-from guard402.protocol.request import describe_request
+from guard402.model.encoding import decode_header
+from guard402.model.request import describe_request
 from guard402.purchase.errors import PaymentFailed, PaymentRefused
 from guard402.purchase.flow import Flow
-from guard402.purchase.ports import Account, Answer, Buyer, Signature
+from guard402.purchase.ports import Answer, Attribution, Ports, Receipt, Signature
 from tests.simulator.evm import Authorization
 from tests.simulator.oracle import RETRY_WINDOW
 from tests.simulator.scheduler import Crashed, Pause, Process
@@ -92,7 +91,9 @@ class Call:
         world, caller = self._world, self._caller
         user = "bob" if world.happens("other credentials") else "alice"
         request = _request(caller.host, caller.path, caller.key, user)
-        flow = Flow(self._buyer(), self.process, request, world.challenge(), Account(caller.run))
+        flow = Flow(
+            self._buyer(), self.process, request, world.challenge(), Attribution(caller.run)
+        )
         attempt, status = await flow.buy(self)
         if status >= 400:
             return "error status"
@@ -103,7 +104,7 @@ class Call:
 
     def _buyer(self):
         world = self._world
-        return Buyer(
+        return Ports(
             policy=world.policy,
             store=self.process,
             signers={self.family: self},

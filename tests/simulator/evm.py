@@ -2,8 +2,8 @@
 
 from typing import NamedTuple
 
-from guard402.protocol.networks import EVM
-from guard402.purchase.ports import Landing
+from guard402.model.networks import EVM
+from guard402.purchase.ports import ChainOutcome
 from tests import shop
 
 
@@ -66,5 +66,5 @@ class EvmChain:
         charge = self.charges.get(self.slot(purchase))
         if charge and charge.at <= block_time:
             paid = charge.authorization
-            return Landing("landed", paid.amount, paid.pay_to, "0x" + "7" * 64)
-        return Landing("dead" if block_time >= purchase.expires_at else "unknown")
+            return ChainOutcome("landed", paid.amount, paid.pay_to, "0x" + "7" * 64)
+        return ChainOutcome("dead" if block_time >= purchase.expires_at else "unknown")

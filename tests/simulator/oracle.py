@@ -68,7 +68,7 @@ class Oracle:
 
     def sending(self, header, authorization):
         """True if these bytes were sent before."""
-        rows = self._store.transact(lambda ledger: ledger.payments.where("header = ?", header))
+        rows = self._store.write(lambda ledger: ledger.payments.where("header = ?", header))
         _require(rows, "sent before it was committed", authorization)
         again = authorization in self._sent
         self._sent[authorization] = None
@@ -150,7 +150,7 @@ class Oracle:
             raise _RollBack(ledger.payments.latest(None, False, None), tallies)
 
         try:
-            self._store.transact(read)
+            self._store.write(read)
         except _RollBack as found:
             return found.args
 

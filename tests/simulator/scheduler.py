@@ -5,7 +5,7 @@ import itertools
 from asyncio import CancelledError
 from contextlib import suppress
 
-from guard402.protocol.errors import StoreError
+from guard402.model.errors import StoreError
 
 EPOCH = 1_800_000_000.0
 
@@ -120,7 +120,7 @@ class Process:
         self._leases.append(self._world.store.lease())
         return self._leases[-1]
 
-    def transact(self, work):
+    def write(self, work):
         if self._on_first_transaction:
             self._on_first_transaction()
             self._on_first_transaction = None
@@ -130,7 +130,7 @@ class Process:
             self._fail_on("failed commit")
             return result
 
-        result = self._world.store.transact(work_then_commit)
+        result = self._world.store.write(work_then_commit)
         self._world.oracle.ledger_changed = True
         self._fail_on("unacknowledged commit")
         return result

@@ -1,8 +1,8 @@
 """The chain model for Solana, where two transactions of one purchase are two charges."""
 
-from guard402.protocol.encoding import decode_header
-from guard402.protocol.networks import SOLANA, SOLANA_MAINNET
-from guard402.purchase.ports import Landing
+from guard402.model.encoding import decode_header
+from guard402.model.networks import SOLANA, SOLANA_MAINNET
+from guard402.purchase.ports import ChainOutcome
 from tests.simulator.evm import Authorization, EvmChain
 
 USDC = "EPjFWdd5AufqSSqeM2qN1xzybapC8G4wEGGkZwyTDt1v"
@@ -29,5 +29,5 @@ class SolanaChain(EvmChain):
         latest = Authorization(*decode_header(purchase.header)["payload"]["signed"])
         charge = self.charges.get(latest)
         if charge and charge.at <= block_time:
-            return Landing("landed", latest.amount, latest.pay_to, "7" * 88)
-        return Landing("dead" if block_time >= latest.valid_until else "unknown")
+            return ChainOutcome("landed", latest.amount, latest.pay_to, "7" * 88)
+        return ChainOutcome("dead" if block_time >= latest.valid_until else "unknown")

@@ -6,13 +6,13 @@ from decimal import Decimal
 from functools import cache
 from random import Random
 
-from guard402.checks.budgets import Scope
-from guard402.checks.policy import Policy
-from guard402.protocol.challenge import from_documents
-from guard402.protocol.errors import StoreError
+from guard402.dialects.challenge import from_documents
+from guard402.model.errors import StoreError
+from guard402.policy.budgets import Scope
+from guard402.policy.settings import Policy
 from guard402.purchase import baselines
-from guard402.purchase.desk import Desk
-from guard402.purchase.ports import Buyer, Landing
+from guard402.purchase.context import CallContext
+from guard402.purchase.ports import ChainOutcome, Ports
 from tests import shop
 from tests.simulator.caller import HOSTS, RUNS, Caller
 from tests.simulator.oracle import Oracle, Violation
@@ -83,7 +83,7 @@ class World:
     def simulate(self):
         """Raises Violation. Otherwise returns how often each event came about."""
         self.clock.reset()
-        self.store.transact(self._prepare)
+        self.store.write(self._prepare)
         scheduler, start = self.scheduler, 0
         for _ in range(self.random.randint(2, 7)):
             start += self.random.choice((0, 0, 0, 0, 1, 30, 400, 3500, 86_000))
@@ -133,7 +133,7 @@ class World:
 
     def landing(self, purchase):
         if self.happens("failing rpc"):
-            return Landing("unknown")
+            return ChainOutcome("unknown")
         lag = self.random.choice(_DELAYS) if self.happens("lagging rpc") else 0
         return self.chain.landing(purchase, self.clock.true - lag)
 
@@ -143,10 +143,10 @@ class World:
             self.clock.skew = self.random.choice(_SKEWS)
             self.oracle.clock_jumped()
         process = Process(self)
-        buyer = Buyer(self.policy, process, {}, self, None, None, print, None, 0, 0)
-        desk = Desk(buyer, process, "")
+        buyer = Ports(self.policy, process, {}, self, None, None, print, None, 0, 0)
+        desk = CallContext(buyer, process, "")
         with suppress(StoreError):
-            for purchase in await desk.transact(_approve_holds_and_list_unconfirmed):
+            for purchase in await desk.write(_approve_holds_and_list_unconfirmed):
                 await desk.ask_chain(purchase)
 
 

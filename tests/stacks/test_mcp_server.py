@@ -13,8 +13,8 @@ import pytest
 from mcp import Client, StdioServerParameters
 from starlette.responses import JSONResponse
 
-from guard402.api.agent_tools import AgentTools
-from guard402.protocol import limits
+from guard402.model import limits
+from guard402.serving.tools import AgentTools
 from guard402.testing import SandboxSeller
 from guard402_cli.mcp_server import build_server
 from tests.cli.processes import run_process

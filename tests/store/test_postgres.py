@@ -18,7 +18,7 @@ import psycopg
 import pytest
 
 from guard402 import EvmSigner, Guard, GuardError, Policy
-from guard402.protocol import limits
+from guard402.model import limits
 from guard402.store.postgres.importing import import_store
 from tests.rig.faults import Stall
 from tests.rig.postgres import free_port, postgres_server

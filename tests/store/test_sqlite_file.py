@@ -7,7 +7,7 @@ from contextlib import closing
 import httpx
 import pytest
 
-from guard402.protocol import limits
+from guard402.model import limits
 from tests.shop import URL, option
 
 

@@ -26,8 +26,8 @@ def command(
 
     Exits 0 for no change, 1 for any, and 2 if the two are not a pair of 402s.
     """
-    from guard402.api.config import load_config
-    from guard402.api.diff import diff, load_pair, precheck_pair
+    from guard402.facade.config import load_config
+    from guard402.sellers.diffs import diff, load_pair, precheck_pair
     from guard402_cli.drifting.diffs import show_diff
 
     settings = load_config(config)
@@ -45,12 +45,12 @@ def command(
     document = result.to_json() if result else {"assessable": True}
     remote = None
     if ask_remote:
-        from guard402.api.remote import beside_diff
+        from guard402.facade.remote import beside_diff
 
         with fee_guard(config) as guard:
             remote = beside_diff(guard, pair, result)
     if sign:
-        from guard402.api.report_keys import sign_report
+        from guard402.reports.report_keys import sign_report
 
         show_json(sign_report(document))
     elif as_json:
@@ -65,7 +65,7 @@ def command(
 def _side(argument: str) -> str | Path:
     import os
 
-    from guard402.store.past import HISTORY_ID
+    from guard402.sellers.histories.queries import HISTORY_ID
 
     if "://" in argument:
         raise typer.BadParameter("diff fetches nothing. Save the 402 with: guard402 capture URL")

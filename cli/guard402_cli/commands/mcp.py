@@ -24,12 +24,12 @@ def command(
 
     The key stays in this process. No tool can approve a payment, unfreeze or raise a limit.
     """
-    from guard402.protocol.extras import require_extra
+    from guard402.model.errors import require_extra
 
     require_extra("mcp", "mcp")
 
-    from guard402.api.agent_tools import AgentTools
-    from guard402.api.config import load_config
+    from guard402.facade.config import load_config
+    from guard402.serving.tools import AgentTools
     from guard402_cli.mcp_server import build_server
 
     with guard402.Guard.from_config(config) as guard:

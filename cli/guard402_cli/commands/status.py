@@ -19,7 +19,7 @@ from guard402_cli.output import (
 from guard402_cli.remote import AskRemote, conclude, fee_guard, with_remote
 
 if TYPE_CHECKING:
-    from guard402.api.status import PaymentStatus
+    from guard402.chain.resolver import PaymentStatus
 
 
 def command(
@@ -74,7 +74,7 @@ def command(
         )
     remote = None
     if ask_remote:
-        from guard402.api.remote import beside_status
+        from guard402.facade.remote import beside_status
 
         with fee_guard(config) as payer_of_fees:
             remote = beside_status(payer_of_fees, status)
@@ -86,8 +86,8 @@ def command(
 
 
 def _reference(words: list[str], file: Path | None) -> str | None:
-    from guard402.protocol import limits
-    from guard402.protocol.errors import InputError
+    from guard402.model import limits
+    from guard402.model.errors import InputError
 
     if file is None and words != ["-"]:
         return " ".join(words) if words else None

@@ -6,7 +6,7 @@ import typer
 from guard402_cli.output import AsJson, ConfigFile, ExitCode, finish, show, show_json
 
 if TYPE_CHECKING:
-    from guard402.audit.signing import Verification
+    from guard402.reports.signing import Verification
 
 
 def command(
@@ -27,7 +27,7 @@ def command(
     as_json: AsJson = False,
 ) -> None:
     """Check the signature of a report or a receipt. Exits 0 if it is valid, and 1 if not."""
-    from guard402.api.report_keys import report_keys
+    from guard402.reports.report_keys import report_keys
 
     if export_keys and not (file or keys):
         show_json(report_keys())
@@ -44,8 +44,8 @@ def command(
 
 def _verification(file: Path, keys: Path | None, config: Path | None) -> "Verification":
     from guard402 import Guard
-    from guard402.api.receipts import verify_receipt, verify_signed
-    from guard402.services.agent import RECEIPT_ID
+    from guard402.opinions.receipts import verify_receipt, verify_signed
+    from guard402.opinions.services.agent import RECEIPT_ID
 
     if file.exists() or not RECEIPT_ID.fullmatch(str(file).strip().lower()):
         return verify_signed(file, keys)

@@ -10,7 +10,7 @@ from guard402_cli.probing import flags
 if TYPE_CHECKING:
     from collections.abc import Iterable
 
-    from guard402.api.watch import WatchResult
+    from guard402.sellers.watches import WatchResult
 
 
 def command(
@@ -38,8 +38,8 @@ def command(
     It never pays. With --once, exits 0 on first sight or no change, 1 on a change, and 3 if it
     cannot tell.
     """
-    from guard402.api.config import load_config
-    from guard402.api.watch import Watcher, read_targets
+    from guard402.facade.config import load_config
+    from guard402.sellers.watches import Watcher, read_targets
 
     settings = load_config(config)
     targets = read_targets(map(flags.url_or_file, sources), method, flags.body_of(data))
@@ -85,8 +85,8 @@ def _follow(results: "Iterable[WatchResult]", as_json: bool) -> None:
 
 
 def _line(result: "WatchResult") -> str:
-    from guard402.protocol.clock import iso
-    from guard402.protocol.text import printable
+    from guard402.model.text import printable
+    from guard402.model.times import iso
 
     code = f" ({result.alert.code})" if result.alert else ""
     news = f"{result.endpoint}: {result.message}{code}"

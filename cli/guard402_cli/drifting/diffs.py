@@ -2,12 +2,12 @@
 
 from collections.abc import Iterator
 
-from guard402.checks.diff import SCOPE, QuoteDiff
-from guard402.checks.diff_fields import printed
-from guard402.checks.diff_options import OptionDiff
-from guard402.protocol import limits
-from guard402.protocol.networks import network_name
-from guard402.protocol.text import excerpt, printable
+from guard402.model import limits
+from guard402.model.networks import network_name
+from guard402.model.text import excerpt, printable
+from guard402.policy.drift.diff import SCOPE, QuoteDiff
+from guard402.policy.drift.fields import printed
+from guard402.policy.drift.options import OptionDiff
 from guard402_cli.output import show, show_table
 
 

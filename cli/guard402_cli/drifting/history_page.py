@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from datetime import datetime
 from decimal import Decimal
 
-from guard402.api.history import History, SellerHistory
-from guard402.checks.history import EndpointHistory
-from guard402.protocol.clock import iso
+from guard402.model.times import iso
+from guard402.sellers.histories.command import History, SellerHistory
+from guard402.sellers.histories.endpoint import EndpointHistory
 from guard402_cli.drifting import history_text as words
 from guard402_cli.html import Html, page, table, tag
 from guard402_cli.wording import dollars

@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 from decimal import Decimal
 
-from guard402.api.history import History, SellerHistory
-from guard402.checks.history import EndpointHistory, PastQuote
-from guard402.protocol.clock import iso
-from guard402.protocol.networks import network_name
-from guard402.protocol.text import excerpt, printable
+from guard402.model.networks import network_name
+from guard402.model.text import excerpt, printable
+from guard402.model.times import iso
+from guard402.sellers.histories.command import History, SellerHistory
+from guard402.sellers.histories.endpoint import EndpointHistory, PastQuote
 from guard402_cli.output import show, show_table
 from guard402_cli.wording import dollars
 

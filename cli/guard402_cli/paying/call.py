@@ -13,11 +13,11 @@ from typing import Any, Self
 import httpx
 
 from guard402 import Guard, GuardError, Run
-from guard402.api.config import policy_capped_at
-from guard402.protocol import limits
-from guard402.protocol.encoding import load_json
-from guard402.protocol.errors import InputError
-from guard402.protocol.money import parse_dollars, to_decimal
+from guard402.facade.config import policy_capped_at
+from guard402.model import limits
+from guard402.model.encoding import load_json
+from guard402.model.errors import InputError
+from guard402.model.money import parse_dollars, to_decimal
 
 DEFAULT_TIMEOUT_SECONDS = 30
 _TOKEN = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)

@@ -1,6 +1,6 @@
 """What `pay` would do, with no key unlocked."""
 
-from guard402.api.config import locked_signers
+from guard402.facade.config import locked_signers
 from guard402_cli.output import ExitCode, mute_library_log, show, show_json, tell
 from guard402_cli.paying.call import Call
 from guard402_cli.wording import describe

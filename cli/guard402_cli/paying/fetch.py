@@ -8,13 +8,13 @@ from typing import Any, BinaryIO
 import httpx
 
 from guard402 import Alert, Decision, GuardError, Payment, PaymentFailed, PaymentRefused, payment_of
-from guard402.api.keys import at_terminal
-from guard402.protocol.echoes import payment_secrets, redacted, request_secrets
-from guard402.protocol.errors import InputError
-from guard402.protocol.networks import network_name
-from guard402.protocol.payload import PAYMENT_HEADERS
-from guard402.protocol.text import excerpt, printable
-from guard402.transport.exchange import take_back_delivery
+from guard402.clients.exchange import take_back_delivery
+from guard402.dialects.payload import PAYMENT_HEADERS
+from guard402.facade.keys import at_terminal
+from guard402.model.errors import InputError
+from guard402.model.networks import network_name
+from guard402.model.redaction import payment_secrets, redacted, request_secrets
+from guard402.model.text import excerpt, printable
 from guard402_cli.output import ExitCode, mute_library_log, show_error, show_json, tell
 from guard402_cli.paying import destination
 from guard402_cli.paying.call import Call

@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 import typer
 
-from guard402.protocol.errors import InputError
+from guard402.model.errors import InputError
 from guard402_cli.output import ExitCode
 
 Method = Annotated[
@@ -41,7 +41,7 @@ EXIT_CODES = {
 def probe_arguments(
     allow_private: bool, timeout: float | None, config: Path | None
 ) -> dict[str, Any]:
-    from guard402.api.config import load_config
+    from guard402.facade.config import load_config
 
     settings = load_config(config)
     return given(

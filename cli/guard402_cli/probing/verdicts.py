@@ -4,13 +4,13 @@ import textwrap
 from collections.abc import Iterable
 from dataclasses import replace
 
-from guard402.checks.finding import Finding
-from guard402.checks.preflight import NOT_PROVED, OptionSummary, PreflightResult
-from guard402.checks.spot_check import CheckResult
-from guard402.checks.stability import HistorySummary
-from guard402.protocol.clock import iso
-from guard402.protocol.networks import network_name
-from guard402.protocol.text import excerpt, printable
+from guard402.model.findings import Finding
+from guard402.model.networks import network_name
+from guard402.model.text import excerpt, printable
+from guard402.model.times import iso
+from guard402.sellers.checks.result import CheckResult
+from guard402.sellers.preflights.result import NOT_PROVED, OptionSummary, PreflightResult
+from guard402.sellers.stability import HistorySummary
 from guard402_cli.output import show, show_table
 from guard402_cli.wording import dollars
 

@@ -4,7 +4,7 @@ import textwrap
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from guard402.protocol.text import printable
+from guard402.model.text import printable
 from guard402_cli.html import Html, page, table, tag
 from guard402_cli.output import show, show_table
 

@@ -3,8 +3,8 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from guard402.protocol.networks import network_name
-from guard402.protocol.text import quoted
+from guard402.model.networks import network_name
+from guard402.model.text import quoted
 from guard402_cli.reconciliation.layout import Outline, Section, Verdict
 
 Json = dict[str, Any]

@@ -10,10 +10,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from guard402.alerts.settings import AlertSinks
-from guard402.checks import reasons
-from guard402.checks.rules import RULES
-from guard402.protocol import limits
-from guard402.protocol.errors import InputError
+from guard402.model import limits, reasons
+from guard402.model.errors import InputError
+from guard402.policy.rules import RULES
 from guard402.purchase.decision import Alert
 
 if TYPE_CHECKING:

@@ -6,7 +6,7 @@ import threading
 from collections import deque
 from collections.abc import Callable
 
-from guard402.protocol import limits
+from guard402.model import limits
 from guard402.purchase.decision import Alert
 
 log = logging.getLogger("guard402")

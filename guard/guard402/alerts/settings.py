@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from pydantic import AfterValidator, BeforeValidator, Field
 
-from guard402.protocol.settings import Settings
+from guard402.model.settings import Settings
 
 _WEB_URL = re.compile(r"(?i)https?://[^\s/?#]+\S*")
 

@@ -11,10 +11,10 @@ from pathlib import Path
 from typing import Any
 
 from guard402.alerts.outbox import SinkError
-from guard402.chains.jsonrpc import Node, RpcError
-from guard402.protocol import limits
-from guard402.protocol.encoding import dump_json
-from guard402.protocol.text import printable
+from guard402.io.jsonrpc import Node, RpcError
+from guard402.model import limits
+from guard402.model.encoding import dump_json
+from guard402.model.text import printable
 from guard402.purchase.decision import Alert
 
 _RETRY_PAUSES = (0.5, 2.0)

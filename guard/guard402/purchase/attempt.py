@@ -5,14 +5,13 @@ from collections.abc import Awaitable
 from contextlib import suppress
 from typing import Any, TypeVar
 
-from guard402.checks import reasons
-from guard402.protocol.echoes import payment_secrets
-from guard402.protocol.errors import StoreError
-from guard402.protocol.request import RequestFacts
-from guard402.protocol.text import excerpt
-from guard402.purchase.desk import Desk, log
-from guard402.purchase.errors import PaymentFailed
-from guard402.purchase.failure import RETRY_IS_SAFE, payment_failed
+from guard402.model import reasons
+from guard402.model.errors import StoreError
+from guard402.model.redaction import payment_secrets
+from guard402.model.request import RequestFacts
+from guard402.model.text import excerpt
+from guard402.purchase.context import CallContext, log
+from guard402.purchase.errors import RETRY_IS_SAFE, PaymentFailed, payment_failed
 from guard402.purchase.ledger import Lease, Ledger
 from guard402.purchase.payment import Purchase
 from guard402.purchase.ports import Answer, Seller
@@ -25,7 +24,9 @@ _TRANSACTION = re.compile(r"0x[0-9a-fA-F]{64}|[1-9A-HJ-NP-Za-km-z]{86,88}")  # E
 class Attempt:
     """Holds the purchase's lease until `end`. If that never runs, the lease dies with it."""
 
-    def __init__(self, desk: Desk, request: RequestFacts, purchase: Purchase, lease: Lease) -> None:
+    def __init__(
+        self, desk: CallContext, request: RequestFacts, purchase: Purchase, lease: Lease
+    ) -> None:
         self.purchase = purchase
         self._desk = desk
         self._request = request
@@ -72,7 +73,7 @@ class Attempt:
         finally:
             self._lease.release()
 
-    async def spoil(self) -> None:
+    async def mark_undelivered(self) -> None:
         """The body turned out to be unreadable, perhaps only after it was closed."""
         if self._ended:
             await self._record(delivered=False, take_back=True)
@@ -93,7 +94,7 @@ class Attempt:
             return changed
 
         try:
-            self.purchase = await self._desk.transact(write)
+            self.purchase = await self._desk.write(write)
         except StoreError as error:
             message = f"the outcome of {self.purchase.id} was not recorded: {error.message}"
             await self._desk.alert([reasons.UNRECORDED.failed(message)])
@@ -118,7 +119,7 @@ class Attempt:
         return self._request.redacted(text, *payment_secrets(self.purchase.header))
 
     async def _announce(self) -> None:
-        purchase, callback = self.purchase, self._desk.buyer.on_payment
+        purchase, callback = self.purchase, self._desk.ports.on_payment
         outcome = "delivered" if purchase.delivered else "not delivered"
         log.info("Payment %s to %s: %s", purchase.id, self._desk.endpoint, outcome)
         if callback is not None:

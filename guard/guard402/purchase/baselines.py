@@ -3,13 +3,15 @@
 import secrets
 from dataclasses import dataclass
 
-from guard402.checks import drift, reasons
-from guard402.checks.finding import Finding
-from guard402.checks.policy import HostPolicy
-from guard402.checks.screening import Quote
-from guard402.checks.terms import other_changes
-from guard402.protocol.challenge import Challenge
-from guard402.protocol.request import RequestFacts, digest
+from guard402.model import reasons
+from guard402.model.challenge import Challenge
+from guard402.model.digests import digest
+from guard402.model.findings import Finding
+from guard402.model.request import RequestFacts
+from guard402.policy.drift import baseline as drift
+from guard402.policy.drift.terms import other_changes
+from guard402.policy.screening import Quote
+from guard402.policy.settings import HostPolicy
 from guard402.purchase.decision import decide
 from guard402.purchase.ledger import Hold, Ledger
 
@@ -39,7 +41,7 @@ def compare(
     baseline, previous, grades = precedent.baseline, None, {}
     moved = last_digest != terms_digest
     if baseline and moved and last_digest:
-        from guard402.checks.diff import field_grades
+        from guard402.policy.drift.diff import field_grades
 
         previous, fingerprint = ledger.baselines.last_quote(request.endpoint)
         grades = field_grades(previous, challenge)

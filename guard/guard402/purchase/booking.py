@@ -5,21 +5,21 @@ import secrets
 from dataclasses import dataclass
 from typing import Any
 
-from guard402.checks import reasons
-from guard402.checks.finding import Finding
-from guard402.protocol.encoding import dump_json
-from guard402.protocol.payload import payment_header
+from guard402.dialects.payload import payment_header
+from guard402.model import reasons
+from guard402.model.encoding import dump_json
+from guard402.model.findings import Finding
 from guard402.purchase import pay_once
 from guard402.purchase.ledger import Ledger
 from guard402.purchase.payment import Purchase
 from guard402.purchase.planning import Plan, Planner, frozen
-from guard402.purchase.ports import Account, Order, Signature
+from guard402.purchase.ports import Attribution, Order, Signature
 
 _DEFAULT_VALIDITY = 300  # for an option that names none; it is the official sellers' default
 _SETTLE_SECONDS = 6  # what facilitators need to be left
 
 
-class Overtaken(Exception):
+class StalePlan(Exception):
     """The ledger moved while the signer worked. The signature is dropped, to plan again."""
 
 
@@ -29,11 +29,11 @@ class Booking:
     findings: list[Finding]  # what stopped it, or else budget warnings
 
 
-def order_for(planner: Planner, plan: Plan, account: Account) -> Order:
-    quote, earlier, buyer = plan.quote, plan.earlier, planner.buyer
+def order_for(planner: Planner, plan: Plan, attribution: Attribution) -> Order:
+    quote, earlier, ports = plan.quote, plan.earlier, planner.ports
     assert quote
-    validity = min(quote.option.timeout or _DEFAULT_VALIDITY, buyer.policy.max_validity)
-    booked_to = earlier or account
+    validity = min(quote.option.timeout or _DEFAULT_VALIDITY, ports.policy.max_validity)
+    booked_to = earlier or attribution
     return Order(
         quote=quote,
         version=planner.challenge.version,
@@ -45,12 +45,12 @@ def order_for(planner: Planner, plan: Plan, account: Account) -> Order:
         valid_until=int(plan.now) + validity,
         run=booked_to.run,
         task=booked_to.task,
-        chain=buyer.chain,
+        chain=ports.chain,
     )
 
 
 def draft(
-    planner: Planner, payment_id: str, account: Account, order: Order, signature: Signature
+    planner: Planner, payment_id: str, attribution: Attribution, order: Order, signature: Signature
 ) -> Purchase:
     """The ledger row for this signature, were it the purchase's first."""
     request, quote, asset = planner.request, order.quote, order.quote.asset
@@ -58,10 +58,10 @@ def draft(
     return Purchase(
         id=payment_id,
         created_at=order.now,
-        kind=account.kind,
-        fee_for=account.fee_for,
-        run=account.run,
-        task=account.task,
+        kind=attribution.kind,
+        fee_for=attribution.fee_for,
+        run=attribution.run,
+        task=attribution.task,
         identity=request.identity,
         keyed=bool(request.idempotency_key),
         fingerprint=request.fingerprint,
@@ -74,7 +74,7 @@ def draft(
         symbol=asset.symbol,
         decimals=asset.decimals,
         testnet=asset.testnet,
-        payer=planner.buyer.signers[asset.family].address,
+        payer=planner.ports.signers[asset.family].address,
         nonce=order.nonce,
         amount=str(quote.amount),
         micros=quote.micros,
@@ -97,7 +97,7 @@ def commit(ledger: Ledger, planner: Planner, plan: Plan, signed: Purchase) -> Bo
     earlier = _still_ours(ledger, plan, signed)
     room = planner.spending.room(ledger, plan.quote, earlier)
     if room.full:
-        raise Overtaken  # Planning again asks the chain for room, before it refuses.
+        raise StalePlan  # Planning again asks the chain for room, before it refuses.
     stops = frozen(ledger) or room.stops or _too_late(signed, ledger.now)
     if stops:
         return Booking(None, stops)
@@ -109,24 +109,24 @@ def commit(ledger: Ledger, planner: Planner, plan: Plan, signed: Purchase) -> Bo
     else:
         purchase = _signed_again(earlier, signed)
         ledger.payments.change(earlier, purchase)
-    ledger.history.record(planner.request, planner.challenge, planner.terms_digest)
+    ledger.quotes.record(planner.request, planner.challenge, planner.terms_digest)
     return Booking(purchase, room.warnings)
 
 
 def use_approval(ledger: Ledger, plan: Plan) -> None:
     if plan.hold is not None and not ledger.holds.remove(plan.hold.id):
-        raise Overtaken  # It was good for one payment, and another call used it.
+        raise StalePlan  # It was good for one payment, and another call used it.
 
 
 def _still_ours(ledger: Ledger, plan: Plan, signed: Purchase) -> Purchase | None:
     if plan.earlier is None:
         if signed.keyed and ledger.payments.with_key(signed.identity):
-            raise Overtaken
+            raise StalePlan
         return None
     current = ledger.payments.get(signed.id)
     moved = (current.signatures, current.state) != (plan.earlier.signatures, plan.earlier.state)
     if moved or current.owner != signed.owner or current.delivered:
-        raise Overtaken
+        raise StalePlan
     return current
 
 

@@ -6,10 +6,10 @@ from datetime import UTC, datetime
 from decimal import Decimal
 from typing import Any, Literal
 
-from guard402.checks.finding import Finding
-from guard402.checks.screening import Quote
-from guard402.protocol.clock import iso
-from guard402.protocol.money import to_decimal
+from guard402.model.findings import Finding
+from guard402.model.money import to_decimal
+from guard402.model.times import iso
+from guard402.policy.screening import Quote
 
 Verdict = Literal["pay", "hold", "refuse"]
 

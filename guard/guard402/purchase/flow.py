@@ -10,23 +10,22 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import TypeVar
 
-from guard402.checks import reasons
-from guard402.checks.finding import Finding, Reason
-from guard402.checks.policy import asset_table
-from guard402.checks.screening import Quote, request_findings
-from guard402.protocol import limits
-from guard402.protocol.challenge import Challenge
-from guard402.protocol.errors import GuardError, StoreError
-from guard402.protocol.request import RequestFacts
+from guard402.model import limits, reasons
+from guard402.model.challenge import Challenge
+from guard402.model.errors import GuardError, StoreError
+from guard402.model.findings import Finding, Reason
+from guard402.model.request import RequestFacts
+from guard402.policy.screening import Quote, request_findings
+from guard402.policy.settings import asset_table
 from guard402.purchase import baselines, booking, pay_once
 from guard402.purchase.attempt import Attempt
+from guard402.purchase.context import CallContext, log
 from guard402.purchase.decision import Decision, Verdict, decide
-from guard402.purchase.desk import Desk, log
 from guard402.purchase.errors import PaymentRefused
 from guard402.purchase.ledger import Hold, Ledger
 from guard402.purchase.payment import Purchase
 from guard402.purchase.planning import Plan, Planner
-from guard402.purchase.ports import Account, Buyer, Case, Runtime, Seller
+from guard402.purchase.ports import Attribution, Case, Ports, Runtime, Seller
 
 R = TypeVar("R")
 
@@ -44,16 +43,16 @@ class Flow:
 
     def __init__(
         self,
-        buyer: Buyer,
+        ports: Ports,
         runtime: Runtime,
         request: RequestFacts,
         challenge: Challenge,
-        account: Account | None,
+        attribution: Attribution | None,
     ) -> None:
-        """No `account` means that another payer signs, so budgets and pay-once do not apply."""
-        self._buyer, self._request, self._account = buyer, request, account or Account()
-        self._desk = Desk(buyer, runtime, request.endpoint)
-        self._planner = Planner(buyer, request, challenge.without(request.secrets), account)
+        """No `attribution` means that another payer signs, so budgets and pay-once do not apply."""
+        self._ports, self._request, self._attribution = ports, request, attribution or Attribution()
+        self._desk = CallContext(ports, runtime, request.endpoint)
+        self._planner = Planner(ports, request, challenge.without(request.secrets), attribution)
         self._id = f"pay_{int(time.time()):08x}{secrets.token_hex(8)}"
         self._plan = Plan(now=0)
         self._consulted: set[str] = set()
@@ -78,7 +77,7 @@ class Flow:
 
     async def _cleared_plan(self) -> Plan:
         """A plan with nothing left to ask anyone. After each wait it is made afresh."""
-        if stops := request_findings(self._buyer.policy, self._request):
+        if stops := request_findings(self._ports.policy, self._request):
             raise _Stopped(stops)
         while True:
             plan = await self._check()
@@ -87,7 +86,7 @@ class Flow:
             if plan.resend:
                 return plan
             waiting = plan.waiting
-            if waiting and self._buyer.approver is None:
+            if waiting and self._ports.approver is None:
                 raise _Stopped(plan.held, waiting.id)  # before any fee is spent on it
             consulted = await self._second_opinions(plan)
             if waiting:
@@ -99,7 +98,7 @@ class Flow:
         """Rules, history and policy, with a second look where waiting or the chain may help."""
         plan = await self._replan()
         waited = 0.0
-        while _stopped_by(plan, reasons.KEY_IN_FLIGHT) and waited < self._buyer.paid_timeout:
+        while _stopped_by(plan, reasons.KEY_IN_FLIGHT) and waited < self._ports.paid_timeout:
             await self._desk.runtime.sleep(_POLL_SECONDS)
             waited += _POLL_SECONDS
             plan = await self._replan()
@@ -108,7 +107,7 @@ class Flow:
         return plan
 
     async def _replan(self) -> Plan:
-        plan = self._plan = await self._desk.transact(self._planner.plan)
+        plan = self._plan = await self._desk.write(self._planner.plan)
         if plan.quote and plan.comparison:
             past, waiting = plan.comparison, plan.waiting
             drift = [*(plan.held if waiting else ()), *(past.findings if past.is_news else ())]
@@ -125,9 +124,9 @@ class Flow:
         if earlier and not earlier.confirmed and (not plan.resend or earlier.expires_at < plan.now):
             doubtful.append(earlier)
         if plan.full:
-            known = asset_table(self._buyer.policy).networks
-            networks = list(filter(self._buyer.chain.covers, known))
-            doubtful += await self._desk.transact(lambda ledger: _expired(ledger, plan, networks))
+            known = asset_table(self._ports.policy).networks
+            networks = list(filter(self._ports.chain.covers, known))
+            doubtful += await self._desk.write(lambda ledger: _expired(ledger, plan, networks))
         lease = self._planner.lease
         resolved = [
             await self._desk.ask_chain(old, lease.id if lease else None) for old in doubtful
@@ -135,7 +134,7 @@ class Flow:
         return resolved != doubtful
 
     async def _second_opinions(self, plan: Plan) -> bool:
-        opinions, quote, past = self._buyer.opinions, plan.quote, plan.comparison
+        opinions, quote, past = self._ports.opinions, plan.quote, plan.comparison
         assert quote and past
         if opinions is None:
             return False
@@ -150,7 +149,7 @@ class Flow:
             quote=quote,
             drift=tuple(past.findings),
             previous=past.previous,
-            account=self._account,
+            attribution=self._attribution,
         )
         findings = await opinions.consult(case, self._desk.runtime)
         await self._desk.alert(finding for finding in findings if not finding.blocking)
@@ -159,21 +158,21 @@ class Flow:
         return True
 
     async def _approve(self, hold: Hold, held: list[Finding]) -> None:
-        assert self._buyer.approver
+        assert self._ports.approver
         decision = replace(hold.decision, findings=tuple(held))
         try:
-            answer = await self._desk.runtime.call(self._buyer.approver, decision)
+            answer = await self._desk.runtime.call(self._ports.approver, decision)
         except Exception:
             log.exception("The approver raised, which counts as a no.")
             answer = False
         if answer is not True:  # A stray truthy value, such as "no", must not spend money.
             raise _Stopped(held, hold.id)
-        await self._desk.transact(lambda ledger: baselines.approve(ledger, hold, for_later=False))
+        await self._desk.write(lambda ledger: baselines.approve(ledger, hold, for_later=False))
         self._planner.approved.add(hold.terms)
 
     async def _sign(self, plan: Plan) -> Purchase:
-        order = booking.order_for(self._planner, plan, self._account)
-        signer = self._buyer.signers[order.quote.option.family]
+        order = booking.order_for(self._planner, plan, self._attribution)
+        signer = self._ports.signers[order.quote.option.family]
         try:
             signature = await signer.sign(order, self._desk.runtime)
         except GuardError as error:
@@ -183,10 +182,10 @@ class Flow:
             message = f"the signer raised {type(error).__name__}"
             raise _Stopped([reasons.SIGNER_FAILED.failed(message)]) from error
         self._signed = True
-        return booking.draft(self._planner, self._payment_id, self._account, order, signature)
+        return booking.draft(self._planner, self._payment_id, self._attribution, order, signature)
 
     async def _commit(self, plan: Plan, signed: Purchase) -> Purchase:
-        booked = await self._desk.transact(
+        booked = await self._desk.write(
             lambda ledger: booking.commit(ledger, self._planner, plan, signed)
         )
         if booked.purchase is None:
@@ -200,7 +199,7 @@ class Flow:
 
     async def preview(self) -> Decision:
         """The local decision. No service is asked, and no approver."""
-        stops = request_findings(self._buyer.policy, self._request)
+        stops = request_findings(self._ports.policy, self._request)
         if stops:
             return decide("refuse", self._request.endpoint, stops)
         plan = await self._check()
@@ -211,7 +210,7 @@ class Flow:
         hold_id = plan.waiting.id if plan.waiting else None
         verdict: Verdict = "refuse" if plan.stops else "hold" if hold_id else "pay"
         decision = decide(verdict, self._request.endpoint, findings, quote, hold_id)
-        await self._desk.transact(lambda ledger: self._capture(ledger, decision.code or ""))
+        await self._desk.write(lambda ledger: self._capture(ledger, decision.code or ""))
         return decision
 
     async def _clearance(self) -> Quote:
@@ -221,7 +220,7 @@ class Flow:
             booking.use_approval(ledger, plan)
             self._capture(ledger, "")
 
-        await self._desk.transact(note)
+        await self._desk.write(note)
         assert plan.quote
         return plan.quote
 
@@ -229,7 +228,7 @@ class Flow:
         while True:
             try:
                 return await steps()
-            except booking.Overtaken:
+            except booking.StalePlan:
                 continue
             except _Stopped as stop:
                 raise await self._refusal(stop) from stop.__cause__
@@ -248,7 +247,7 @@ class Flow:
 
         paid = []
         with suppress(StoreError):  # The refusal matters more than its record.
-            paid = await self._desk.transact(note)
+            paid = await self._desk.write(note)
         if stop.hold_id is None:
             await self._desk.alert(stop.findings[:1])
         verdict: Verdict = "hold" if stop.hold_id else "refuse"
@@ -258,7 +257,7 @@ class Flow:
 
     def _capture(self, ledger: Ledger, refusal: str) -> None:
         planner = self._planner
-        ledger.history.record(self._request, planner.challenge, planner.terms_digest, refusal)
+        ledger.quotes.record(self._request, planner.challenge, planner.terms_digest, refusal)
 
     @property
     def _payment_id(self) -> str:

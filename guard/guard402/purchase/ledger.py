@@ -3,10 +3,10 @@
 from collections.abc import Callable, Sequence
 from typing import NamedTuple, Protocol, TypeVar
 
-from guard402.checks.budgets import Scope
-from guard402.checks.drift import Baseline, Precedent
-from guard402.protocol.challenge import Challenge
-from guard402.protocol.request import RequestFacts
+from guard402.model.challenge import Challenge
+from guard402.model.request import RequestFacts
+from guard402.policy.budgets import Scope
+from guard402.policy.drift.baseline import Baseline, Precedent
 from guard402.purchase.decision import Decision
 from guard402.purchase.payment import Purchase
 
@@ -64,7 +64,7 @@ class Baselines(Protocol):
     def note_quote(self, request: RequestFacts, challenge: Challenge, digest: str) -> None: ...
 
 
-class History(Protocol):
+class Quotes(Protocol):
     def record(
         self, request: RequestFacts, challenge: Challenge, digest: str, refusal: str = ""
     ) -> None: ...
@@ -106,7 +106,7 @@ class Ledger(Protocol):
     @property
     def baselines(self) -> Baselines: ...
     @property
-    def history(self) -> History: ...
+    def quotes(self) -> Quotes: ...
     @property
     def holds(self) -> Holds: ...
     @property
@@ -115,7 +115,7 @@ class Ledger(Protocol):
 
 
 class Store(Protocol):
-    def transact(self, work: Callable[[Ledger], T]) -> T:
+    def write(self, work: Callable[[Ledger], T]) -> T:
         """Blocks. All of `work` is durable on return, and none if it raises. Raises StoreError."""
 
     def lease(self) -> Lease: ...

@@ -1,13 +1,13 @@
 """One purchase, one charge: finds the earlier attempt that a request retries."""
 
-from guard402.checks import reasons
-from guard402.checks.finding import Finding
-from guard402.checks.screening import Quote
-from guard402.protocol import limits
-from guard402.protocol.addresses import canonical_address
-from guard402.protocol.encoding import object_at
-from guard402.protocol.option import Option
-from guard402.protocol.request import RequestFacts, digest
+from guard402.model import limits, reasons
+from guard402.model.addresses import canonical_address
+from guard402.model.digests import digest
+from guard402.model.encoding import object_at
+from guard402.model.findings import Finding
+from guard402.model.option import Option
+from guard402.model.request import RequestFacts
+from guard402.policy.screening import Quote
 from guard402.purchase.ledger import Lease, Ledger
 from guard402.purchase.payment import Purchase
 

@@ -6,8 +6,8 @@ from datetime import datetime
 from decimal import Decimal
 from typing import Any, Literal, NamedTuple
 
-from guard402.protocol.clock import iso, utc
-from guard402.protocol.money import to_decimal
+from guard402.model.money import to_decimal
+from guard402.model.times import iso, utc
 
 State = Literal["exposed", "settled", "lapsed"]
 

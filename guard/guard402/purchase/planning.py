@@ -2,20 +2,20 @@
 
 from dataclasses import dataclass, field
 
-from guard402.checks import reasons
-from guard402.checks.budgets import Scope
-from guard402.checks.finding import Finding
-from guard402.checks.screening import Quote, screen
-from guard402.checks.terms import terms_digest
-from guard402.protocol.challenge import Challenge
-from guard402.protocol.money import cap_micros, format_dollars
-from guard402.protocol.networks import SOLANA, family_of, network_name
-from guard402.protocol.request import RequestFacts
+from guard402.model import reasons
+from guard402.model.challenge import Challenge
+from guard402.model.findings import Finding
+from guard402.model.money import cap_micros, format_dollars
+from guard402.model.networks import SOLANA, family_of, network_name
+from guard402.model.request import RequestFacts
+from guard402.policy.budgets import Scope
+from guard402.policy.drift.terms import terms_digest
+from guard402.policy.screening import Quote, screen
 from guard402.purchase import baselines, pay_once
 from guard402.purchase.baselines import Comparison
 from guard402.purchase.ledger import Hold, Lease, Ledger
 from guard402.purchase.payment import Purchase
-from guard402.purchase.ports import Account, Buyer
+from guard402.purchase.ports import Attribution, Ports
 from guard402.purchase.spending import Spending
 
 
@@ -41,15 +41,23 @@ class Plan:
 
 class Planner:
     def __init__(
-        self, buyer: Buyer, request: RequestFacts, challenge: Challenge, account: Account | None
+        self,
+        ports: Ports,
+        request: RequestFacts,
+        challenge: Challenge,
+        attribution: Attribution | None,
     ) -> None:
-        self.buyer, self.request, self.challenge = buyer, request, challenge
+        self.ports, self.request, self.challenge = ports, request, challenge
         self.terms_digest = terms_digest(challenge)
         # With no key at all, a preview still has a use; `_option` stops a payment.
-        payers = {family: signer.address for family, signer in buyer.signers.items()} or None
-        self.screening = screen(challenge, request, buyer.policy, payers, other_payer=not account)
+        payers = {family: signer.address for family, signer in ports.signers.items()} or None
+        self.screening = screen(
+            challenge, request, ports.policy, payers, other_payer=not attribution
+        )
         self.spending = (
-            Spending(buyer.policy, request.host, self.screening.host, account) if account else None
+            Spending(ports.policy, request.host, self.screening.host, attribution)
+            if attribution
+            else None
         )
         self.lease: Lease | None = None  # None when only checking
         self.approved: set[str] = set()  # the terms that this call's approver accepted
@@ -57,7 +65,7 @@ class Planner:
         self._taken_id: str | None = None
 
     def start_paying(self) -> Lease:
-        self.lease = self.buyer.store.lease()
+        self.lease = self.ports.store.lease()
         return self.lease
 
     def plan(self, ledger: Ledger) -> Plan:
@@ -77,7 +85,7 @@ class Planner:
         if self.lease is None:
             return
         held = pay_once.still_held(ledger, self._taken_id, self.lease)
-        found = held or pay_once.claim(ledger, self.request, self.lease, self.buyer.retry_window)
+        found = held or pay_once.claim(ledger, self.request, self.lease, self.ports.retry_window)
         if isinstance(found, Finding):
             plan.stops = [found]
         elif found is not None:
@@ -90,7 +98,7 @@ class Planner:
         quotes, earlier = self.screening.quotes, plan.earlier
         if not quotes:
             plan.stops = list(self.screening.skipped)
-        elif self.lease and not self.buyer.signers:
+        elif self.lease and not self.ports.signers:
             plan.stops = [reasons.NO_SIGNER.failed("there is no key to sign with")]
         elif earlier is None:
             plan.quote = quotes[0]
@@ -105,7 +113,7 @@ class Planner:
 
     def _fits(self, earlier: Purchase, quote: Quote) -> bool:
         return pay_once.shares_nonce(
-            earlier, quote, self.buyer.signers[quote.option.family].address
+            earlier, quote, self.ports.signers[quote.option.family].address
         )
 
     def _drift(self, ledger: Ledger, plan: Plan) -> None:
@@ -122,7 +130,7 @@ class Planner:
             plan.stops, plan.full = room.stops, room.full
 
     def _hold(self, ledger: Ledger, plan: Plan) -> None:
-        quote, line = plan.quote, self.buyer.policy.approve_above
+        quote, line = plan.quote, self.ports.policy.approve_above
         assert quote
         signed_before = plan.earlier and (quote.amount, quote.option.payee) in plan.earlier.terms
         if line is not None and quote.micros > cap_micros(line) and not signed_before:

@@ -4,13 +4,12 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, Generic, Literal, Protocol, TypeVar
 
-from guard402.checks.budgets import Budget
-from guard402.checks.finding import Finding
-from guard402.checks.policy import Policy
-from guard402.checks.screening import Quote
-from guard402.protocol.challenge import Challenge
-from guard402.protocol.payload import Receipt
-from guard402.protocol.request import RequestFacts
+from guard402.model.challenge import Challenge
+from guard402.model.findings import Finding
+from guard402.model.request import RequestFacts
+from guard402.policy.budgets import Budget
+from guard402.policy.screening import Quote
+from guard402.policy.settings import Policy
 from guard402.purchase.decision import Alert, Decision
 from guard402.purchase.ledger import Store
 from guard402.purchase.payment import Payment, Purchase
@@ -35,6 +34,15 @@ class Runtime(Protocol):
 
 
 @dataclass(frozen=True, slots=True)
+class Receipt:
+    """The seller's word on a settlement. It is unsigned, so it never lowers what we count."""
+
+    success: bool
+    transaction: str
+    reason: str
+
+
+@dataclass(frozen=True, slots=True)
 class Answer(Generic[R]):
     """The seller's answer to a payment. Unless it is a 402, its body is still unread."""
 
@@ -50,7 +58,7 @@ class Seller(Protocol[R]):
 
 
 @dataclass(frozen=True, slots=True)
-class Landing:
+class ChainOutcome:
     """What the chain shows. `dead` means that no signature so far can ever be cashed."""
 
     outcome: Literal["landed", "dead", "unknown"]
@@ -61,7 +69,7 @@ class Landing:
 
 class Chain(Protocol):
     def covers(self, network: str) -> bool: ...
-    def landing(self, purchase: Purchase) -> Landing:
+    def landing(self, purchase: Purchase) -> ChainOutcome:
         """Blocks. An RPC that fails gives `unknown`."""
 
     def blockhash(self, network: str) -> str:
@@ -112,7 +120,7 @@ class Case:
     quote: Quote
     drift: tuple[Finding, ...]
     previous: Challenge | None  # the endpoint's last quote, when the terms moved
-    account: "Account"
+    attribution: "Attribution"
 
 
 class Opinions(Protocol):
@@ -121,7 +129,7 @@ class Opinions(Protocol):
 
 
 @dataclass(frozen=True, slots=True)
-class Account:
+class Attribution:
     """What a payment is booked to."""
 
     run: str | None = None
@@ -132,7 +140,7 @@ class Account:
 
 
 @dataclass(frozen=True, slots=True)
-class Buyer:
+class Ports:
     """The ports and settings that all of a guard's purchases share."""
 
     policy: Policy

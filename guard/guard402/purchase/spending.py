@@ -2,18 +2,19 @@
 
 from dataclasses import dataclass, field
 
-from guard402.checks import budgets, reasons
-from guard402.checks.budgets import Budget, Scope
-from guard402.checks.finding import Finding
-from guard402.checks.policy import HostPolicy, Policy
-from guard402.checks.screening import Quote
+from guard402.model import reasons
+from guard402.model.findings import Finding
+from guard402.policy import budgets
+from guard402.policy.budgets import Budget, Scope
+from guard402.policy.screening import Quote
+from guard402.policy.settings import HostPolicy, Policy
 from guard402.purchase.ledger import Ledger
 from guard402.purchase.payment import Purchase
-from guard402.purchase.ports import Account
+from guard402.purchase.ports import Attribution
 
 
 @dataclass(slots=True)
-class Room:
+class BudgetCheck:
     stops: list[Finding] = field(default_factory=list)
     full: list[Scope] = field(default_factory=list)
     warnings: list[Finding] = field(default_factory=list)  # due once the payment is committed
@@ -24,11 +25,11 @@ class Spending:
     policy: Policy
     host: str
     host_policy: HostPolicy
-    account: Account
+    attribution: Attribution
 
-    def room(self, ledger: Ledger, quote: Quote, earlier: Purchase | None) -> Room:
+    def room(self, ledger: Ledger, quote: Quote, earlier: Purchase | None) -> BudgetCheck:
         """Whether one more signature fits, for a new purchase or for the `earlier` one."""
-        room = Room(stops=[] if earlier else self._rate(ledger))
+        room = BudgetCheck(stops=[] if earlier else self._rate(ledger))
         for budget in self._budgets(ledger, quote.asset.testnet, earlier):
             spent = ledger.tallies.spent(budget.scope)
             extra = _extra(quote.micros, earlier, budget.scope, ledger.now)
@@ -43,10 +44,10 @@ class Spending:
         found = [
             *budgets.overall_budgets(self.policy, testnet),
             *budgets.host_budget(self.policy, self.host_policy.per_day, self.host, testnet),
-            *(budget for budget in self.account.budgets if budget.scope.testnet == testnet),
+            *(budget for budget in self.attribution.budgets if budget.scope.testnet == testnet),
         ]
         # A purchase stays booked to the run that began it, whichever run retries it.
-        for run in dict.fromkeys((self.account.run, earlier.run if earlier else None)):
+        for run in dict.fromkeys((self.attribution.run, earlier.run if earlier else None)):
             if run is not None:
                 own = ledger.controls.run_budget(run)
                 found += budgets.run_budget(self.policy, own, run, testnet)

@@ -2,8 +2,8 @@
 
 import os
 
-from guard402.protocol.errors import InputError
-from guard402.protocol.extras import require_extra
+from guard402.io.folders import state_folder
+from guard402.model.errors import InputError, require_extra
 from guard402.store.ledger import SqlStore
 
 
@@ -24,3 +24,10 @@ def open_store(location: str | os.PathLike[str]) -> SqlStore:
     from guard402.store.sqlite import SqliteStore
 
     return SqliteStore(location)
+
+
+StoreLocation = str | os.PathLike[str] | None  # None is the user's own store
+
+
+def store_at(location: StoreLocation) -> SqlStore:
+    return open_store(location or state_folder() / "ledger.sqlite3")

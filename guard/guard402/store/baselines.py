@@ -2,11 +2,12 @@
 
 import json
 
-from guard402.checks.drift import Baseline, Precedent
-from guard402.protocol import limits
-from guard402.protocol.challenge import Challenge, from_capture
-from guard402.protocol.encoding import dump_json
-from guard402.protocol.request import RequestFacts
+from guard402.dialects.challenge import from_capture
+from guard402.model import limits
+from guard402.model.challenge import Challenge
+from guard402.model.encoding import dump_json
+from guard402.model.request import RequestFacts
+from guard402.policy.drift.baseline import Baseline, Precedent
 from guard402.store.sql import Table, key_of
 
 

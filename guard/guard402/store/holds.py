@@ -4,9 +4,9 @@ import json
 from decimal import Decimal
 from typing import Any
 
-from guard402.checks.finding import Finding
-from guard402.protocol import limits
-from guard402.protocol.encoding import dump_json
+from guard402.model import limits
+from guard402.model.encoding import dump_json
+from guard402.model.findings import Finding
 from guard402.purchase.decision import Decision
 from guard402.purchase.ledger import Hold
 from guard402.store.sql import Table, key_of, placeholders

@@ -6,9 +6,9 @@ from typing import Protocol, TypeVar
 from guard402.purchase.ledger import Lease
 from guard402.store.baselines import Baselines
 from guard402.store.controls import Controls
-from guard402.store.history import History
 from guard402.store.holds import Holds
 from guard402.store.payments import Payments
+from guard402.store.quotes import Quotes
 from guard402.store.sql import Execute
 from guard402.store.tallies import Tallies
 
@@ -22,7 +22,7 @@ class SqlLedger:
         self.tallies = Tallies(execute, now)
         self.payments = Payments(execute, now, self.tallies)
         self.baselines = Baselines(execute, now)
-        self.history = History(execute, now)
+        self.quotes = Quotes(execute, now)
         self.holds = Holds(execute, now)
         self.controls = Controls(execute, now)
         self._is_alive = is_alive
@@ -34,7 +34,9 @@ class SqlLedger:
 class SqlStore(Protocol):
     """The purchase flow's `Store`, with the queries that reports need too."""
 
-    def transact(self, work: Callable[[SqlLedger], T]) -> T: ...
+    def write(self, work: Callable[[SqlLedger], T]) -> T: ...
+    def read(self, work: Callable[[SqlLedger], T]) -> T: ...
+
     def lease(self) -> Lease: ...
     def close(self) -> None:
         """Gives back connections. The next use opens them again."""

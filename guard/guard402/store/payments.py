@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from typing import Any
 
-from guard402.checks.budgets import Scope
-from guard402.protocol.errors import StoreError
+from guard402.model.errors import StoreError
+from guard402.policy.budgets import Scope
 from guard402.purchase.payment import Purchase
 from guard402.store.sql import Execute, Table, placeholders
 from guard402.store.tallies import Tallies, in_scope, window_start

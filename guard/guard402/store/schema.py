@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from functools import cache
 from pathlib import Path
 
-from guard402.protocol.errors import StoreError
+from guard402.model.errors import StoreError
 
 
 @cache

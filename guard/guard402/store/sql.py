@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import lru_cache
 from typing import Any, Protocol
 
-from guard402.protocol.request import digest
+from guard402.model.digests import digest
 
 
 class Cursor(Protocol):

@@ -10,8 +10,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import TypeVar
 
-from guard402.protocol import limits
-from guard402.protocol.errors import StoreError
+from guard402.model import limits
+from guard402.model.errors import StoreError
 from guard402.store import file_leases, schema
 from guard402.store.ledger import SqlLedger
 
@@ -40,16 +40,16 @@ class SqliteStore:
         with _opening:
             _stores.add(self)
 
-    def transact(self, work: Callable[[SqlLedger], T]) -> T:
+    def write(self, work: Callable[[SqlLedger], T]) -> T:
         deadline = time.monotonic() + limits.STORE_WAIT_SECONDS
         with self._turn:  # Ctrl-C can come between an `acquire` and its `try`, but not here.
             # As when a signal handler calls the guard in the middle of this thread's transaction.
             is_nested = self._connection is not None and self._connection.in_transaction
             if is_nested or time.monotonic() > deadline:
                 raise self._failure("it stayed locked", _FIXES["SQLITE_BUSY"])
-            return self._transact(work)
+            return self._write(work)
 
-    def _transact(self, work: Callable[[SqlLedger], T]) -> T:
+    def _write(self, work: Callable[[SqlLedger], T]) -> T:
         try:
             connection = self._connection or self._connect()
             with connection:
@@ -60,6 +60,8 @@ class SqliteStore:
             self._disconnect()
             fix = _FIXES.get(getattr(error, "sqlite_errorname", ""), _USUAL_FIX)
             raise self._failure(getattr(error, "strerror", None) or str(error), fix) from None
+
+    read = write
 
     def lease(self) -> file_leases.FileLease:
         return file_leases.FileLease(lambda: self._lease_file)

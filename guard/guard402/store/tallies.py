@@ -7,7 +7,7 @@ payments that have left the window since its edge, and moves the edge now and th
 
 from typing import Any
 
-from guard402.checks.budgets import Scope
+from guard402.policy.budgets import Scope
 from guard402.purchase.payment import Purchase
 from guard402.store.sql import Table
 

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 import pytest
 
-from guard402.api.guard import Guard
-from guard402.checks.policy import Policy
+from guard402.facade.guard import Guard
+from guard402.policy.settings import Policy
 from guard402.testing import SandboxSeller, throwaway_guard
 
 

@@ -11,16 +11,16 @@ from typing import Any
 
 import httpx
 
-from guard402.protocol.addresses import checksummed
-from guard402.protocol.assets import Asset, AssetTable
-from guard402.protocol.challenge import CHALLENGE_HEADER
-from guard402.protocol.encoding import encode_header
-from guard402.protocol.errors import InputError
-from guard402.protocol.money import MICROS, Dollars, parse_dollars, to_decimal
-from guard402.protocol.networks import network_name
-from guard402.protocol.payload import PAYMENT_HEADERS
-from guard402.protocol.settings import parse_network
-from guard402.testing.doors import InProcess, on_loopback
+from guard402.dialects.payload import PAYMENT_HEADERS
+from guard402.model.addresses import checksummed
+from guard402.model.assets import Asset, AssetTable
+from guard402.model.challenge import CHALLENGE_HEADER
+from guard402.model.encoding import encode_header
+from guard402.model.errors import InputError
+from guard402.model.money import MICROS, Dollars, parse_dollars, to_decimal
+from guard402.model.networks import network_name
+from guard402.model.settings import parse_network
+from guard402.testing.serving import InProcess, on_loopback
 from guard402.testing.verification import Rejected, check_terms, signed_authorization
 
 _RECEIPT_HEADERS = {1: "X-PAYMENT-RESPONSE", 2: "PAYMENT-RESPONSE"}

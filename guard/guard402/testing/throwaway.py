@@ -9,9 +9,9 @@ from tempfile import TemporaryDirectory
 from typing import Any
 from unittest.mock import patch
 
-from guard402.api.guard import Guard
-from guard402.checks.policy import Policy
-from guard402.signers.evm import EvmSigner
+from guard402.facade.guard import Guard
+from guard402.policy.settings import Policy
+from guard402.schemes.evm.wallet import EvmSigner
 
 
 @contextmanager

@@ -7,10 +7,10 @@ from eth_keys.datatypes import Signature
 from eth_keys.exceptions import BadSignature
 from eth_utils.exceptions import ValidationError
 
-from guard402.protocol.assets import Asset
-from guard402.protocol.eip3009 import Authorization
-from guard402.protocol.encoding import decode_header, object_at
-from guard402.protocol.networks import canonical_network
+from guard402.model.assets import Asset
+from guard402.model.encoding import decode_header, object_at
+from guard402.model.networks import canonical_network
+from guard402.schemes.evm.authorization import Authorization
 
 
 class Rejected(Exception):

@@ -6,8 +6,8 @@ from contextlib import closing
 from itertools import islice
 from pathlib import Path
 
-from guard402.protocol.errors import InputError
-from guard402.protocol.request import digest
+from guard402.model.digests import digest
+from guard402.model.errors import InputError
 from guard402.store.ledger import SqlLedger, SqlStore
 from guard402.store.sql import placeholders
 from guard402.store.sqlite import SqliteStore
@@ -22,7 +22,7 @@ def import_store(source: Path, target: SqlStore) -> dict[str, int]:
         snapshot = SqliteStore(Path(folder, "snapshot"))
         _back_up(source, snapshot.path)
         with closing(snapshot):
-            return snapshot.transact(lambda old: target.transact(lambda new: _copy(old, new)))
+            return snapshot.write(lambda old: target.write(lambda new: _copy(old, new)))
 
 
 def _back_up(source: Path, copy: Path) -> None:

@@ -10,9 +10,9 @@ from typing import Any
 import psycopg
 from psycopg.conninfo import conninfo_to_dict
 
-from guard402.protocol import limits
-from guard402.protocol.errors import InputError, StoreError
-from guard402.protocol.text import excerpt
+from guard402.model import limits
+from guard402.model.errors import InputError, StoreError
+from guard402.model.text import excerpt
 
 _DEFAULTS: dict[str, Any] = {
     "application_name": "guard402",

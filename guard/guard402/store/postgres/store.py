@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 
 import psycopg
 
-from guard402.protocol import limits
+from guard402.model import limits
 from guard402.store import schema
 from guard402.store.ledger import SqlLedger
 from guard402.store.postgres.leases import Leases, PostgresLease
@@ -52,18 +52,18 @@ class PostgresStore:
         weakref.finalize(self, self._leases.close).atexit = False
         _stores.add(self)
 
-    def transact(self, work: Callable[[SqlLedger], T]) -> T:
+    def write(self, work: Callable[[SqlLedger], T]) -> T:
         if not self._turn.acquire(timeout=limits.STORE_WAIT_SECONDS):
             raise self._address.failure("it is too slow for the payments that wait on it")
         try:
-            return self._transact(work)
+            return self._write(work)
         except psycopg.Error as error:
             failure = self._address.failure(str(error))
         finally:
             self._turn.release()
         raise failure  # Outside the handler, since psycopg's error holds the password.
 
-    def _transact(self, work: Callable[[SqlLedger], T]) -> T:
+    def _write(self, work: Callable[[SqlLedger], T]) -> T:
         cursor = self._link.open_with(_begin())
         try:
             while cursor.nextset():
@@ -87,6 +87,8 @@ class PostgresStore:
             return ours
         sql = "SELECT pg_try_advisory_xact_lock_shared(CAST(? AS BIGINT))"
         return not execute(sql, [int(lease_id, 16)]).fetchone()[0]
+
+    read = write
 
     def lease(self) -> PostgresLease:
         return PostgresLease(self._leases)

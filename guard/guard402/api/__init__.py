@@ -1,1 +1,0 @@
-"""Wires the parts into what users call."""

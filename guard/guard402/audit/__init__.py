@@ -1,1 +1,0 @@
-"""What the chain shows about payments already made. Pure."""

@@ -1,0 +1,82 @@
+"""Puts a question to the nodes of one network, within a deadline."""
+
+import threading
+import time
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Protocol, TypeVar
+
+from guard402.chain.status import Inquiry
+from guard402.io.jsonrpc import Node, Rpc, RpcError
+from guard402.model import limits
+from guard402.model.assets import Asset
+from guard402.model.chain_evidence import Question, Reading, Silence
+from guard402.model.networks import EVM, family_of
+from guard402.schemes.evm import reader as evm
+
+T = TypeVar("T")
+
+
+class Reader(Protocol):
+    """The chain code of one family of networks. Both functions raise only RpcError."""
+
+    def read(self, rpc: Rpc, question: Question) -> Iterator[Reading]:
+        """The last reading stands, even if an error follows it."""
+
+    def balances(self, rpc: Rpc, address: str, assets: Sequence[Asset]) -> list[int]: ...
+
+
+def reader_for(network: str) -> Reader:
+    if family_of(network) == EVM:
+        return evm
+    from guard402.schemes.solana import reader as solana  # It loads solders.
+
+    return solana
+
+
+def inquire(nodes: Sequence[Node], question: Question) -> Inquiry:
+    """Asks all the nodes at once, so that any one of them can object."""
+    if not nodes:
+        return Inquiry(question, ())
+    reader = reader_for(question.network)
+    outcomes = _ask(nodes, lambda rpc: reader.read(rpc, question))
+    answers = [
+        reading._replace(problem=problem) if reading else Silence(node.name, str(problem))
+        for node, (reading, problem) in zip(nodes, outcomes, strict=True)
+    ]
+    return Inquiry(question, tuple(answers))
+
+
+def first_answer(nodes: Sequence[Node], work: Callable[[Rpc], T]) -> T:
+    """From the nodes in turn, where one node's word is enough. Raises RpcError."""
+    problems = []
+    for node in nodes:
+        [(answer, problem)] = _ask([node], lambda rpc: [work(rpc)])
+        if answer is not None:
+            return answer
+        problems.append(f"{node.name}: {problem}")
+    raise RpcError("; ".join(problems) or "no RPC is set")
+
+
+def _ask(
+    nodes: Sequence[Node], work: Callable[[Rpc], Iterable[T]]
+) -> list[tuple[T | None, str | None]]:
+    """For each node, the last thing that `work` gave in time, and what stopped it, if anything."""
+    deadline = time.monotonic() + limits.RPC_QUESTION_SECONDS
+    latest: list[T | None] = [None] * len(nodes)
+    problems: list[str | None] = ["it timed out"] * len(nodes)
+
+    def run(index: int) -> None:
+        try:
+            for answer in work(Rpc(nodes[index], deadline)):
+                latest[index] = answer
+            problems[index] = None
+        except RpcError as error:
+            problems[index] = error.message
+
+    # Daemons, and left behind at the deadline: no timeout ends a slow drip of headers, or DNS.
+    threads = [threading.Thread(target=run, args=(n,), daemon=True) for n in range(len(nodes))]
+    for thread in threads:
+        thread.start()
+    for thread in threads:
+        thread.join(max(deadline - time.monotonic(), 0))
+    return list(zip(latest, problems, strict=True))

@@ -1,0 +1,178 @@
+"""A verdict on one payment with its evidence, as users see it."""
+
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Any, Literal
+
+from guard402.model.chain_evidence import (
+    MIN_CONFIRMATIONS,
+    ChainVerdict,
+    Question,
+    Reading,
+    Silence,
+    Status,
+    Transfer,
+)
+from guard402.model.networks import SOLANA, family_of, network_name
+from guard402.model.times import iso, utc
+from guard402.schemes.evm.verdict import judge
+from guard402.schemes.solana.verdict import judge_solana
+
+Match = Literal["match", "mismatch", "unknown"]
+
+
+@dataclass(frozen=True, slots=True)
+class Inquiry:
+    """A question, and the answer of each RPC that is set for its network."""
+
+    question: Question
+    answers: tuple[Reading | Silence, ...]
+
+    @property
+    def on_solana(self) -> bool:
+        return family_of(self.question.network) == SOLANA
+
+    @property
+    def readings(self) -> list[Reading]:
+        return [answer for answer in self.answers if isinstance(answer, Reading)]
+
+    @property
+    def verdict(self) -> ChainVerdict:
+        if self.answers:
+            return (judge_solana if self.on_solana else judge)(self.question, self.readings)
+        why = (
+            f"No RPC is set for {network_name(self.question.network)}. "
+            'Add two to the `rpc` setting, or set rpc = "public".'
+        )
+        return ChainVerdict("unknown", "no_rpc", why)
+
+    @property
+    def transfers(self) -> tuple[Transfer, ...]:
+        mined = self.verdict.mined
+        return mined.transfers if mined else ()
+
+    @property
+    def transfer(self) -> Transfer | None:
+        """None as well for a hash that stands for several."""
+        return self.transfers[0] if len(self.transfers) == 1 else None
+
+
+@dataclass(frozen=True, slots=True)
+class ChainStatus:
+    """What the chain shows of a payment."""
+
+    status: Status
+    reason: str
+    why: str
+    safe_to_resign: bool  # no signature so far can ever be cashed, so a new one cannot pay twice
+    wait_until: datetime | None
+    confirmations: int | None
+    terms_match: Match
+    network: str
+    transaction: str | None
+    amount: int | None  # what moved, in atomic units
+    pay_to: str | None
+    _inquiry: Inquiry = field(repr=False)
+
+    def to_json(self) -> dict[str, Any]:
+        inquiry = self._inquiry
+        return {
+            "status": self.status,
+            "reason": self.reason,
+            "why": self.why,
+            "safe_to_retry_same_payload": True,
+            "safe_to_resign": self.safe_to_resign,
+            "wait_until": iso(self.wait_until) if self.wait_until else None,
+            "network": self.network,
+            "authorization": _authorization(inquiry),
+            "tx": _transaction(inquiry),
+            "terms_match": _terms(inquiry),
+            "finality": {
+                "confirmations": self.confirmations,
+                "min_confirmations": None if inquiry.on_solana else MIN_CONFIRMATIONS,
+                "reorg_safe": self.status == "landed"
+                or (self.confirmations or 0) >= MIN_CONFIRMATIONS,
+            },
+            "rpc": {
+                "sources": list(map(_source, inquiry.answers)),
+                "sources_agreed": inquiry.verdict.agreed,
+            },
+        }
+
+
+def status_fields(inquiry: Inquiry) -> dict[str, Any]:
+    """The arguments of `ChainStatus`."""
+    verdict, transfer = inquiry.verdict, inquiry.transfer
+    hashes = [reading.event.transaction for reading in inquiry.readings if reading.event]
+    return {
+        "status": verdict.status,
+        "reason": verdict.reason,
+        "why": verdict.why,
+        "safe_to_resign": verdict.safe_to_resign,
+        "wait_until": None if verdict.wait_until is None else utc(verdict.wait_until),
+        "confirmations": verdict.confirmations,
+        "terms_match": _terms(inquiry)["overall"],
+        "network": inquiry.question.network,
+        "transaction": verdict.mined.transaction if verdict.mined else next(iter(hashes), None),
+        "amount": transfer.amount if transfer else None,
+        "pay_to": transfer.pay_to if transfer else None,
+        "_inquiry": inquiry,
+    }
+
+
+def _terms(inquiry: Inquiry) -> dict[str, Any]:
+    question, transfer = inquiry.question, inquiry.transfer
+    actual = (transfer.amount, transfer.pay_to) if transfer else question.authorized
+    if actual is None or not question.terms:
+        unknown = dict.fromkeys(("overall", "amount", "pay_to", "asset", "network"), "unknown")
+        return unknown | {"source": question.terms_source, "compared": None}
+    # One signature's amount with another's payee was never signed, so one entry is compared.
+    amount, pay_to = max(question.terms, key=lambda t: (t[1] == actual[1], t[0] == actual[0]))
+    return {
+        "overall": _match(actual == (amount, pay_to)),
+        "amount": _match(actual[0] == amount),
+        "pay_to": _match(actual[1] == pay_to),
+        # Only the token and the network of the terms are ever read.
+        "asset": "match",
+        "network": "match",
+        "source": question.terms_source,
+        "compared": "onchain_transfer" if transfer else "authorization",
+    }
+
+
+def _match(equal: bool) -> Match:
+    return "match" if equal else "mismatch"
+
+
+def _authorization(inquiry: Inquiry) -> dict[str, Any] | None:
+    question, readings = inquiry.question, inquiry.readings
+    if question.nonce is None:
+        return None
+    expiry = question.valid_before
+    times = [reading.head_time for reading in readings]
+    return {
+        "from": question.payer,
+        "nonce": question.nonce,
+        "asset": question.assets[0],
+        "used_onchain": any(reading.used for reading in readings) if readings else None,
+        "event": next((reading.event.kind for reading in readings if reading.event), None),
+        "valid_before": None if expiry is None else iso(expiry),
+        "expired": min(times) >= expiry if times and expiry is not None else None,
+    }
+
+
+def _transaction(inquiry: Inquiry) -> dict[str, Any] | None:
+    mined = inquiry.verdict.mined
+    if mined is None:
+        return None
+    return {
+        "hash": mined.transaction,
+        "block": mined.block,
+        "succeeded": mined.succeeded,
+        "transfers": [t._asdict() | {"amount": str(t.amount)} for t in mined.transfers],
+    }
+
+
+def _source(answer: Reading | Silence) -> dict[str, Any]:
+    head = answer.head if isinstance(answer, Reading) else None
+    return {"name": answer.source, "ok": head is not None, "head": head, "error": answer.problem}

@@ -1,1 +1,0 @@
-"""Reads from the user's own RPCs."""

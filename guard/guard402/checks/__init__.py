@@ -1,1 +1,0 @@
-"""What deserves a signature: rules, drift and policy. Pure."""

@@ -1,0 +1,1 @@
+"""One adapter for each client library, and the exchange that they all share."""

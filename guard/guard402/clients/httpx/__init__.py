@@ -1,0 +1,1 @@
+"""The adapter for httpx and httpx2, sync and async."""

@@ -1,0 +1,185 @@
+"""A byte stream for httpx and httpx2, sync and async, over one source of chunks."""
+
+import gc
+import sys
+import threading
+from collections.abc import AsyncIterator, Iterator
+from contextlib import aclosing
+from functools import cache
+from tempfile import SpooledTemporaryFile
+from typing import Any, Protocol
+
+from guard402.io.body import Body
+from guard402.io.runtime import HttpRuntime, run_sync
+from guard402.model import limits
+from guard402.purchase.attempt import Attempt
+
+_COLLECTOR_WAIT_SECONDS = 0.25
+_collector = threading.local()
+gc.callbacks.append(lambda phase, _: setattr(_collector, "running", phase == "start"))
+
+
+class Source(Protocol):
+    def begin(self) -> None: ...
+    async def next_chunk(self) -> bytes | None: ...
+    async def close(self) -> None: ...
+
+
+class _Relay:
+    def __init__(self, source: Source) -> None:
+        self._source = source
+
+    def __iter__(self) -> Iterator[bytes]:
+        self._source.begin()
+        while (chunk := run_sync(self._source.next_chunk())) is not None:
+            yield chunk
+
+    async def __aiter__(self) -> AsyncIterator[bytes]:
+        self._source.begin()
+        while (chunk := await self._source.next_chunk()) is not None:
+            yield chunk
+
+    def close(self) -> None:
+        if not getattr(_collector, "running", False) or sys.is_finalizing():
+            run_sync(self._source.close())
+            return
+        # The garbage collector closes an abandoned stream at any point, even inside a ledger
+        # transaction, where this thread would wait for its own lock to record the delivery.
+        closer = threading.Thread(target=run_sync, args=[self._source.close()])
+        closer.start()
+        closer.join(_COLLECTOR_WAIT_SECONDS)
+
+    async def aclose(self) -> None:
+        await self._source.close()
+
+
+def relay(library: Any, source: Source) -> Any:
+    return _relay_class(library)(source)
+
+
+@cache
+def _relay_class(library: Any) -> type:
+    # Each library asserts that a stream derives from its own base classes.
+    return type("Relay", (_Relay, library.SyncByteStream, library.AsyncByteStream), {})
+
+
+_CHUNK_BYTES = 64 * limits.KIB
+_NOT_CANCELLATIONS = (Exception, GeneratorExit)
+
+
+class Upload:
+    """A streamed request body, kept as it goes out so that it can go out again with a payment."""
+
+    def __init__(self, runtime: HttpRuntime, stream: Any) -> None:
+        self._runtime = runtime
+        self._unread = runtime.chunks(stream)
+        self._kept = SpooledTemporaryFile(limits.CHECKED_BODY_BYTES)  # noqa: SIM115
+
+    def begin(self) -> None:
+        self._kept.seek(0)
+
+    async def next_chunk(self) -> bytes | None:
+        if kept := self._kept.read(_CHUNK_BYTES):
+            return kept
+        chunk = await self._runtime.next_chunk(self._unread)
+        self._kept.write(chunk or b"")
+        return chunk
+
+    async def whole(self) -> Iterator[bytes]:
+        """All of it, though the seller may have answered before it was all sent."""
+        self._kept.seek(0, 2)
+        while await self.next_chunk() is not None:
+            pass
+        self.begin()
+        return iter(lambda: self._kept.read(_CHUNK_BYTES), b"")
+
+    async def close(self) -> None:
+        """A transport is done with it, but the paid request may still need it."""
+
+    def __del__(self) -> None:
+        # A response can outlive the call and still be uploading, so nobody else can close it.
+        self._kept.close()
+
+
+class Replay:
+    """A response body that was partly read, whole again."""
+
+    def __init__(self, runtime: HttpRuntime, stream: Any, body: Body) -> None:
+        self._runtime, self._stream, self._body = runtime, stream, body
+        self._read = iter(body.raw)
+
+    def begin(self) -> None:
+        pass
+
+    async def next_chunk(self) -> bytes | None:
+        if (chunk := next(self._read, None)) is not None:
+            return chunk
+        if self._body.error is not None:
+            raise self._body.error
+        return await self._runtime.next_chunk(self._body.rest)
+
+    async def close(self) -> None:
+        await self._runtime.close(self._stream)
+
+
+class Delivery:
+    """Paid content. It is delivered once it is read to its end, or closed by the caller."""
+
+    def __init__(self, runtime: HttpRuntime, stream: Any, attempt: Attempt) -> None:
+        self._runtime, self._stream, self._attempt = runtime, stream, attempt
+        self._chunks = runtime.chunks(stream)
+        self._older_error = sys.exception()  # The caller may be retrying inside an `except`.
+
+    def begin(self) -> None:
+        pass
+
+    async def next_chunk(self) -> bytes | None:
+        return await self._attempt.watch(self._runtime.next_chunk(self._chunks))
+
+    async def close(self) -> None:
+        delivered = not self._is_cut_short()
+        await self._attempt.watch(self._runtime.close(self._stream))
+        await self._attempt.end(delivered=delivered)
+
+    def _is_cut_short(self) -> bool:
+        """Whether it is being closed for a cancellation, or before the caller ever had it."""
+        error = sys.exception()
+        if error is None or error is self._older_error:
+            return False
+        return not isinstance(error, _NOT_CANCELLATIONS) or _caught_while_sending(error)
+
+
+def _caught_while_sending(error: BaseException) -> bool:
+    """A client closes a response itself when a hook or an auth flow raises, and says no more."""
+    if error.__traceback__ is None:
+        return False
+    handler = error.__traceback__.tb_frame
+    in_client = handler.f_globals.get("__name__") in ("httpx._client", "httpx2._client")
+    return in_client and handler.f_code.co_name.lstrip("_").startswith("send")
+
+
+def watch_decoding(library: Any, response: Any, attempt: Attempt) -> None:
+    """httpx inflates a body above its stream, which it may close before it finds it corrupt."""
+
+    def restored() -> Any:
+        for name in ("iter_bytes", "aiter_bytes"):
+            vars(response).pop(name, None)  # A read response must still pickle.
+        return response
+
+    def iter_bytes(chunk_size: int | None = None) -> Iterator[bytes]:
+        try:
+            yield from restored().iter_bytes(chunk_size)
+        except library.DecodingError:
+            run_sync(attempt.mark_undelivered())
+            raise
+
+    async def aiter_bytes(chunk_size: int | None = None) -> AsyncIterator[bytes]:
+        try:
+            async with aclosing(restored().aiter_bytes(chunk_size)) as chunks:
+                async for chunk in chunks:
+                    yield chunk
+        except library.DecodingError:
+            await attempt.mark_undelivered()
+            raise
+
+    response.iter_bytes, response.aiter_bytes = iter_bytes, aiter_bytes

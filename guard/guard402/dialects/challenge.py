@@ -1,0 +1,112 @@
+"""Reads an x402 challenge, v1 or v2, from a 402's header, its body or both."""
+
+from typing import Any
+
+from guard402.model import limits
+from guard402.model.challenge import CHALLENGE_HEADER, Challenge
+from guard402.model.encoding import TooDeep, decode_header, load_json, object_at
+from guard402.model.errors import ChallengeError
+from guard402.model.option import Option
+from guard402.model.text import quoted
+
+
+def from_capture(capture: dict[str, Any]) -> Challenge:
+    """The challenge that `Challenge.to_capture` saved."""
+    header = capture["payment_required_header"]
+    return from_documents(header and decode_header(header), capture["body"])
+
+
+def read_challenge(header: str | None, body: bytes | None) -> Challenge | None:
+    """None for a 402 that is not x402. Raises ChallengeError for one that is, but is unusable."""
+    try:
+        in_body = _read_body(body)
+    except ChallengeError:
+        if not header:
+            raise
+        in_body = None
+    if not header:
+        return from_documents(None, in_body) if in_body else None
+    if len(header) > limits.CHALLENGE_HEADER_BYTES:
+        raise over_limit(
+            f"its {CHALLENGE_HEADER} header is over the limit of "
+            f"{limits.CHALLENGE_HEADER_BYTES // limits.KIB} KiB"
+        )
+    try:
+        in_header = _read_header(header)
+    except ChallengeError:
+        if not in_body:
+            raise
+        return from_documents(None, in_body)
+    return from_documents(in_header, in_body, len(header))
+
+
+def from_documents(
+    header: dict[str, Any] | None, body: dict[str, Any] | None, header_bytes: int = 0
+) -> Challenge:
+    """A challenge from parsed documents, of which one at least passes `is_challenge`."""
+    document = header or body or {}
+    options = _options(document)
+    return Challenge(
+        version=_version(document, in_header=header is not None),
+        options=options,
+        header=header,
+        body=body,
+        body_options=_options(body) if header and body else (),
+        header_bytes=header_bytes,
+    )
+
+
+def is_challenge(document: Any) -> bool:
+    accepts = object_at(document).get("accepts")
+    return isinstance(accepts, list) and (
+        "x402Version" in document or any("payTo" in object_at(entry) for entry in accepts)
+    )
+
+
+def over_limit(what: str) -> ChallengeError:
+    return ChallengeError("challenge-limit", what)
+
+
+def _unreadable(what: str) -> ChallengeError:
+    return ChallengeError("challenge-unreadable", what)
+
+
+def _read_header(header: str) -> dict[str, Any]:
+    try:
+        document = decode_header(header)
+    except TooDeep as error:
+        raise over_limit(str(error)) from None
+    except ValueError as error:
+        raise _unreadable(f"its {CHALLENGE_HEADER} header cannot be read: {error}") from None
+    if not isinstance(document.get("accepts"), list):
+        raise _unreadable(f"its {CHALLENGE_HEADER} header has no `accepts` list")
+    return document
+
+
+def _read_body(body: bytes | None) -> dict[str, Any] | None:
+    if not body or b"accepts" not in body:
+        return None
+    try:
+        document = load_json(body)
+    except TooDeep as error:
+        raise over_limit(str(error)) from None
+    except ValueError:
+        return None
+    return object_at(document) if is_challenge(document) else None
+
+
+def _options(document: dict[str, Any]) -> tuple[Option, ...]:
+    accepts = document["accepts"]
+    if len(accepts) > limits.OPTIONS:
+        raise over_limit(f"it has {len(accepts)} options, over the limit of {limits.OPTIONS}")
+    return tuple(Option.read(index, raw) for index, raw in enumerate(accepts))
+
+
+def _version(document: dict[str, Any], in_header: bool) -> int:
+    declared = document.get("x402Version")
+    if declared is None:
+        v2_shape = any("amount" in object_at(entry) for entry in document["accepts"])
+        return 2 if in_header or v2_shape else 1
+    if str(declared) not in ("1", "2"):
+        raise _unreadable(f"it is x402 version {quoted(declared)}, and only 1 and 2 are known")
+    return int(declared)

@@ -1,0 +1,147 @@
+"""A seller's answer as someone saved it."""
+
+import os
+import re
+from dataclasses import dataclass
+from typing import Any
+
+from guard402.io.input_files import bad_file, decoded, read_input
+from guard402.model import limits
+from guard402.model.challenge import CHALLENGE_HEADER
+from guard402.model.encoding import decode_header, dump_json, load_json, text_at
+from guard402.model.errors import InputError
+
+_FORM = (
+    'A capture is {"status": 402, "body": an object, a string or null, '
+    '"payment_required_header": base64 or null}.'
+)
+
+
+@dataclass(frozen=True, slots=True)
+class SavedAnswer:
+    status: int
+    header: str | None  # PAYMENT-REQUIRED, still encoded
+    body: bytes
+    method: str = ""  # The request is known only if the capture names it.
+    url: str = ""
+
+
+def is_submission(document: Any) -> bool:
+    return isinstance(document, dict) and (
+        "payment_required_header" in document or "body" in document
+    )
+
+
+def read_submission(document: Any) -> SavedAnswer:
+    """The form that `Challenge.to_capture` writes. Other keys, such as a time, are passed over."""
+    if not is_submission(document):
+        raise _bad("it has neither `body` nor `payment_required_header`")
+    status, header = document.get("status"), document.get("payment_required_header")
+    if status is not None and not re.fullmatch(r"[1-5][0-9]{2}(\.0)?", str(status).strip()):
+        raise _bad("`status` is not an HTTP status")
+    if not isinstance(header, str | None):
+        raise _bad("`payment_required_header` is not a string")
+    body = document.get("body")
+    text = body if isinstance(body, str) else "" if body is None else dump_json(body)
+    return SavedAnswer(
+        status=int(float(status or 402)),
+        header=(header or "").strip() or None,
+        body=text.encode(errors="replace"),
+        method=text_at(document, "method").strip().upper(),
+        url=text_at(document, "url").strip(),
+    )
+
+
+def _bad(problem: str) -> InputError:
+    return InputError("bad_capture", f"The capture cannot be read: {problem}.", _FORM)
+
+
+def read_saved_file(path: os.PathLike[str]) -> dict[str, Any]:
+    """A JSON object, or a 402 in any other saved form."""
+    text = read_input(path, limits.SAVED_BYTES)
+    try:
+        return read_saved(text)
+    except InputError as error:
+        raise bad_file(path, f"I{error.message[1:]}.\n{error.fix}") from None
+
+
+_STATUS_LINE = re.compile(r"\s*HTTP/[0-9.]+ +([0-9]{3})\b", re.IGNORECASE)
+_BLANK_LINE = re.compile(r"\n[ \t]*\n")
+_HEADER = re.compile(rf"(?im)^[ \t]*{CHALLENGE_HEADER}[ \t]*:(.*(?:\n[^:\n]+$)*)")
+_BASE64 = re.compile(r"[A-Za-z0-9+/=_\s-]+")
+_FIX = "Save the 402 with `guard402 capture URL` or `curl -si URL`."
+
+
+def decode_text(data: bytes) -> str:
+    try:
+        return decoded(data)
+    except UnicodeDecodeError:
+        raise _unreadable("it is not UTF-8 or UTF-16 text") from None
+
+
+def read_saved(text: str) -> dict[str, Any]:
+    """A JSON object as it is. `curl -i` output and a base64 header, in the submission form."""
+    text = re.sub(r"\r{0,2}\n|\r", "\n", text).lstrip("\ufeff").strip()
+    if not text:
+        raise _unreadable("it is empty")
+    if _STATUS_LINE.match(text):
+        return _last_answer(text)
+    if text.startswith(("{", "[")):
+        return _json_object(text)
+    named = _HEADER.match(text)
+    header = named[1] if named else text
+    if not _BASE64.fullmatch(header):
+        raise _unreadable(_what_it_is(text))
+    try:
+        decode_header(header)
+    except ValueError:
+        problem = "it is not a whole base64 header with a JSON object inside; it may be cut short"
+        raise _unreadable(problem) from None
+    return {"body": None, "payment_required_header": "".join(header.split())}
+
+
+def as_submission(document: dict[str, Any]) -> dict[str, Any]:
+    """Wraps a 402's body that was saved by itself."""
+    is_wrapped = document.keys() & {"status", "body", "payment_required_header"}
+    return document if is_wrapped and "accepts" not in document else {"body": document}
+
+
+def _last_answer(text: str) -> dict[str, Any]:
+    """Before it, curl prints the heads of redirects, of a proxy's CONNECT and of 100 Continue."""
+    status, head, start = 0, "", 0
+    while line := _STATUS_LINE.match(text, start):
+        gap = _BLANK_LINE.search(text, line.end())
+        end, start = gap.span() if gap else (len(text), len(text))
+        status, head = int(line[1]), text[line.end() : end]
+    header = _HEADER.search(head)
+    return {
+        "status": status,
+        "body": text[start:],
+        "payment_required_header": header and "".join(header[1].split()),
+    }
+
+
+def _json_object(text: str) -> dict[str, Any]:
+    try:
+        document = load_json(text)
+    except ValueError as error:
+        raise _unreadable(f"it is not valid JSON: {error}") from None
+    if not isinstance(document, dict):
+        raise _unreadable("it is a JSON list, not an object")
+    return document
+
+
+def _what_it_is(text: str) -> str:
+    if re.search(r"(?m)^< HTTP/", text):
+        return "it is the output of `curl -v`, not of `curl -i`"
+    if re.search(r"(?m)^HTTP/", text):
+        return "it has other text before its HTTP status line"
+    if text.startswith("<"):
+        return "it is a web page"
+    if re.match(r"https?://", text):
+        return "it is a URL, not an answer"
+    return "it is not JSON, `curl -i` output or a base64 header"
+
+
+def _unreadable(problem: str) -> InputError:
+    return InputError("bad_capture", problem, _FIX)

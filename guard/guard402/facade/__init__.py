@@ -1,0 +1,1 @@
+"""Guard, Run, the config and the keys: what users hold, wired from the layers below."""

@@ -1,0 +1,161 @@
+"""Where keys come from: the environment, an encrypted keystore, or a Solana CLI key file."""
+
+import getpass
+import json
+import os
+import sys
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from guard402.io.input_files import read_settings
+from guard402.io.private_files import create_private
+from guard402.model.addresses import checksummed, is_evm_address
+from guard402.model.encoding import load_json, text_at
+from guard402.model.errors import InputError
+from guard402.model.networks import EVM, SOLANA
+from guard402.purchase.ports import Order, Runtime, Signature, Signer
+from guard402.schemes.evm.wallet import EvmSigner
+from guard402.schemes.solana.wallet import SolanaSigner
+
+
+@dataclass(frozen=True, slots=True)
+class KeySettings:
+    keystore: Path | None
+    solana_key_file: Path | None
+    clear_memo: bool
+
+
+@dataclass(slots=True)
+class LockedSigner:
+    """For a command that may well sign nothing, and so should not begin with a passphrase."""
+
+    family: str
+    address: str
+    settings: KeySettings
+
+    async def sign(self, order: Order, runtime: Runtime) -> Signature:
+        unlocked: list[Signer] = await runtime.call(signers, self.settings)
+        return await {s.family: s for s in unlocked}[self.family].sign(order, runtime)
+
+
+def signers(settings: KeySettings) -> list[Signer]:
+    found = _open_signers(settings)
+    if EVM not in found and settings.keystore:
+        found[EVM] = _unlock(settings.keystore)
+    return list(found.values())
+
+
+def addresses(settings: KeySettings) -> dict[str, str]:
+    found = {family: signer.address for family, signer in _open_signers(settings).items()}
+    if EVM not in found and settings.keystore:
+        found[EVM] = keystore_address(settings.keystore)
+    return found
+
+
+def _open_signers(settings: KeySettings) -> dict[str, Signer]:
+    """Those that need no passphrase."""
+    found = environment_signers(settings.clear_memo)
+    if SOLANA not in found and (file := settings.solana_key_file):
+        try:
+            found[SOLANA] = SolanaSigner.from_file(file, clear_memo=settings.clear_memo)
+        except InputError as error:
+            raise InputError(error.code, f"{file}: {error.message}", error.fix) from None
+    return found
+
+
+def environment_signers(clear_memo: bool = False) -> dict[str, Signer]:
+    readers: dict[str, Callable[[str], Signer]] = {
+        "GUARD402_EVM_KEY": EvmSigner.from_key,
+        "GUARD402_SOLANA_KEY": partial(SolanaSigner.from_key, clear_memo=clear_memo),
+    }
+    found = {}
+    for variable, from_key in readers.items():
+        if key := os.environ.get(variable, "").strip():
+            try:
+                signer = from_key(key)
+            except InputError as error:
+                raise InputError(error.code, f"{variable}: {error.message}") from None
+            found[signer.family] = signer
+    return found
+
+
+def keystore_address(path: Path) -> str:
+    address = _stated_address(_read(path))
+    # The format makes the address optional.
+    return address or _unlock(path).address
+
+
+def create_keystore(path: Path, key: str) -> None:
+    EvmSigner.from_key(key)  # A bad key is refused before anyone types a passphrase.
+    passphrase = _passphrase(f"New passphrase for {path}: ", confirm=True)
+    from eth_account import Account
+
+    document = Account.encrypt(bytes.fromhex(key.strip()[-64:]), passphrase)
+    create_private(path, json.dumps(document, indent=2) + "\n")
+
+
+def at_terminal() -> bool:
+    return sys.stdin is not None and sys.stdin.isatty()
+
+
+def _unlock(path: Path) -> EvmSigner:
+    document = _read(path)
+    passphrase = _passphrase(f"Passphrase for {path}: ")
+    from eth_account import Account
+
+    try:
+        signer = EvmSigner.from_key(bytes(Account.decrypt(document, passphrase)))
+    except Exception as error:  # A damaged file fails in many ways, whose text may quote it.
+        if "MAC mismatch" in str(error):
+            raise InputError("bad_passphrase", f"{path}: The passphrase is wrong.") from None
+        raise _not_a_keystore(path) from None
+    # The stated address is not covered by the passphrase, and it is the one that users fund.
+    if _stated_address(document) not in (None, signer.address):
+        message = f"{path}: The key is for {signer.address}, but the file states another address."
+        raise InputError("bad_keystore", message, 'Correct its "address".')
+    return signer
+
+
+def _read(path: Path) -> dict[str, Any]:
+    text = read_settings(path, "keystore")
+    try:
+        document = load_json(text)
+    except ValueError:
+        document = None
+    if not (isinstance(document, dict) and {"crypto", "Crypto"} & document.keys()):
+        raise _not_a_keystore(path)
+    return document
+
+
+def _stated_address(document: dict[str, Any]) -> str | None:
+    address = "0x" + text_at(document, "address").strip().lower().removeprefix("0x")
+    return checksummed(address) if is_evm_address(address) else None
+
+
+def _not_a_keystore(path: Path) -> InputError:
+    return InputError(
+        "bad_keystore",
+        f"{path}: This is not an encrypted keystore, or it is damaged.",
+        "Restore it from a backup, or move it away and run: guard402 init",
+    )
+
+
+def _passphrase(prompt: str, *, confirm: bool = False) -> str:
+    if passphrase := os.environ.get("GUARD402_PASSPHRASE"):
+        return passphrase
+    try:
+        passphrase = getpass.getpass(prompt) if at_terminal() else ""
+        if passphrase and confirm and getpass.getpass("The same again: ") != passphrase:
+            raise InputError("bad_passphrase", "The two passphrases differ. No key was saved.")
+    except EOFError:
+        passphrase = ""
+    if not passphrase:
+        raise InputError(
+            "no_passphrase",
+            "The keystore needs a passphrase, and none was given.",
+            "Set GUARD402_PASSPHRASE, or run this on a terminal and type it.",
+        )
+    return passphrase

@@ -1,0 +1,34 @@
+"""Reconciles a run record, or a run in the ledger, against the chain."""
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+from guard402.io.input_files import File, read_document
+from guard402.model.progress import Progress
+from guard402.policy.settings import asset_table
+from guard402.reports.audit import Audit
+from guard402.reports.reconcile.precheck import Precheck, build_precheck
+from guard402.reports.reconcile.pricing import price_step
+from guard402.reports.reconcile.reading import parse_record
+from guard402.reports.reconcile.record import RunRecord
+from guard402.reports.reconcile.report import Reconciliation
+
+if TYPE_CHECKING:
+    from guard402.facade.guard import Guard
+
+
+def reconcile(
+    record: File | Mapping[str, Any], guard: "Guard", *, on_progress: Progress = None
+) -> Reconciliation:
+    """Reads the chain through the guard's RPCs, and calls `on_progress(done, total)`. Blocks."""
+    return Audit(guard._store, guard._rpcs, guard.policy, on_progress).report(_load(record))
+
+
+def precheck(record: File | Mapping[str, Any], guard: "Guard") -> Precheck:
+    """Asks no RPC. Raises InputError if the record is malformed."""
+    loaded, assets = _load(record), asset_table(guard.policy)
+    return build_precheck(loaded, [price_step(step, assets) for step in loaded.steps])
+
+
+def _load(record: File | Mapping[str, Any]) -> RunRecord:
+    return parse_record(record if isinstance(record, Mapping) else read_document(record))

@@ -1,0 +1,101 @@
+"""A first config and a first key. Nothing that exists is changed."""
+
+import json
+import os
+import secrets
+from contextlib import closing
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from guard402.facade import keys
+from guard402.facade.config import ConfigPath, config_path, load_config, wallet_addresses
+from guard402.io.input_files import read_settings
+from guard402.io.private_files import create_private, replace_private
+from guard402.model.errors import InputError
+from guard402.model.json_form import json_fields
+from guard402.model.networks import EVM
+from guard402.schemes.evm.wallet import EvmSigner
+from guard402.store import is_postgres, open_store
+
+_TEMPLATE = Path(__file__).with_name("config.template.toml")
+
+
+@dataclass(frozen=True, slots=True)
+class Setup:
+    config: Path
+    config_created: bool
+    keystore: Path | None  # None when the key is only in the environment
+    keystore_created: bool
+    address: str  # the one that pays
+    key_from_environment: bool
+
+    def to_json(self) -> dict[str, Any]:
+        return json_fields(self)
+
+
+def set_up(path: ConfigPath = None, key: str | None = None) -> Setup:
+    """Saves `key` in the keystore, or a new key if the user has none."""
+    file = config_path(path)
+    config_created = create_config(file)
+    keystore = load_config(file).keystore_path
+    from_environment = EVM in keys.environment_signers()
+    exists = os.path.lexists(keystore)
+    if exists and key is not None:
+        _require_same_key(keystore, key)
+    created = not exists and (key is not None or not from_environment)
+    if created:
+        keys.create_keystore(keystore, secrets.token_hex(32) if key is None else key)
+    return Setup(
+        config=file,
+        config_created=config_created,
+        keystore=keystore if exists or created else None,
+        keystore_created=created,
+        address=wallet_addresses(file)[EVM],
+        key_from_environment=from_environment,
+    )
+
+
+def create_config(file: Path) -> bool:
+    if os.path.lexists(file):
+        return False
+    create_private(file, _TEMPLATE.read_text(encoding="utf-8"))
+    return True
+
+
+def _require_same_key(keystore: Path, key: str) -> None:
+    address = keys.keystore_address(keystore)
+    if address != EvmSigner.from_key(key).address:
+        raise InputError(
+            "keystore_exists",
+            f"{keystore} holds the key of {address}, and a key is never overwritten.",
+            "Move that file away, or set another `keystore` in the config.",
+        )
+
+
+@dataclass(frozen=True, slots=True)
+class StoreSetup:
+    config: Path
+    in_config: bool  # False if the config names another store, which is left as it is
+    copied: dict[str, int]  # rows, by table
+
+    def to_json(self) -> dict[str, Any]:
+        return json_fields(self)
+
+
+def set_up_store(path: ConfigPath, url: str, source: Path | None) -> StoreSetup:
+    """Makes the schema, copies `source` into it, and only then points the config at it."""
+    if not is_postgres(url):
+        raise InputError("bad_setting", "--store takes a postgresql:// URL.")
+    with closing(open_store(url)) as store:
+        from guard402.store.postgres.importing import import_store
+
+        store.write(lambda ledger: None)
+        copied = import_store(source, store) if source else {}
+    file = config_path(path)
+    create_config(file)
+    configured = load_config(file).store
+    if configured is None:
+        text = f"store = {json.dumps(url)}\n\n{read_settings(file, 'config')}"
+        replace_private(file.resolve(), text)  # The URL may hold a password.
+    return StoreSetup(file, configured in (None, url), copied)

@@ -1,0 +1,1 @@
+"""Bounded input and output, the sync and async runtimes, and the rules on addresses."""

@@ -1,0 +1,84 @@
+"""Reads the files that users hand over, each within its limit."""
+
+import io
+import json
+import os
+import sys
+from pathlib import Path
+from typing import Any, BinaryIO, Literal
+
+from guard402.model import limits
+from guard402.model.encoding import load_json
+from guard402.model.errors import InputError
+
+File = str | os.PathLike[str]
+
+
+def read_bytes(path: os.PathLike[str], max_bytes: int) -> bytes:
+    """One byte more than `max_bytes`, at most. The path `-` is standard input."""
+    if os.fspath(path) == "-":
+        return _take(sys.stdin.buffer, max_bytes + 1)
+    return _head(path, max_bytes + 1)
+
+
+def read_document(file: File) -> bytes:
+    """A record, a report or a key set."""
+    data = _head(file, limits.DOCUMENT_BYTES + 1)
+    if len(data) > limits.DOCUMENT_BYTES:
+        size = limits.DOCUMENT_BYTES // limits.MIB
+        raise InputError("too_large", f"{file}: Over the limit of {size} MiB.")
+    return data
+
+
+def read_settings(path: Path, kind: Literal["config", "keystore"]) -> str:
+    code, lead = f"bad_{kind}", f"Cannot read the {kind}: "
+    data = _head(path, limits.SETTINGS_FILE_BYTES + 1, code, lead)
+    problem = f"it is over the limit of {limits.SETTINGS_FILE_BYTES // limits.MIB} MiB"
+    if len(data) <= limits.SETTINGS_FILE_BYTES:
+        try:
+            return data.decode("utf-8-sig")
+        except UnicodeDecodeError:
+            problem = "it is not UTF-8 text, so save it as UTF-8"
+    raise InputError(code, f"{path}: {lead}{problem}.")
+
+
+def read_input(path: os.PathLike[str], max_bytes: int) -> str:
+    data = read_bytes(path, max_bytes)
+    if len(data) > max_bytes:
+        raise bad_file(path, f"It is over the limit of {max_bytes // limits.MIB} MiB.")
+    try:
+        return decoded(data)
+    except UnicodeDecodeError:
+        raise bad_file(path, "It is not UTF-8 text, so save it as UTF-8.") from None
+
+
+def parse_json(path: os.PathLike[str], text: str) -> Any:
+    try:
+        return load_json(text)
+    except ValueError as error:
+        raise bad_file(path, f"It is not valid JSON: {error}") from None
+
+
+def bad_file(path: os.PathLike[str], problem: str) -> InputError:
+    return InputError("bad_file", f"{os.fspath(path)}: {problem}")
+
+
+def _head(file: File, size: int, code: str = "file_error", lead: str = "") -> bytes:
+    try:
+        with Path(file).open("rb") as stream:
+            return _take(stream, size)
+    except OSError as error:
+        raise InputError(code, f"{os.fspath(file)}: {lead}{error.strerror or error}.") from None
+
+
+def _take(stream: BinaryIO, size: int) -> bytes:
+    """`read(size)` would reserve all of `size`, however small the file is."""
+    kept = io.BytesIO()
+    while chunk := stream.read(min(size - kept.tell(), limits.MIB)):
+        kept.write(chunk)
+    return kept.getvalue()
+
+
+def decoded(data: bytes) -> str:
+    """Reads UTF-8, and also UTF-16, in which PowerShell saves a command's output."""
+    return data.decode(json.detect_encoding(data))

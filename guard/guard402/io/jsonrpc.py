@@ -1,0 +1,167 @@
+"""A blocking JSON-RPC client for one untrusted node, of any kind of chain."""
+
+import base64
+import os
+import threading
+import time
+from collections.abc import Sequence
+from typing import Any
+
+from guard402.io.body import Body, read_body
+from guard402.io.runtime import SYNC, run_sync
+from guard402.model import limits
+from guard402.model.encoding import dump_json, load_json, object_at
+from guard402.model.errors import GuardError
+
+RPC_REST_SECONDS = 15.0  # after a timeout, so that a run of questions does not wait for each
+_RATE_LIMIT_PAUSES = (0.5, 1.5)
+
+RpcCall = tuple[str, Sequence[Any]]
+
+
+class RpcError(GuardError):
+    """Holds none of the node's or httpx's words, which may repeat the key in the URL."""
+
+    def __init__(self, message: str) -> None:
+        super().__init__("chain_unavailable", message)
+
+
+class RpcRefusal(RpcError):
+    """The node is up, and will not answer this call. A smaller one may do."""
+
+
+class Node:
+    """One URL and its connections. Threads share them, and a forked child makes its own."""
+
+    def __init__(self, name: str, url: str) -> None:
+        self.name = name
+        self._url = url
+        self._pools: dict[int, Any] = {}
+        self._resting_until = 0.0
+
+    def __repr__(self) -> str:
+        return f"<Node {self.name}>"
+
+    def post(self, document: Any, seconds: float) -> tuple[int, bytes]:
+        import httpx
+
+        if time.monotonic() < self._resting_until:
+            raise RpcError("it timed out a moment ago")
+        try:
+            status, body = self._exchange(dump_json(document).encode(), seconds)
+        except httpx.TimeoutException:
+            status, body = 0, Body(problem="too_slow")
+        # The last three come from a proxy or certificate setting that httpx cannot use.
+        except (httpx.HTTPError, httpx.InvalidURL, OSError, ValueError, ImportError) as error:
+            raise RpcError(f"it could not be reached ({type(error).__name__})") from None
+        if body.problem == "too_slow":
+            if seconds >= limits.RPC_CALL_SECONDS:
+                self._resting_until = time.monotonic() + RPC_REST_SECONDS
+            raise RpcError("it timed out")
+        if body.problem == "too_large":
+            raise RpcError(
+                f"its answer is over the limit of {limits.RPC_ANSWER_BYTES // limits.MIB} MiB"
+            )
+        if body.problem:
+            raise RpcError(f"its answer is {body.problem}")
+        return status, body.content
+
+    def close(self) -> None:
+        if pool := self._pools.pop(os.getpid(), None):
+            pool.close()
+
+    def _exchange(self, content: bytes, seconds: float) -> tuple[int, Body]:
+        import httpx
+
+        url = httpx.URL(self._url)
+        headers = {"content-type": "application/json", "user-agent": "guard402"}
+        if url.userinfo:
+            login = base64.b64encode(f"{url.username}:{url.password}".encode()).decode()
+            headers["authorization"] = f"Basic {login}"
+        timeout = {"timeout": httpx.Timeout(seconds).as_dict()}
+        request = httpx.Request("POST", url, headers=headers, content=content, extensions=timeout)
+        deadline = time.monotonic() + seconds
+        # A transport, because a Client logs each URL.
+        pool = self._pools.get(os.getpid()) or self._pools.setdefault(os.getpid(), _open(url))
+        response = pool.handle_request(request)
+        try:
+            body = run_sync(read_body(httpx, SYNC, response, limits.RPC_ANSWER_BYTES, deadline))
+        finally:
+            response.close()
+        return response.status_code, body
+
+
+# Making a transport imports modules and loads certificates, under locks that a child forked
+# meanwhile would wait on for ever. So a fork waits for it.
+_opening = threading.Lock()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(
+        before=_opening.acquire, after_in_parent=_opening.release, after_in_child=_opening.release
+    )
+
+
+def _open(url: Any) -> Any:
+    from urllib.request import getproxies, proxy_bypass
+
+    import httpx
+
+    proxies = {} if proxy_bypass(url.netloc.decode()) else getproxies()
+    proxy = proxies.get(url.scheme) or proxies.get("all")
+    proxy = f"http://{proxy}" if proxy and "://" not in proxy else proxy
+    with _opening:
+        return httpx.HTTPTransport(proxy=proxy)
+
+
+class Rpc:
+    """Calls to one node that share a deadline. Raises only RpcError."""
+
+    def __init__(self, node: Node, deadline: float) -> None:
+        self.name = node.name
+        self._node = node
+        self._deadline = deadline
+
+    def call(self, method: str, *params: Any) -> Any:
+        return _result(method, self._send(_request(0, (method, params))))
+
+    def batch(self, calls: Sequence[RpcCall]) -> list[Any]:
+        """Results in the order of `calls`. A node that takes no batches is asked one by one."""
+        try:
+            answers = self._send([_request(number, call) for number, call in enumerate(calls)])
+            listed = answers if isinstance(answers, list) else []
+            by_id = {str(object_at(answer).get("id")): answer for answer in listed}
+            return [_result(call[0], by_id.get(str(n))) for n, call in enumerate(calls)]
+        except RpcRefusal:
+            return [self.call(method, *params) for method, params in calls]
+
+    def _send(self, document: Any) -> Any:
+        status, content = self._node.post(document, self._seconds_left())
+        for pause in _RATE_LIMIT_PAUSES:
+            if status == 429:
+                time.sleep(pause)
+                status, content = self._node.post(document, self._seconds_left())
+        if status != 200:
+            # Providers refuse a wide log query or a batch with all kinds of status.
+            raise (RpcError if status == 429 else RpcRefusal)(f"it answered HTTP {status}")
+        try:
+            return load_json(content)
+        except ValueError:
+            raise RpcError("its answer is not JSON") from None
+
+    def _seconds_left(self) -> float:
+        left = self._deadline - time.monotonic()
+        if left <= 0:
+            raise RpcError("it timed out")
+        return min(left, limits.RPC_CALL_SECONDS)
+
+
+def _request(number: int, call: RpcCall) -> dict[str, Any]:
+    return {"jsonrpc": "2.0", "id": number, "method": call[0], "params": list(call[1])}
+
+
+def _result(method: str, answer: Any) -> Any:
+    fields = object_at(answer)
+    if "result" in fields and fields.get("error") is None:
+        return fields["result"]
+    code = object_at(fields, "error").get("code")
+    known = isinstance(code, int) and abs(code) < 100_000
+    raise RpcRefusal(f"it refused {method}" + (f" (error {code})" if known else ""))

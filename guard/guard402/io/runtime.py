@@ -1,0 +1,136 @@
+"""The two ways to run a coroutine over ports: straight through, or on an event loop."""
+
+import inspect
+import time
+from collections.abc import Awaitable, Callable, Coroutine
+from contextlib import suppress
+from contextvars import copy_context
+from functools import partial, wraps
+from typing import Any, ParamSpec, TypeVar, cast
+
+P = ParamSpec("P")
+
+T = TypeVar("T")
+
+
+def run_sync(coroutine: Coroutine[Any, Any, T]) -> T:
+    """Finish a coroutine whose ports never suspend, with no loop and no thread."""
+    try:
+        coroutine.send(None)
+    except StopIteration as finished:
+        return cast(T, finished.value)
+    coroutine.close()
+    raise RuntimeError("a coroutine on the sync runtime tried to suspend")
+
+
+class SyncRuntime:
+    """Does everything on the caller's thread."""
+
+    async def finish(self, work: Callable[[], T]) -> T:
+        return work()
+
+    async def call(self, function: Callable[..., Any], *args: Any) -> Any:
+        return await self.resolve(function(*args))
+
+    async def resolve(self, value: Any) -> Any:
+        if not inspect.isawaitable(value):
+            return value
+        import asyncio
+        from concurrent.futures import ThreadPoolExecutor
+
+        if asyncio._get_running_loop() is None:
+            return asyncio.run(_awaited(value))
+        # A sync client in a notebook, say. This thread's loop is blocked on us, and cannot nest.
+        with ThreadPoolExecutor(1) as thread:
+            return thread.submit(copy_context().run, asyncio.run, _awaited(value)).result()
+
+    async def sleep(self, seconds: float) -> None:
+        time.sleep(seconds)
+
+    async def send(self, transport: Any, request: Any) -> Any:
+        return transport.handle_request(request)
+
+    def chunks(self, stream: Any) -> Any:
+        return iter(stream)
+
+    async def next_chunk(self, chunks: Any) -> bytes | None:
+        return cast(bytes | None, next(chunks, None))
+
+    async def close(self, resource: Any) -> None:
+        resource.close()
+
+
+class AsyncRuntime:
+    """Keeps blocking work off the event loop, on asyncio or trio."""
+
+    async def finish(self, work: Callable[[], T]) -> T:
+        """Run `work` to its end even if the caller is cancelled, and only then re-raise."""
+        import asyncio
+
+        import anyio
+
+        try:
+            future = asyncio.get_running_loop().run_in_executor(None, work)
+        except RuntimeError:
+            with anyio.CancelScope(shield=True):
+                return await anyio.to_thread.run_sync(work)
+        try:
+            return await asyncio.shield(future)
+        except asyncio.CancelledError:
+            # Task.cancel() gets through an anyio shield, and may come more than once.
+            with anyio.CancelScope(shield=True):
+                while not future.done():
+                    with suppress(asyncio.CancelledError):
+                        await asyncio.wait([future])
+            raise
+
+    async def call(self, function: Callable[..., Any], *args: Any) -> Any:
+        import anyio
+
+        if inspect.iscoroutinefunction(function):
+            return await function(*args)
+        result = await anyio.to_thread.run_sync(function, *args, abandon_on_cancel=True)
+        return await self.resolve(result)
+
+    async def resolve(self, value: Any) -> Any:
+        return await value if inspect.isawaitable(value) else value
+
+    async def sleep(self, seconds: float) -> None:
+        import anyio
+
+        await anyio.sleep(seconds)
+
+    async def send(self, transport: Any, request: Any) -> Any:
+        return await transport.handle_async_request(request)
+
+    def chunks(self, stream: Any) -> Any:
+        return aiter(stream)
+
+    async def next_chunk(self, chunks: Any) -> bytes | None:
+        return cast(bytes | None, await anext(chunks, None))
+
+    async def close(self, resource: Any) -> None:
+        await resource.aclose()
+
+
+async def _awaited(value: Awaitable[T]) -> T:
+    return await value
+
+
+HttpRuntime = SyncRuntime | AsyncRuntime
+SYNC = SyncRuntime()
+ASYNC = AsyncRuntime()
+
+
+def on_a_thread(function: Callable[P, T]) -> Callable[P, Coroutine[Any, Any, T]]:
+    """A probe resolves names, runs schemas and writes the store, and all three block.
+
+    A cancelled caller returns at once, and the thread ends by the probe's own deadline.
+    """
+
+    @wraps(function)
+    async def call(*args: P.args, **kwargs: P.kwargs) -> T:
+        return cast(T, await ASYNC.call(partial(function, *args, **kwargs)))
+
+    call.__name__ = call.__qualname__ = f"a{function.__name__}"
+    return call

@@ -1,0 +1,1 @@
+"""The values that every layer shares: money, networks, assets, requests, findings and errors."""

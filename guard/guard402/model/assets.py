@@ -1,0 +1,97 @@
+"""The dollar stablecoins that we know. Decimals and signing domains come only from here.
+
+assets.csv holds the default assets of the official x402 SDKs. Its EIP-712 domains are theirs, and
+were not read from a live chain.
+"""
+
+import csv
+from collections.abc import Iterable, Iterator
+from decimal import Decimal
+from functools import cache
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import Field, model_validator
+
+from guard402.model.addresses import canonical_address, is_evm_address, is_solana_address
+from guard402.model.money import to_decimal, to_micros
+from guard402.model.networks import EVM, SOLANA, family_of
+from guard402.model.settings import Network, Settings
+
+
+class Asset(Settings):
+    """A token that is worth one dollar. List your own in `Policy.assets`."""
+
+    network: Network
+    address: str
+    symbol: str
+    decimals: Annotated[int, Field(ge=0, le=36)]
+    eip712_name: str = ""
+    eip712_version: str = ""
+    standard: Literal["eip3009", "permit2", "token", "token-2022"] = "eip3009"
+    testnet: bool = False
+
+    @model_validator(mode="after")
+    def _is_signable(self) -> Self:
+        family, _, reference = self.network.partition(":")
+        if family == EVM and reference.isascii() and reference.isdigit():
+            self._check_evm()
+        elif family == SOLANA:
+            self._check_solana()
+        else:
+            raise ValueError("An asset's network must be eip155:<chain id> or solana:<genesis>.")
+        return self
+
+    def _check_evm(self) -> None:
+        if not is_evm_address(self.address):
+            raise ValueError("An EVM asset's address is 0x and 40 hex digits.")
+        if self.standard not in ("eip3009", "permit2"):
+            raise ValueError('An EVM asset has standard "eip3009" or "permit2".')
+        if self.standard == "eip3009" and not (self.eip712_name and self.eip712_version):
+            raise ValueError("An EIP-3009 asset needs eip712_name and eip712_version.")
+
+    def _check_solana(self) -> None:
+        if not is_solana_address(self.address):
+            raise ValueError("A Solana asset's address is its mint, in base58.")
+        if self.standard not in ("token", "token-2022"):
+            raise ValueError('A Solana asset needs standard = "token" or "token-2022".')
+
+    @property
+    def family(self) -> str:
+        return family_of(self.network)
+
+
+class AssetTable:
+    """The built-in assets, with the user's on top."""
+
+    def __init__(self, extra: Iterable[Asset] = ()) -> None:
+        self._assets = {
+            (asset.network, canonical_address(asset.address)): asset
+            for asset in (*_built_in(), *extra)
+        }
+        self.networks = tuple(dict.fromkeys(network for network, _ in self._assets))
+
+    def find(self, network: str, address: str) -> Asset | None:
+        return self._assets.get((network, canonical_address(address)))
+
+    def dollars(self, network: str, address: str, amount: int | None) -> Decimal | None:
+        """None if the token or the amount is unknown."""
+        asset = self.find(network, address)
+        if asset is None or amount is None:
+            return None
+        return to_decimal(to_micros(amount, asset.decimals))
+
+    def __iter__(self) -> Iterator[Asset]:
+        return iter(self._assets.values())
+
+
+@cache
+def _built_in() -> tuple[Asset, ...]:
+    # Not validated here, which would load solders for every EVM user. A test does it.
+    rows = Path(__file__).with_name("assets.csv").read_text(encoding="utf-8").splitlines()
+    assets = []
+    for row in csv.DictReader(rows):
+        fields: dict[str, Any] = row
+        fields.update(decimals=int(row["decimals"]), testnet=row.pop("kind") == "testnet")
+        assets.append(Asset.model_construct(**fields))
+    return tuple(assets)

@@ -1,0 +1,49 @@
+"""How a result becomes JSON."""
+
+from collections.abc import Mapping
+from dataclasses import fields
+from datetime import datetime
+from decimal import Decimal
+from pathlib import Path
+from typing import Annotated, Any, ClassVar
+
+from guard402.model.times import iso
+
+# An amount in a token's smallest unit. JSON has it as text, since a double would round it.
+AtomicUnits = Annotated[int, "atomic units"]
+
+
+class JsonForm:
+    """Gives a dataclass its `to_json`: every public field, then the properties in `_also_json`."""
+
+    __slots__ = ()
+    _also_json: ClassVar[tuple[str, ...]] = ()
+
+    def to_json(self) -> dict[str, Any]:
+        """Returns this as a JSON object. Dollars and amounts are text, and times are ISO 8601."""
+        return json_fields(self)
+
+
+def json_fields(result: Any) -> dict[str, Any]:
+    """What `JsonForm.to_json` gives, for a class that adds to it."""
+    document = {}
+    for field in fields(result):
+        value = getattr(result, field.name)
+        if field.type in (AtomicUnits, AtomicUnits | None) and value is not None:
+            value = str(value)
+        if not field.name.startswith("_"):
+            document[field.name] = as_json(value)
+    also = getattr(result, "_also_json", ())
+    return document | {name: as_json(getattr(result, name)) for name in also}
+
+
+def as_json(value: Any) -> Any:
+    if hasattr(value, "to_json"):
+        return value.to_json()
+    if isinstance(value, Decimal | Path):
+        return str(value)
+    if isinstance(value, datetime):
+        return iso(value)
+    if isinstance(value, Mapping):
+        return {name: as_json(item) for name, item in value.items()}
+    return list(map(as_json, value)) if isinstance(value, list | tuple) else value

@@ -1,0 +1,253 @@
+"""Every reason for a refusal, a hold or an alert that is not one of the rules."""
+
+from typing import Literal
+
+from guard402.model.errors import ChallengeError
+from guard402.model.findings import SELLER_MUST_FIX, Finding, Reason
+
+REASONS: dict[str, Reason] = {}
+
+
+def _reason(
+    slug: str, effect: Literal["blocking", "held", "alert"], summary: str, fix: str
+) -> Reason:
+    REASONS[slug] = Reason(slug, effect, summary, fix)
+    return REASONS[slug]
+
+
+# Reading the challenge
+NOT_X402 = _reason(
+    "not-x402",
+    "blocking",
+    "The answer carries no x402 challenge. The transport passes such an answer through.",
+    "Read the answer: the seller may want a key, credits or another payment protocol.",
+)
+CHALLENGE_UNREADABLE = _reason(
+    "challenge-unreadable",
+    "blocking",
+    "The 402 claims to be x402, but cannot be decoded or has an unknown version.",
+    SELLER_MUST_FIX,
+)
+CHALLENGE_LIMIT = _reason(
+    "challenge-limit",
+    "blocking",
+    "The 402 is past a limit on size, depth, options or time.",
+    "If it was slow, try again. Otherwise the seller must send a smaller challenge.",
+)
+NO_OPTIONS = _reason(
+    "no-options",
+    "blocking",
+    "The challenge offers no way to pay.",
+    "The seller may be out of service: try again later.",
+)
+
+# Policy
+HOST_DENIED = _reason(
+    "host-denied",
+    "blocking",
+    "The host is in policy.deny_hosts, or missing from policy.allow_hosts.",
+    "To pay this host, change that list.",
+)
+PLAIN_HTTP = _reason(
+    "plain-http",
+    "blocking",
+    "The request is plain http to another machine, so anyone on the way could swap the payee.",
+    "Use https, or set unsafe_allow_http for this host.",
+)
+NETWORK_DENIED = _reason(
+    "network-denied",
+    "blocking",
+    "The option's network is missing from policy.networks.",
+    "To pay on it, add it to policy.networks.",
+)
+NO_SIGNER = _reason(
+    "no-signer",
+    "blocking",
+    "There is no key for the option's network.",
+    "Pass Guard(signers=[...]), run `guard402 init`, or set GUARD402_EVM_KEY or "
+    "GUARD402_SOLANA_KEY.",
+)
+PAYEE_DENIED = _reason(
+    "payee-denied",
+    "blocking",
+    "The payee is in policy.deny_payees, or missing from policy.allow_payees or the host's pay_to.",
+    "If the seller confirms this address, change that list.",
+)
+PRICE_CAP = _reason(
+    "price-cap",
+    "blocking",
+    "The price is over policy.per_payment, or over the host's max_price.",
+    "If the price is right, raise that cap.",
+)
+DEPOSIT = _reason(
+    "deposit",
+    "blocking",
+    "Under another payer, the option could lock up more than its price.",
+    "To allow it, name the scheme in policy.deposit_schemes. The price cap then applies to the "
+    "deposit.",
+)
+BUDGET = _reason(
+    "budget",
+    "blocking",
+    "The payment would go past the cap for the hour, the day, the host, the run or the fees.",
+    "Raise that cap, or wait for earlier payments to leave its window.",
+)
+RATE_LIMIT = _reason(
+    "rate-limit",
+    "blocking",
+    "policy.payments_per_minute have been made in the last minute.",
+    "Look for a runaway loop. Otherwise wait, or raise policy.payments_per_minute.",
+)
+FROZEN = _reason(
+    "frozen",
+    "blocking",
+    "Someone froze the store, which stops every process that uses it from paying.",
+    "To pay again: guard402 freeze --off",
+)
+
+# Holds
+PRICE_RISE = _reason(
+    "price-rise",
+    "held",
+    "The price is more than 1% over the baseline.",
+    "Approve the new price, or set priced_by_request for this host.",
+)
+PAYEE_CHANGE = _reason(
+    "payee-change",
+    "held",
+    "The payee that would be signed for is not in the baseline.",
+    "Approve the new payee, or set rotating_payee for this host.",
+)
+APPROVE_ABOVE = _reason(
+    "approve-above",
+    "held",
+    "The price is over policy.approve_above. An approval is good for one payment.",
+    "Approve the payment, or raise policy.approve_above.",
+)
+
+# Paying once
+KEY_DELIVERED = _reason(
+    "already-delivered",
+    "blocking",
+    "A purchase with this Idempotency-Key was paid and delivered.",
+    "To buy again on purpose, send a new Idempotency-Key.",
+)
+KEY_REUSED = _reason(
+    "key-reused",
+    "blocking",
+    "The Idempotency-Key belongs to a purchase with another method, URL or body.",
+    "Send a new Idempotency-Key with each different request.",
+)
+KEY_IN_FLIGHT = _reason(
+    "in-flight",
+    "blocking",
+    "Another call with this Idempotency-Key was still going after paid_timeout.",
+    "Let that call end, or close its response, then try again.",
+)
+RETRY_MISMATCH = _reason(
+    "retry-mismatch",
+    "blocking",
+    "An earlier attempt at this purchase may still be charged, and no option can reuse its payer, "
+    "network and token.",
+    "To buy anyway, at the risk of paying twice, send a new Idempotency-Key.",
+)
+RETRY_UNSAFE = _reason(
+    "retry-unsafe",
+    "blocking",
+    "An earlier Solana transaction for this purchase cannot be resent, and the chain does not "
+    "show it dead.",
+    "Set two Solana RPCs and try again in a few minutes. To buy anyway, at the risk of paying "
+    "twice, send a new Idempotency-Key.",
+)
+PAID_REDIRECT = _reason(
+    "paid-redirect",
+    "blocking",
+    "A paid answer redirected to another paywall, and one request makes one payment at most.",
+    "To pay for the second URL too, request it yourself.",
+)
+
+# Signing on Solana
+NO_BLOCKHASH = _reason(
+    "no-blockhash",
+    "blocking",
+    "A Solana payment needs a recent blockhash, and neither the seller nor an RPC gave one.",
+    'Give the `rpc` setting a URL for this network, as in rpc = {"solana": "https://…"}, or set '
+    'rpc = "public".',
+)
+NO_TOKEN_ACCOUNT = _reason(
+    "no-token-account",
+    "blocking",
+    "An RPC shows that the Solana payee has no account for the token, so the transfer would fail.",
+    "The seller must create its token account, for example by receiving any amount of the token.",
+)
+
+# Our own side
+SIGNER_FAILED = _reason(
+    "signer-failed",
+    "blocking",
+    "The signer raised, signed with another key, or took so long that the payment would expire.",
+    "Check the signer, then try again.",
+)
+STORE_UNAVAILABLE = _reason(
+    "store-unavailable",
+    "blocking",
+    "The store cannot be written, and no payment is made off the record.",
+    "Mend the store, then try again.",
+)
+
+# Alerts
+PRICE_CHANGE = _reason(
+    "price-change",
+    "alert",
+    "The price fell, rose by 1% at most, or rose on an endpoint that is priced by request.",
+    "Nothing is needed. Caps and budgets still apply.",
+)
+NEW_PAYEE = _reason(
+    "new-payee",
+    "alert",
+    "A new payee appeared on a new endpoint of a known seller, or in an option that is not signed.",
+    "If you do not expect it, pin the seller's pay_to.",
+)
+TERMS_CHANGE = _reason(
+    "terms-change",
+    "alert",
+    "The networks, assets, token account, timeout, description or memo form changed.",
+    "To see how: guard402 history",
+)
+BUDGET_LOW = _reason(
+    "budget-low",
+    "alert",
+    "A payment took a budget to 80% or more.",
+    "To see where the money went: guard402 payments",
+)
+UNRECORDED = _reason(
+    "outcome-unrecorded",
+    "alert",
+    "The store failed after a payment was sent. The payment still counts, as undelivered.",
+    "Mend the store. Until the purchase closes, an equal request resends this payment.",
+)
+
+# Second opinions
+OPINION_NO = _reason(
+    "opinion-no",
+    "blocking",
+    "A service that the guard was set to ask advises against this payment.",
+    "To see its answer beside ours: guard402 check --remote, or guard402 preflight --remote",
+)
+OPINION_MISSING = _reason(
+    "opinion-missing",
+    "alert",
+    "A service was down, slow, out of quota, undecided or passed over. This blocks the payment if "
+    'opinions.if_no_answer is "refuse".',
+    'opinions.if_no_answer, "continue" or "refuse", decides whether such a payment goes on.',
+)
+OPINION_NOTE = _reason(
+    "opinion-note",
+    "alert",
+    "A service found something that is advisory, is about another option, or confirms drift.",
+    "To see the endpoint's findings: guard402 preflight --remote",
+)
+
+
+def unreadable(error: ChallengeError) -> Finding:
+    return REASONS[error.code].failed(error.message)

@@ -1,0 +1,58 @@
+"""Some sellers repeat the request in their errors, which we would then log and store."""
+
+import base64
+import re
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from urllib.parse import parse_qsl, unquote, urlsplit
+
+from guard402.model.encoding import decode_header, object_at, text_at
+
+CREDENTIAL_NAME = re.compile(r"auth|cookie|key|token|secret|session|sign-in")
+SHORTEST_SECRET = 8  # A shorter value is likely to be an ordinary word of the seller's text.
+_MARK = "…"
+
+
+def request_secrets(url: str, headers: Mapping[str, str]) -> list[str]:
+    return [*query_secrets(url), *credential_secrets(url, headers)]
+
+
+def query_secrets(url: str) -> list[str]:
+    query = urlsplit(url).query
+    values = [*re.findall(r"=([^&]+)", query), *(value for _, value in parse_qsl(query))]
+    return [query] * (len(query) > 1) + _long_enough(values)
+
+
+def credential_secrets(url: str, headers: Mapping[str, str]) -> list[str]:
+    """`headers` has lower-case names."""
+    parts = urlsplit(url)
+    values = [value for name, value in headers.items() if CREDENTIAL_NAME.search(name)]
+    values += [unquote(parts.username or ""), unquote(parts.password or "")]
+    scheme, _, login = headers.get("authorization", "").partition(" ")
+    if scheme.lower() == "basic":
+        with suppress(ValueError):
+            values += base64.b64decode(login).decode().split(":", 1)
+    return _long_enough([*values, *re.split(r'[\s;,="]+', " ".join(values))])
+
+
+def payment_secrets(header: str) -> list[str]:
+    """Whoever reads a payment, or the proof in it, can spend it on content."""
+    payload = {}
+    with suppress(ValueError):  # A caller may bring a header of its own.
+        payload = object_at(decode_header(header), "payload")
+    proof = text_at(payload, "signature") or text_at(payload, "transaction")
+    return _long_enough([header.rstrip("="), proof.removeprefix("0x")])
+
+
+def redacted(text: str, secrets: Iterable[str]) -> str:
+    """Also where `text` is an excerpt that ends in the middle of a secret."""
+    for secret in sorted(secrets, key=len, reverse=True):
+        text = text.replace(secret, _MARK)
+        start = text.rfind(secret[:SHORTEST_SECRET])
+        if start >= 0 and text.endswith(_MARK) and secret.startswith(text[start:-1]):
+            text = text[:start] + _MARK
+    return text
+
+
+def _long_enough(values: Iterable[str]) -> list[str]:
+    return [value for value in values if len(value) >= SHORTEST_SECRET]

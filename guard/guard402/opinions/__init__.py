@@ -1,0 +1,1 @@
+"""Second opinions from hosted services."""

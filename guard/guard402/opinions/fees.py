@@ -1,0 +1,183 @@
+"""Carries a call to a service, and pays its fee through the purchase flow."""
+
+import re
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+from guard402.dialects.challenge import read_challenge
+from guard402.io.runtime import HttpRuntime
+from guard402.model.challenge import CHALLENGE_HEADER, Challenge
+from guard402.model.errors import ChallengeError
+from guard402.model.money import cap_micros, format_dollars, to_decimal, to_micros
+from guard402.model.networks import network_name
+from guard402.model.request import RequestFacts, describe_request
+from guard402.opinions.services.answers import ServiceAnswer, ServiceError, failure
+from guard402.opinions.services.client import ServiceCall, Tariff
+from guard402.opinions.services.http import Line, Reply
+from guard402.opinions.services.pacing import Pacing
+from guard402.opinions.settings import SecondOpinions
+from guard402.policy.budgets import fee_budget
+from guard402.policy.settings import HostPolicy, Policy, asset_table, host_policy
+from guard402.purchase.errors import PaymentFailed, PaymentRefused
+from guard402.purchase.flow import Flow
+from guard402.purchase.payment import Payment
+from guard402.purchase.ports import Attribution, Ports
+
+SENDINGS = 2  # of one authorization, in one call
+RESEND_PAUSE = 0.25
+LEAST_RETRY_WINDOW = 900  # A shorter one could close a fee between its sendings.
+
+_CAP_SETTING = "opinions.daily_fees"
+
+
+@dataclass(frozen=True, slots=True)
+class FeeCourier:
+    ports: Ports
+    settings: SecondOpinions
+    pacing: Pacing
+    attribution: Attribution  # of the purchase that the opinion is for, or of the caller
+    fee_for: str | None = None
+
+    async def send(self, call: ServiceCall, runtime: HttpRuntime) -> ServiceAnswer:
+        line = Line(call, runtime, self.settings.wait_seconds)
+        await self._await_turn(call, runtime)
+        reply = await line.fetch()
+        if reply.status != 402 or call.tariff is None:
+            await self._keep_away(call, reply, runtime)
+            return reply.answer(call.service)
+        challenge = _payable(call, reply)
+        _check_tariff(call, call.tariff, reply, challenge, self.ports.policy)
+        return await self._pay(line, call.tariff, challenge)
+
+    async def _pay(self, line: Line, tariff: Tariff, challenge: Challenge) -> ServiceAnswer:
+        """After an uncertain answer the flow runs again, and so resends what it signed."""
+        call, runtime = line.call, line.runtime
+        request = describe_request(call.method, call.url, {}, [call.body or b""])
+        fees: list[Payment] = []
+        ports = self._fee_buyer(request, tariff, fees)
+        for left in reversed(range(SENDINGS)):
+            flow = Flow(ports, runtime, request, challenge, self._fee_account())
+            try:
+                attempt, reply = await flow.buy(line)
+            except (PaymentRefused, PaymentFailed, ServiceError) as error:
+                if not (left and isinstance(error, ServiceError)):
+                    raise _unanswered(call, error, fees[-1] if fees else None) from None
+            else:
+                # Nothing is awaited after a delivery, or a cancelled caller would lose it.
+                await attempt.end(delivered=reply.status < 400)
+                if reply.status < 500 or not left:
+                    break
+            await runtime.sleep(RESEND_PAUSE)
+        if reply.status >= 400:
+            await self._keep_away(call, reply, runtime)
+        return reply.answer(call.service, attempt.purchase.to_payment())
+
+    def _fee_buyer(self, request: RequestFacts, tariff: Tariff, fees: list[Payment]) -> Ports:
+        def on_payment(fee: Payment) -> Any:
+            fees.append(fee)
+            return self.ports.on_payment and self.ports.on_payment(fee)
+
+        return replace(
+            self.ports,
+            policy=fee_policy(self.ports.policy, request, tariff),
+            opinions=None,
+            approver=None,  # One that says yes to any small sum would accept a changed payee.
+            on_payment=on_payment,
+            retry_window=max(self.ports.retry_window, LEAST_RETRY_WINDOW),
+        )
+
+    def _fee_account(self) -> Attribution:
+        cap = cap_micros(self.settings.daily_fees)
+        caps = (fee_budget(cap, _CAP_SETTING, testnet) for testnet in (False, True))
+        budgets = (*self.attribution.budgets, *caps)
+        return replace(self.attribution, kind="fee", fee_for=self.fee_for, budgets=budgets)
+
+    async def _await_turn(self, call: ServiceCall, runtime: HttpRuntime) -> None:
+        patience = max(self.settings.wait_seconds, call.interval)
+        take_turn = partial(self.pacing.take_turn, _allowance(call), call.interval, patience)
+        wait = await runtime.finish(take_turn)
+        if wait > patience:
+            problem = f"it is not to be asked again for {wait:,.0f} s"
+            raise ServiceError("rate_limited", call.service, problem)
+        if wait:
+            await runtime.sleep(wait)
+
+    async def _keep_away(self, call: ServiceCall, reply: Reply, runtime: HttpRuntime) -> None:
+        """The interval runs from the answer, since the request may have been slow to arrive."""
+        asked = reply.headers.get("retry-after", "").strip() if reply.status == 429 else ""
+        seconds = max(int(asked) if re.fullmatch(r"[0-9]{1,9}", asked) else 0, call.interval)
+        if seconds:
+            await runtime.finish(partial(self.pacing.pause, _allowance(call), seconds))
+
+
+def fee_policy(policy: Policy, request: RequestFacts, tariff: Tariff) -> Policy:
+    """The user's caps, networks and deny lists, with the tariff on top.
+
+    Naming a service allows it, so the lists of allowed sellers and `approve_above` are lifted.
+    """
+    own, price = host_policy(policy, request), to_decimal(tariff.micros)
+    pinned = HostPolicy(
+        pay_to=tariff.pay_to,
+        max_price=price if own.max_price is None else min(price, own.max_price),
+        per_day=own.per_day,
+        priced_by_request=True,  # The tariff bounds the price, so no rise within it is held.
+    )
+    networks = policy.networks
+    if tariff.network is not None:
+        networks = (tariff.network,) if networks is None or tariff.network in networks else ()
+    lifted = dict.fromkeys(("allow_hosts", "allow_payees", "approve_above"))
+    return policy.model_copy(update=lifted | {"networks": networks, "hosts": {"*": pinned}})
+
+
+def _allowance(call: ServiceCall) -> str:
+    return f"{call.url.partition('?')[0]} {call.quota}"
+
+
+def _payable(call: ServiceCall, reply: Reply) -> Challenge:
+    answer, raw = reply.answer(call.service), reply.raw
+    # 402xAgent answers a missing or placeholder URL with a 402 that could really be paid.
+    marked = raw.get("discovery") is True or raw.get("input_error")
+    if marked or "input_error" in raw.values() or "x-402-input-error" in reply.headers:
+        raise failure(answer, "request_rejected", "its 402 means that the input is bad")
+    try:
+        challenge = read_challenge(reply.headers.get(CHALLENGE_HEADER), reply.content)
+    except ChallengeError:
+        challenge = None
+    if challenge is None:
+        raise failure(answer, "answer_unreadable", "its 402 holds no challenge that can be read")
+    return challenge
+
+
+def _check_tariff(
+    call: ServiceCall, tariff: Tariff, reply: Reply, challenge: Challenge, policy: Policy
+) -> None:
+    """`fee_policy` enforces the same, but its refusal would blame the user's settings."""
+    problem = f"it takes no known token on {network_name(tariff.network or 'any network')}"
+    for option in challenge.options:
+        asset = asset_table(policy).find(option.network, option.asset)
+        if asset is None or option.amount is None or tariff.network not in (None, option.network):
+            continue
+        micros = to_micros(option.amount, asset.decimals)
+        if micros > tariff.micros:
+            published = format_dollars(tariff.micros)
+            problem = f"it asks {format_dollars(micros)}, and its published price is {published}"
+        elif tariff.pay_to not in (None, option.payee):
+            problem = f"it asks to pay another address than {tariff.pay_to}"
+        else:
+            return
+    raise ServiceError("fee_changed", call.service, problem, answer=reply.answer(call.service))
+
+
+def _unanswered(
+    call: ServiceCall, error: PaymentRefused | PaymentFailed | ServiceError, fee: Payment | None
+) -> ServiceError:
+    if isinstance(error, ServiceError):
+        return ServiceError(error.code, call.service, error.problem, fee=fee)
+    if isinstance(error, PaymentFailed):
+        problem = f"it answered its fee with a 402: {error.code}"
+        return ServiceError("fee_failed", call.service, problem, error.fix, fee=error.payment)
+    why, hold = error.findings[0], error.decision.id
+    fix = f"To accept its new terms: guard402 approve {hold}" if hold else why.fix
+    problem = f"its fee was refused, as {why.message}"
+    return ServiceError("fee_refused", call.service, problem, fix, fee=fee)

@@ -1,0 +1,138 @@
+"""Asks the services that are due about a purchase. They can only turn a yes into a no."""
+
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import cast
+
+from guard402.io.folders import state_folder
+from guard402.io.runtime import HttpRuntime
+from guard402.model import reasons
+from guard402.model.digests import digest
+from guard402.model.findings import Finding
+from guard402.model.money import cap_micros
+from guard402.opinions import questions
+from guard402.opinions.clients import AgentClient, QuoteDiffClient, ReadinessClient
+from guard402.opinions.fees import FeeCourier
+from guard402.opinions.questions import Question
+from guard402.opinions.services.answers import ServiceError
+from guard402.opinions.services.pacing import Pacing
+from guard402.opinions.settings import SecondOpinions, ServiceSettings
+from guard402.opinions.sharing import SharedOpinions
+from guard402.opinions.triggers import Occasion, read_occasion
+from guard402.opinions.verdicts import OPINION_SECONDS, Opinion
+from guard402.policy.drift.terms import terms_digest
+from guard402.policy.settings import host_policy
+from guard402.purchase.baselines import exact_terms
+from guard402.purchase.ports import Attribution, Case, Ports, Runtime
+from guard402.store.ledger import SqlStore
+
+# An opinion takes this many waits at most: criteria, a turn, the pre-check, the 402, two sendings.
+_WAITS_PER_OPINION = 6
+
+
+@dataclass(frozen=True, slots=True)
+class _Purchaser:
+    courier: FeeCourier
+
+    def _courier(self) -> FeeCourier:
+        return self.courier
+
+
+class Panel:
+    """A guard's second opinions: its cache, its pacing and its way to pay fees."""
+
+    def __init__(
+        self, settings: SecondOpinions, ports: Ports, store: SqlStore, check_only: bool
+    ) -> None:
+        self._settings, self._ports, self._store = settings, ports, store
+        self._services: dict[str, ServiceSettings] = {
+            name: service
+            for name in ("agent", "readiness", "quote_diff")
+            if (service := getattr(settings, name)).in_flow
+        }
+        self._pacing = Pacing(state_folder() / "services")
+        self._shared = SharedOpinions()
+        self._check_only = check_only
+        self._cleared: dict[str, float] = {}  # by endpoint; only under another payer
+
+    def courier(self, attribution: Attribution, fee_for: str | None = None) -> FeeCourier:
+        return FeeCourier(self._ports, self._settings, self._pacing, attribution, fee_for)
+
+    async def consult(self, case: Case, runtime: Runtime) -> Sequence[Finding]:
+        occasion = await self._occasion(case, runtime)
+        findings, asks = [], {}
+        for name, service in self._services.items():
+            if _is_due(service, occasion, case):
+                try:
+                    asks[name] = self._question(name, case, occasion)
+                except ServiceError as error:
+                    findings += self._findings(_unanswered(error), case)
+        for name, question in asks.items():
+            if _refuses(findings):
+                break  # A further fee could change nothing.
+            opinion = await self._ask(name, case, question, cast(HttpRuntime, runtime))
+            findings += self._findings(opinion, case)
+        if self._check_only and not _refuses(findings):
+            self._cleared[case.request.endpoint] = time.time()
+        return findings
+
+    async def _occasion(self, case: Case, runtime: Runtime) -> Occasion:
+        if {when for service in self._services.values() for when in service.when} <= {"always"}:
+            return Occasion()
+        host = host_policy(self._ports.policy, case.request)
+        cleared_at = self._cleared.get(case.request.endpoint)
+        read = partial(read_occasion, case=case, host=host, cleared_at=cleared_at)
+        return await runtime.finish(lambda: self._store.write(read))
+
+    def _question(self, name: str, case: Case, occasion: Occasion) -> Question:
+        payer = _Purchaser(self.courier(case.attribution, case.payment_id))
+        send_query = self._settings.send_query
+        if name == "agent":
+            return questions.for_agent(AgentClient(payer), case, send_query)
+        if name == "readiness":
+            return questions.for_readiness(ReadinessClient(payer), case, send_query)
+        return questions.for_diff(QuoteDiffClient(payer), case, occasion.previous, send_query)
+
+    async def _ask(
+        self, name: str, case: Case, question: Question, runtime: HttpRuntime
+    ) -> Opinion:
+        async def ask() -> Opinion:
+            try:
+                return await question(runtime)
+            except ServiceError as error:
+                return _unanswered(error)
+
+        key = digest(name, exact_terms(case.request, case.quote), terms_digest(case.challenge))
+        patience = _WAITS_PER_OPINION * self._settings.wait_seconds
+        opinion = await self._shared.get(key, ask, runtime, patience)
+        return opinion or Opinion("undecided", "another caller is still waiting for this opinion")
+
+    def _findings(self, opinion: Opinion, case: Case) -> list[Finding]:
+        query = case.request.query
+        message = opinion.message.replace(query, "…") if len(query) > 1 else opinion.message
+        if opinion.stance == "undecided":
+            refuse = self._settings.if_no_answer == "refuse"
+            fix = f"{opinion.fix}\n{reasons.OPINION_MISSING.fix}".strip()
+            return [reasons.OPINION_MISSING.unknown(message, fix, blocking=refuse)]
+        reason = {"no": reasons.OPINION_NO, "note": reasons.OPINION_NOTE}.get(opinion.stance)
+        return [reason.failed(message)] if reason else []
+
+
+def _is_due(service: ServiceSettings, occasion: Occasion, case: Case) -> bool:
+    met = {"always": True, "first": occasion.first, "drift": occasion.drift}
+    dear = service.above is not None and case.quote.micros > cap_micros(service.above)
+    return dear or any(met[when] for when in service.when)
+
+
+def _refuses(findings: list[Finding]) -> bool:
+    return any(finding.blocking for finding in findings)
+
+
+def _unanswered(error: ServiceError) -> Opinion:
+    # An undelivered fee is resent when we ask again. A delivered one would be paid anew.
+    bought = error.fee is not None and error.fee.delivered
+    expiry = time.time() + OPINION_SECONDS if bought else 0
+    message = f"{error.service} gave no opinion: {error.problem}"
+    return Opinion("undecided", message, expiry, error.fix)

@@ -1,0 +1,139 @@
+"""How each service is asked about a purchase.
+
+Making a question sends nothing, and raises ServiceError if the service must be passed over.
+"""
+
+import time
+from collections.abc import Awaitable, Callable
+from urllib.parse import parse_qsl
+
+from guard402.io.runtime import HttpRuntime
+from guard402.model.assets import AssetTable
+from guard402.model.challenge import Challenge
+from guard402.model.encoding import dump_json, load_json
+from guard402.model.limits import KIB
+from guard402.model.networks import EVM
+from guard402.model.option import Option
+from guard402.model.request import RequestFacts
+from guard402.opinions import verdicts
+from guard402.opinions.services.agent import Agent
+from guard402.opinions.services.answers import passed_over
+from guard402.opinions.services.quote_diff import (
+    QuoteDiffService,
+    capture_of,
+    submission,
+    undisclosing,
+)
+from guard402.opinions.services.readiness import Readiness
+from guard402.opinions.verdicts import Opinion
+from guard402.policy.drift.diff import diff_pair, legs_of
+from guard402.policy.drift.pair import PairRefused
+from guard402.purchase.ports import Case
+from guard402.sellers.expectations import Expected
+
+OPTIONS_READ = 8  # by 402xAgent and by the readiness preflight alike
+READINESS_CHALLENGE_BYTES = 12 * KIB
+ECHO_CHARACTERS = 4  # a shorter query value is found in any challenge by chance
+
+_READINESS_PROFILE = (2, "exact", EVM, "eip3009")
+
+Question = Callable[[HttpRuntime], Awaitable[Opinion]]
+
+
+def for_agent(agent: Agent, case: Case, send_query: bool) -> Question:
+    request, option, network = case.request, case.quote.option, case.quote.asset.network
+    check_repeatable(agent.NAME, request)
+    agent._target(request.url, request.method, network, send_query)
+    if option.scheme != "exact" or case.quote.asset.symbol != "USDC":
+        raise passed_over(agent.NAME, "it judges only exact payments in USDC")
+    twins = (o for o in case.challenge.options[:OPTIONS_READ] if _same_way(o, option))
+    if next((twin.amount for twin in twins), None) != option.amount:
+        raise passed_over(agent.NAME, "it would judge another option than ours")
+
+    async def ask(runtime: HttpRuntime) -> Opinion:
+        # No price: it would test that against the first option, whichever we chose.
+        check = await agent._spot_check(
+            runtime,
+            request.url,
+            method=request.method,
+            network=network,
+            pay_to=option.pay_to,
+            send_query=send_query,
+        )
+        return verdicts.of_check(check, option, time.time())
+
+    return ask
+
+
+def for_readiness(service: Readiness, case: Case, send_query: bool) -> Question:
+    request, challenge, quote = case.request, case.challenge, case.quote
+    option = quote.option
+    terms = {
+        "network": quote.asset.network,
+        "asset": quote.asset.address,
+        "amount": str(quote.amount),
+        "pay_to": option.pay_to,
+    }
+    check_repeatable(service.NAME, request)
+    service._input(request.url, request.method, Expected(**terms), send_query)
+    if (challenge.version, option.scheme, option.family, option.method) != _READINESS_PROFILE:
+        raise passed_over(service.NAME, "it judges only x402 v2 exact payments by EIP-3009")
+    if len(challenge.options) > OPTIONS_READ or challenge.header_bytes > READINESS_CHALLENGE_BYTES:
+        raise passed_over(service.NAME, "the challenge is larger than it reads")
+
+    async def ask(runtime: HttpRuntime) -> Opinion:
+        answer = await service._preflight(
+            runtime,
+            request.url,
+            method=request.method,
+            testnet=quote.asset.testnet,
+            send_query=send_query,
+            **terms,
+        )
+        return verdicts.of_readiness(answer, challenge, option, time.time())
+
+    return ask
+
+
+def for_diff(
+    service: QuoteDiffService, case: Case, previous: Challenge | None, send_query: bool
+) -> Question:
+    if previous is None:
+        raise passed_over(service.NAME, "there is no earlier quote to compare with")
+    # Cut before they are paired, so that two queries of one endpoint are one resource.
+    first, second = (capture_of(legs_of(challenge)) for challenge in (previous, case.challenge))
+    try:
+        ours = diff_pair(load_json(submission(first, second)), AssetTable(), time.time())
+    except PairRefused as refusal:
+        raise passed_over(service.NAME, f"it would refuse the pair: {refusal.reason}") from None
+    if not send_query and any(_echoes(c, case.request.url) for c in (previous, case.challenge)):
+        raise passed_over(service.NAME, "a quote repeats the query of its request")
+
+    async def ask(runtime: HttpRuntime) -> Opinion:
+        answer = await service._diff(runtime, first, second)
+        return verdicts.of_diff(answer, ours.counts, time.time())
+
+    return ask
+
+
+def check_repeatable(service: str, request: RequestFacts) -> None:
+    """A service sends no credentials, and no body but an empty JSON object."""
+    if request.scheme not in ("http", "https"):
+        raise passed_over(service, "it can repeat only an HTTP request")
+    if request.credentials:
+        raise passed_over(service, "the request has credentials, which are never sent")
+    if request.body is None or request.body.strip() not in (b"", b"{}"):
+        raise passed_over(service, "the request has a body, which is never sent")
+
+
+def _same_way(one: Option, other: Option) -> bool:
+    """402xAgent takes the first of these, whatever each costs."""
+    return (one.key[:3], one.payee) == (other.key[:3], other.payee)
+
+
+def _echoes(challenge: Challenge, url: str) -> bool:
+    """An earlier quote's request is known only by the resource URL that it names."""
+    document = dump_json([undisclosing(leg) for leg in legs_of(challenge)])
+    queries = {u.partition("?")[2] for u in (url, *map(challenge.resource_url, challenge.options))}
+    values = [*queries, *(value for query in queries for _, value in parse_qsl(query))]
+    return any(dump_json(v)[1:-1] in document for v in values if len(v) >= ECHO_CHARACTERS)

@@ -1,0 +1,32 @@
+"""Verifies 402xAgent's receipts, which are signed as our reports are."""
+
+from collections.abc import Mapping
+from contextlib import suppress
+from typing import Any
+
+from guard402.io.input_files import File, read_document
+from guard402.opinions.clients import AgentClient, FeePayer
+from guard402.opinions.services.agent import PUBLISHED_KEY
+from guard402.reports.report_keys import load_key_set, own_key_set, verify_report
+from guard402.reports.signing import Verification, read_key_set, verify
+
+_PUBLISHED = {"keys": [PUBLISHED_KEY]}
+
+
+def verify_signed(file: File | Mapping[str, Any], keys: File | None = None) -> Verification:
+    """A report or a receipt. With no `keys`, trusts our own key and 402xAgent's published one."""
+    if keys is not None:
+        return verify_report(file, keys)
+    trusted = [*own_key_set(), *load_key_set(_PUBLISHED)]
+    return verify(file if isinstance(file, Mapping) else read_document(file), trusted)
+
+
+def verify_receipt(guard: FeePayer, receipt_id: str, keys: File | None = None) -> Verification:
+    """Fetches it. With no `keys`, a key newer than the published one is fetched too."""
+    client, trusted = AgentClient(guard), load_key_set(keys or _PUBLISHED)
+    receipt = client.receipt(receipt_id).content
+    verification = verify(receipt, trusted)
+    if keys is None and verification.reason == "unknown_key":
+        with suppress(ValueError):
+            return verify(receipt, read_key_set(client.keys().raw))
+    return verification

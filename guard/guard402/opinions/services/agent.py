@@ -1,0 +1,195 @@
+"""402xAgent: spot checks, payment status, lookup, receipts and reputation."""
+
+import re
+from collections.abc import Mapping
+from typing import Any
+from urllib.parse import quote, urlencode
+
+from guard402.io.runtime import HttpRuntime
+from guard402.model.encoding import dump_json
+from guard402.model.errors import InputError
+from guard402.model.money import Dollars, parse_dollars, to_decimal
+from guard402.model.networks import BASE, SLUGS, network_name
+from guard402.model.request import RequestFacts
+from guard402.model.text import excerpt, quoted
+from guard402.opinions.services import disclosure
+from guard402.opinions.services.agent_answers import AgentCheck, AgentLookup, AgentStatus
+from guard402.opinions.services.answers import ServiceAnswer, accepted, failure, passed_over
+from guard402.opinions.services.client import Client, Tariff, faces, typed, without_query
+from guard402.sellers.expectations import Expected
+
+URL = "https://api.402xagent.com"
+FEE_MICROS = 20_000
+PAYEE = "0x37cfcc8a29e9ff9458902b29e31e42dc7b718674"
+PUBLISHED_KEY = {
+    "kty": "OKP",
+    "crv": "Ed25519",
+    "kid": "402xagent-20261015-be7f1a32",
+    "x": "Mg-pJzwWOqg5rsQwXjNa3b7VSvI9dkm_-Y0amZfkC34",
+}
+RECEIPT_ID = re.compile(r"[a-z]{2}-[0-9a-f]{16}|[0-9a-f]{10}")
+NETWORKS = frozenset(
+    SLUGS[name]
+    for name in ("base", "ethereum", "optimism", "polygon", "arbitrum", "avalanche", "solana")
+)
+MOST_ROWS = 20
+
+# For these it answers a 402 that means "bad input".
+_PLACEHOLDER = re.compile(r"(.*\.)?(example\.(com|org|net)|test\.com|test|invalid|example)")
+_HOST = re.compile(r"[a-z0-9_-]+(\.[a-z0-9_-]+)+")
+
+
+class Agent(Client):
+    NAME = "402xAgent"
+
+    async def _spot_check(
+        self,
+        runtime: HttpRuntime,
+        url: str,
+        *,
+        method: str = "GET",
+        claimed_price: Dollars | None = None,
+        network: str | None = None,
+        pay_to: str | None = None,
+        dry_run: bool = False,
+        free_only: bool = False,
+        send_query: bool = False,
+    ) -> AgentCheck:
+        """Free while the day's allowance lasts, then paid. A dry run is never paid for."""
+        expected = Expected(price=claimed_price, network=network, pay_to=pay_to)
+        target = self._target(url, method, expected.network, send_query)
+        if not self._is_local:
+            await disclosure.check_resolves_publicly(self.NAME, target.host, runtime)
+        mode = "dry-run" if dry_run else None
+        query = _query(
+            url=target.url,
+            method=target.method,
+            claimed_price=expected.price,
+            network=expected.network,
+            pay_to=expected.pay_to,
+            mode=mode,
+        )
+        tariff = self._tariff(dry_run or free_only)
+        path = f"/v1/products/endpoint-spot-check{query}"
+        answer = await self._send(runtime, path, tariff=tariff, quota=mode or "")
+        check = typed(AgentCheck, answer)
+        # An address that it will not probe is a skip, sent with status 400.
+        if not (answer.status == 400 and check.verdict == "skip"):
+            accepted(answer)
+        return check
+
+    def _target(self, url: str, method: str, network: str | None, send_query: bool) -> RequestFacts:
+        target = disclosure.disclosable(self.NAME, url, method.strip(), send_query)
+        if target.method not in ("GET", "POST"):
+            raise passed_over(self.NAME, f"it cannot send {excerpt(target.method)}")
+        if network is not None and network not in NETWORKS:
+            raise passed_over(self.NAME, f"it does not support {excerpt(network_name(network))}")
+        if not self._is_local:
+            # It takes http and any port, so only the host is in question.
+            host = f"[{target.host}]" if ":" in target.host else target.host
+            disclosure.check_reachable(self.NAME, f"https://{host}/")
+            if _PLACEHOLDER.fullmatch(target.host):
+                raise passed_over(self.NAME, f"it takes {quoted(target.host)} for a placeholder")
+        return target
+
+    async def _payment_status(
+        self,
+        runtime: HttpRuntime,
+        *,
+        transaction: str | None = None,
+        payer: str | None = None,
+        nonce: str | None = None,
+        valid_before: int | None = None,
+        terms: Mapping[str, str] | None = None,
+        free_only: bool = False,
+    ) -> AgentStatus:
+        """For USDC on Base. It takes no payment header, since its reader could cash that."""
+        # The service answers a request that names no payment with a 402.
+        if bool(payer) != bool(nonce) or not (transaction or nonce):
+            raise InputError("missing_reference", "Give a transaction, or a payer and a nonce.")
+        for value, digits in ((transaction, 64), (nonce, 64), (payer, 40)):
+            if value is not None and not re.fullmatch(f"0x[0-9a-fA-F]{{{digits}}}", value):
+                message = "A transaction and a nonce are 0x and 64 hex digits; a payer has 40."
+                raise InputError("bad_reference", message)
+        body = {
+            "tx_hash": transaction,
+            "from": payer,
+            "nonce": nonce,
+            "valid_before": None if valid_before is None else str(valid_before),
+            "terms": dict(terms) if terms else None,
+            "network": BASE,
+        }
+        content = dump_json({name: value for name, value in body.items() if value}).encode()
+        path, tariff = "/v1/products/payment-status", self._tariff(free_only)
+        return typed(AgentStatus, await self._ask(runtime, path, body=content, tariff=tariff))
+
+    async def _lookup(
+        self,
+        runtime: HttpRuntime,
+        task: str | None = None,
+        *,
+        max_price: Dollars | None = None,
+        endpoint: str | None = None,
+        limit: int | None = None,
+        receipts: int | None = None,
+        free_only: bool = False,
+    ) -> AgentLookup:
+        """Services for a task, ranked by their last `receipts` paid tests. Free, then paid."""
+        task, endpoint = (task or "").strip() or None, without_query(endpoint or "").strip() or None
+        if not (task or endpoint):
+            raise InputError("usage", "A lookup needs a task or an endpoint.")
+        if not {limit, receipts} <= {None, *range(1, MOST_ROWS + 1)}:
+            raise InputError("usage", f"A limit or a number of receipts is 1 to {MOST_ROWS}.")
+        price = None if max_price is None else to_decimal(parse_dollars(max_price))
+        query = _query(task=task, max_price=price, endpoint=endpoint, limit=limit, n=receipts)
+        answer = await self._ask(runtime, f"/v1/lookup{query}", tariff=self._tariff(free_only))
+        if not isinstance(answer.raw.get("results"), list):
+            raise failure(answer, "answer_unreadable", "its answer has no list of results")
+        return typed(AgentLookup, answer)
+
+    async def _tasks(self, runtime: HttpRuntime) -> ServiceAnswer:
+        return await self._ask(runtime, "/v1/tasks")
+
+    async def _receipt(self, runtime: HttpRuntime, receipt_id: str) -> ServiceAnswer:
+        wanted = receipt_id.strip().lower()
+        if not RECEIPT_ID.fullmatch(wanted):
+            message = f"{quoted(receipt_id)} is not a receipt id such as sc-0123456789abcdef."
+            raise InputError("bad_receipt_id", message)
+        answer = await self._ask(runtime, f"/v1/receipts/{wanted}")
+        if answer.raw.get("id") != wanted:  # Any other receipt would verify just as well.
+            raise failure(answer, "answer_unreadable", "it sent another receipt")
+        return answer
+
+    async def _receipts_for(
+        self, runtime: HttpRuntime, url: str, *, send_query: bool = False
+    ) -> ServiceAnswer:
+        """The latest live receipt and the latest crawl of a URL."""
+        target = disclosure.disclosable(self.NAME, url, "GET", send_query)
+        return await self._ask(runtime, f"/v1/receipts/by-url{_query(url=target.url)}")
+
+    async def _reputation(self, runtime: HttpRuntime, host: str) -> ServiceAnswer:
+        name = host.strip().lower()
+        if not _HOST.fullmatch(name):
+            raise InputError("bad_host", "Give a host name alone, such as api.example.com.")
+        return await self._ask(runtime, f"/reputation/{name}")
+
+    async def _keys(self, runtime: HttpRuntime) -> ServiceAnswer:
+        return await self._ask(runtime, "/.well-known/402xagent-keys.json")
+
+    def _tariff(self, free_only: bool) -> Tariff | None:
+        return None if free_only else Tariff(FEE_MICROS, BASE, self._pay_to or PAYEE)
+
+    spot_check, aspot_check = faces(_spot_check)
+    payment_status, apayment_status = faces(_payment_status)
+    lookup, alookup = faces(_lookup)
+    tasks, atasks = faces(_tasks)
+    receipt, areceipt = faces(_receipt)
+    receipts_for, areceipts_for = faces(_receipts_for)
+    reputation, areputation = faces(_reputation)
+    keys, akeys = faces(_keys)
+
+
+def _query(**parameters: Any) -> str:
+    # No `client`: the allowance goes by that name, so all our users would share one.
+    given = {name: value for name, value in parameters.items() if value is not None}
+    return "?" + urlencode(given, quote_via=quote, errors="replace")

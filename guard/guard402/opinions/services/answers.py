@@ -1,0 +1,99 @@
+"""What a service answered, or why it did not. All of it is untrusted."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from typing import Any
+
+from guard402.model.errors import GuardError
+from guard402.model.text import excerpt
+from guard402.purchase.payment import Payment
+
+
+@dataclass(frozen=True, slots=True)
+class ServiceAnswer:
+    """`raw` is the answer's JSON, with every field that guard402 does not know."""
+
+    service: str
+    status: int
+    raw: dict[str, Any] = field(repr=False)
+    content: bytes = field(repr=False)  # as it came, for a signature check
+    fee: Payment | None  # what was signed for it, if it was not free
+
+    def to_json(self) -> dict[str, Any]:
+        fee = self.fee.to_json() if self.fee else None
+        return {"service": self.service, "status": self.status, "answer": self.raw, "fee": fee}
+
+
+class ServiceError(GuardError):
+    """A service gave no usable answer. `fee` is what was signed for it all the same."""
+
+    def __init__(
+        self,
+        code: str,
+        service: str,
+        problem: str,
+        fix: str = "",
+        *,
+        answer: ServiceAnswer | None = None,
+        fee: Payment | None = None,
+    ) -> None:
+        self.service, self.problem, self.answer = service, problem, answer
+        self.fee = answer.fee if answer else fee
+        sent = f" A fee of ${self.fee.usd:f} was sent ({self.fee.id})." if self.fee else ""
+        super().__init__(code, f"No answer from {service}: {problem} ({code}).{sent}", fix)
+
+    def to_json(self) -> dict[str, Any]:
+        return super().to_json() | {
+            "service": self.service,
+            "status": self.answer.status if self.answer else None,
+            "answer": self.answer.raw if self.answer else None,
+            "fee": self.fee.to_json() if self.fee else None,
+        }
+
+
+def passed_over(service: str, why: str, fix: str = "") -> ServiceError:
+    return ServiceError("passed_over", service, f"it was not asked, as {why}", fix)
+
+
+def failure(answer: ServiceAnswer, code: str, problem: str) -> ServiceError:
+    """With the service's own code for it, where it gives one."""
+    raw = answer.raw
+    said = next(filter(None, map(raw.get, ("code", "input_error", "error", "reason"))), None)
+    told = f"{problem}, saying {excerpt(said)}" if isinstance(said, str | dict) else problem
+    return ServiceError(code, answer.service, told, answer=answer)
+
+
+def accepted(answer: ServiceAnswer) -> ServiceAnswer:
+    """Raises unless the answer is a success with a JSON object."""
+    status = answer.status
+    if status == 200 and answer.raw:
+        return answer
+    if status < 400:
+        raise failure(answer, "answer_unreadable", f"its HTTP {status} holds no JSON object")
+    codes = {402: "out_of_quota", 404: "not_found", 429: "rate_limited"}
+    code = codes.get(status, "request_rejected" if status < 500 else "service_down")
+    raise failure(answer, code, f"it answered HTTP {status}")
+
+
+def named_values(document: Any) -> Iterator[tuple[str, Any]]:
+    """Every member of every object, outermost first: for answers whose layout is unpublished."""
+    level = [document]
+    while level:
+        members = [pair for node in level if isinstance(node, dict) for pair in node.items()]
+        yield from members
+        items = [item for node in level if isinstance(node, list) for item in node]
+        level = [*(value for _, value in members), *items]
+
+
+def first_named(document: Any, names: tuple[str, ...], kind: type) -> Any:
+    found = (v for name, v in named_values(document) if name in names and type(v) is kind)
+    return next(found, None)
+
+
+def moment(value: object) -> datetime | None:
+    try:
+        parsed = datetime.fromisoformat(value) if isinstance(value, str) else None
+    except ValueError:
+        return None
+    return parsed and parsed.replace(tzinfo=parsed.tzinfo or UTC)

@@ -1,0 +1,87 @@
+"""What the four clients share: the call that they hand to a courier, and their two faces."""
+
+import re
+from collections.abc import Callable, Coroutine
+from dataclasses import dataclass, field
+from functools import wraps
+from typing import Any, ClassVar, Concatenate, ParamSpec, Protocol, TypeVar
+
+from guard402.io.runtime import ASYNC, SYNC, HttpRuntime, run_sync
+from guard402.model.request import describe_request
+from guard402.opinions.services.answers import ServiceAnswer, accepted
+
+C = TypeVar("C")
+P = ParamSpec("P")
+T = TypeVar("T")
+
+
+@dataclass(frozen=True, slots=True)
+class Tariff:
+    """The most that a call may cost. Where `pay_to` is unknown, the first one seen is kept."""
+
+    micros: int
+    network: str | None = None  # None where it is unpublished
+    pay_to: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class ServiceCall:
+    service: str
+    url: str = field(repr=False)
+    body: bytes | None = field(default=None, repr=False)  # JSON; with one, the call is a POST
+    tariff: Tariff | None = None  # with none, a 402 is never paid
+    interval: float = 0  # the least time between two such calls, in seconds
+    quota: str = ""  # names an allowance that the URL's path does not
+
+    @property
+    def method(self) -> str:
+        return "GET" if self.body is None else "POST"
+
+
+class Courier(Protocol):
+    async def send(self, call: ServiceCall, runtime: HttpRuntime) -> ServiceAnswer:
+        """The answer, of any status, for one fee at most. Raises ServiceError if none came."""
+
+
+class Client:
+    NAME: ClassVar[str]
+
+    def __init__(self, courier: Courier, url: str, pay_to: str | None) -> None:
+        self._courier, self._url, self._pay_to = courier, url.rstrip("/"), pay_to
+
+    async def _send(self, runtime: HttpRuntime, path: str, **call: Any) -> ServiceAnswer:
+        return await self._courier.send(ServiceCall(self.NAME, self._url + path, **call), runtime)
+
+    async def _ask(self, runtime: HttpRuntime, path: str, **call: Any) -> ServiceAnswer:
+        return accepted(await self._send(runtime, path, **call))
+
+    @property
+    def _is_local(self) -> bool:
+        """A service on this machine reaches what we reach, and tells nobody."""
+        return describe_request("GET", self._url).is_loopback
+
+
+def faces(
+    method: Callable[Concatenate[C, HttpRuntime, P], Coroutine[Any, Any, T]],
+) -> tuple[Callable[Concatenate[C, P], T], Callable[Concatenate[C, P], Coroutine[Any, Any, T]]]:
+    """The blocking and the async form of a method that is written over a runtime."""
+
+    @wraps(method)
+    def blocking(self: C, /, *args: P.args, **kwargs: P.kwargs) -> T:
+        return run_sync(method(self, SYNC, *args, **kwargs))
+
+    @wraps(method)
+    async def awaitable(self: C, /, *args: P.args, **kwargs: P.kwargs) -> T:
+        return await method(self, ASYNC, *args, **kwargs)
+
+    return blocking, awaitable
+
+
+def typed(kind: type[T], answer: ServiceAnswer) -> T:
+    make: Callable[..., T] = kind
+    return make(answer.service, answer.status, answer.raw, answer.content, answer.fee)
+
+
+def without_query(url: str) -> str:
+    """Nor a login or a fragment."""
+    return re.sub(r"(?<=://)[^/]*@", "", re.split(r"[?#]", url)[0], count=1)

@@ -1,0 +1,97 @@
+"""The quote-diff service: a signed comparison of two challenges."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from guard402.io.runtime import HttpRuntime
+from guard402.model.encoding import dump_json, encode_header
+from guard402.opinions.services.answers import ServiceAnswer, failure, first_named, named_values
+from guard402.opinions.services.client import Tariff, faces, typed, without_query
+from guard402.opinions.services.prechecked import Prechecked
+from guard402.policy.drift.pair import Legs, check_size, read_pair
+
+FEE_MICROS = 10_000
+
+_GRADED = ("x402Version", "resource", "accepts", "description", "memo")
+_LINE = re.compile(
+    r"QUOTE PAIR DIFF — changed: (?P<changed>[0-8]) · same: (?P<same>[0-8]) · "
+    r"presence-only: (?P<presence_only>[0-8]) · unparseable: (?P<unparseable>[0-8]) — .*"
+)
+
+
+@dataclass(frozen=True, slots=True)
+class QuoteDiffAnswer(ServiceAnswer):
+    @property
+    def verdict(self) -> str:
+        """The verdict line, wherever the report has it."""
+        texts = (value for _, value in named_values(self.raw) if isinstance(value, str))
+        return next(filter(_LINE.fullmatch, texts), "")
+
+    @property
+    def counts(self) -> dict[str, int] | None:
+        line = _LINE.fullmatch(self.verdict)
+        return {grade: int(n) for grade, n in line.groupdict().items()} if line else None
+
+
+class QuoteDiffService(Prechecked):
+    NAME = "the quote diff"
+    CRITERIA = "payability/v1"
+
+    async def _precheck(
+        self, runtime: HttpRuntime, first: Mapping[str, Any], second: Mapping[str, Any]
+    ) -> ServiceAnswer:
+        """Each side is a capture: {status, body, payment_required_header}."""
+        return await self._free_check(runtime, submission(first, second))
+
+    async def _diff(
+        self, runtime: HttpRuntime, first: Mapping[str, Any], second: Mapping[str, Any]
+    ) -> QuoteDiffAnswer:
+        """The criteria, the free pre-check, and only then the paid call."""
+        body = submission(first, second)
+        await self._check_criteria(runtime)
+        precheck = await self._free_check(runtime, body)
+        if first_named(precheck.raw, ("assessable",), bool) is not True:
+            raise failure(precheck, "not_assessable", "its pre-check did not accept the pair")
+        tariff = Tariff(FEE_MICROS, pay_to=self._pay_to)
+        return typed(QuoteDiffAnswer, await self._ask(runtime, "/diff", body=body, tariff=tariff))
+
+    precheck, aprecheck = faces(_precheck)
+    diff, adiff = faces(_diff)
+
+
+def submission(first: Mapping[str, Any], second: Mapping[str, Any]) -> bytes:
+    """Raises PairRefused for what the service would refuse."""
+    before, after, _ = read_pair({"first": dict(first), "second": dict(second)})
+    body = dump_json({"first": capture_of(before), "second": capture_of(after)}).encode()
+    check_size(len(body))
+    return body
+
+
+def capture_of(legs: Legs) -> dict[str, Any]:
+    header, body = map(undisclosing, legs)
+    return {
+        "status": 402,
+        "body": body or None,
+        "payment_required_header": encode_header(header) if header else None,
+    }
+
+
+def undisclosing(leg: dict[str, Any]) -> dict[str, Any]:
+    """Only what is graded. The rest of a 402, and its resource URLs, often repeat the request."""
+    graded: dict[str, Any] = _with_bare_resource(
+        {name: leg[name] for name in _GRADED if name in leg}
+    )
+    if isinstance(graded.get("accepts"), list):
+        graded["accepts"] = [_with_bare_resource(option) for option in graded["accepts"][:1]]
+    return graded
+
+
+def _with_bare_resource(holder: Any) -> Any:
+    resource = holder.get("resource") if isinstance(holder, dict) else None
+    if isinstance(resource, str):
+        return holder | {"resource": without_query(resource)}
+    if isinstance(resource, dict) and isinstance(resource.get("url"), str):
+        return holder | {"resource": resource | {"url": without_query(resource["url"])}}
+    return holder

@@ -1,0 +1,106 @@
+"""Whether a purchase is an endpoint's first, and whether its terms have drifted.
+
+Both count from the last payment. A baseline moves before any service is asked, so by that a
+caller who was refused and tries again would show neither.
+"""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from guard402.dialects.challenge import from_capture
+from guard402.model import limits
+from guard402.model.addresses import canonical_address
+from guard402.model.challenge import Challenge
+from guard402.model.encoding import load_json
+from guard402.model.request import RequestFacts
+from guard402.policy.drift.terms import other_changes, terms_digest
+from guard402.policy.settings import HostPolicy
+from guard402.purchase.payment import Purchase
+from guard402.purchase.ports import Case
+from guard402.store.ledger import SqlLedger
+from guard402.store.sql import Table, key_of
+
+
+@dataclass(frozen=True, slots=True)
+class Occasion:
+    first: bool = False
+    drift: bool = False
+    previous: Challenge | None = None  # what the terms moved from
+
+
+class _Sighting(NamedTuple):
+    challenge: Challenge
+    fingerprint: str
+
+
+def read_occasion(
+    ledger: SqlLedger, case: Case, host: HostPolicy, cleared_at: float | None
+) -> Occasion:
+    """`cleared_at` stands in for the last payment where another payer signs."""
+    past = Occasions(ledger.execute, ledger.now)
+    last_id = past.last_purchase_id(case.request)
+    last = ledger.payments.get(last_id) if last_id else None
+    paid_at = cleared_at or (last.created_at if last else None)
+    quote = past.other_terms(case.request, terms_digest(case.challenge), since=paid_at or 0)
+    other = _Sighting(from_capture(load_json(quote[0])), quote[1]) if quote else None
+    drift = bool(case.drift) or (other is not None and _moved(other, last, case, host))
+    return Occasion(paid_at is None, drift, case.previous or (other.challenge if other else None))
+
+
+def _moved(other: _Sighting, last: Purchase | None, case: Case, host: HostPolicy) -> bool:
+    fingerprint, quote = case.request.fingerprint, case.quote
+    if last is None:
+        return other.fingerprint == fingerprint
+    repriced = last.fingerprint == fingerprint and last.micros != quote.micros
+    new_payee = canonical_address(last.pay_to) != quote.option.payee and not host.rotating_payee
+    same_request = other.fingerprint == fingerprint
+    changes = other_changes(other.challenge, case.challenge, same_request=same_request)
+    return repriced or new_payee or bool(changes)
+
+
+_OF_ENDPOINT = (
+    "kind = 'purchase' AND host = ? AND method = ? AND (url = ? OR SUBSTR(url, 1, ?) = ?)"
+)
+
+
+class Occasions(Table):
+    def last_purchase_id(self, request: RequestFacts) -> str | None:
+        """Of the latest from this endpoint, whatever its query was.
+
+        An index by endpoint would cost every payment, so the one by expiry bounds the search: it
+        never reads further back than the endpoint's first quote.
+        """
+        since = self._quoted_since(request)
+        if since is None:
+            return None
+        bare = request.origin + request.path
+        endpoint = (request.host, request.method, bare, len(bare) + 1, f"{bare}?")
+        # The last to expire need not be the last that was made.
+        payment_id: str | None = self._value(
+            f"SELECT id FROM payments WHERE {_OF_ENDPOINT} AND seq >= (SELECT seq FROM payments"
+            f" WHERE {_OF_ENDPOINT} AND expires_at >= ? ORDER BY expires_at DESC LIMIT 1)"
+            " ORDER BY seq DESC LIMIT 1",
+            *(*endpoint, *endpoint, since),
+        )
+        return payment_id
+
+    def other_terms(
+        self, request: RequestFacts, digest: str, since: float
+    ) -> tuple[str, str] | None:
+        """The capture and request fingerprint of the latest quote whose terms are not `digest`."""
+        row = self._run(
+            "SELECT capture, fingerprint FROM quotes"
+            " WHERE endpoint = ? AND digest <> ? AND last_seen >= ? ORDER BY seq DESC LIMIT 1",
+            *(key_of(request.endpoint), digest, since),
+        ).fetchone()
+        return (row[0], row[1]) if row else None
+
+    def _quoted_since(self, request: RequestFacts) -> float | None:
+        """Each payment is booked with its quote, so an endpoint with none was never paid."""
+        count, *times = self._run(
+            "SELECT COUNT(*), MIN(first_seen), MIN(last_seen) FROM quotes WHERE endpoint = ?",
+            key_of(request.endpoint),
+        ).fetchone()
+        if count >= limits.QUOTES_PER_ENDPOINT:
+            return 0  # Older ones may have been dropped.
+        return min(times) if count else None  # Both, in case the clock was set back.

@@ -1,0 +1,94 @@
+"""The cumulative caps that a payment must fit under."""
+
+from dataclasses import dataclass
+from decimal import Decimal
+from typing import Literal, NamedTuple
+
+from guard402.model import limits, reasons
+from guard402.model.findings import Finding
+from guard402.model.money import cap_micros, format_dollars
+from guard402.policy.settings import Policy
+
+HOUR = 3600
+FOR_GOOD = 0
+ALERT_PERCENT = 80
+CUMULATIVE_SETTINGS = ("per_hour", "per_day", "per_run", "per_host", "payments_per_minute")
+
+
+class Scope(NamedTuple):
+    """Which payments count together."""
+
+    by: Literal["all", "host", "run", "kind"]
+    value: str
+    span: int  # of the rolling window, in seconds
+    testnet: bool
+
+
+@dataclass(frozen=True, slots=True)
+class Budget:
+    name: str
+    setting: str  # what to raise
+    scope: Scope
+    micros: int
+
+
+def overall_budgets(policy: Policy, testnet: bool) -> list[Budget]:
+    return [
+        *_budget("hour", "policy.per_hour", Scope("all", "", HOUR, testnet), policy.per_hour),
+        *_budget("day", "policy.per_day", Scope("all", "", limits.DAY, testnet), policy.per_day),
+    ]
+
+
+def host_budget(policy: Policy, own_cap: Decimal | None, host: str, testnet: bool) -> list[Budget]:
+    scope = Scope("host", host, limits.DAY, testnet)
+    if own_cap is not None:
+        return _budget(f"host {host}", f'policy.hosts."{host}".per_day', scope, own_cap)
+    return _budget(f"host {host}", "policy.per_host", scope, policy.per_host)
+
+
+def run_name(run: str) -> str:
+    return f"run {run}"
+
+
+def run_budget(policy: Policy, own_micros: int | None, run: str, testnet: bool) -> list[Budget]:
+    """`per_run` is a ceiling, since an agent may choose its own runs' budgets."""
+    name, scope = run_name(run), Scope("run", run, FOR_GOOD, testnet)
+    budgets = _budget(name, "policy.per_run", scope, policy.per_run)
+    if own_micros is not None:
+        budgets.append(Budget(name, "the run's budget", scope, own_micros))
+    return sorted(budgets, key=lambda budget: budget.micros)[:1]
+
+
+def fee_budget(micros: int, setting: str, testnet: bool) -> Budget:
+    return Budget("fees", setting, Scope("kind", "fee", limits.DAY, testnet), micros)
+
+
+def _budget(name: str, setting: str, scope: Scope, cap: Decimal | None) -> list[Budget]:
+    return [] if cap is None else [Budget(name, setting, scope, cap_micros(cap))]
+
+
+def shortfall(budget: Budget, spent: int, price: int, at_risk: int) -> Finding:
+    fix = f"Raise {budget.setting}" + (
+        ", or wait for earlier payments to leave its window." if budget.scope.span else "."
+    )
+    if at_risk:
+        fix += (
+            f" {format_dollars(at_risk)} of it is at risk: signed, but not known to have settled."
+            " Once those payments expire, two RPCs (the `rpc` setting) can show which were never"
+            " cashed, and that frees them: guard402 status"
+        )
+    message = f"{_usage(budget, spent)}, which leaves no room for {format_dollars(price)}"
+    return reasons.BUDGET.failed(message, fix)
+
+
+def low_warning(budget: Budget, before: int, after: int) -> list[Finding]:
+    crossed = before * 100 < budget.micros * ALERT_PERCENT <= after * 100
+    return [reasons.BUDGET_LOW.failed(_usage(budget, after))] if crossed else []
+
+
+def _usage(budget: Budget, spent: int) -> str:
+    kind = "testnet budget" if budget.scope.testnet else "budget"
+    return (
+        f"{format_dollars(spent)} of the {format_dollars(budget.micros)} {kind} "
+        f"for the {budget.name} is spent"
+    )

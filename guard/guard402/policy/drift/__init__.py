@@ -1,0 +1,1 @@
+"""How a seller's terms have moved: against a baseline, and between two quotes."""

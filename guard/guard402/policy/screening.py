@@ -1,0 +1,190 @@
+"""Which of a challenge's options the rules and the policy accept, best first."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from decimal import Decimal
+from typing import Any
+
+from guard402.model import limits, reasons
+from guard402.model.assets import Asset
+from guard402.model.challenge import Challenge
+from guard402.model.findings import SELLER_MUST_FIX, Finding
+from guard402.model.money import cap_micros, format_dollars, to_micros
+from guard402.model.networks import BASE, EVM, SOLANA_MAINNET, network_name
+from guard402.model.option import Option, parse_amount
+from guard402.model.request import RequestFacts
+from guard402.model.text import quoted
+from guard402.policy.rules import check_option, fee_payer, scheme
+from guard402.policy.settings import (
+    HostPolicy,
+    Policy,
+    asset_table,
+    host_policy,
+    host_setting,
+    matches,
+)
+
+# The official clients put down this many times the price when they open a channel.
+_DEPOSIT_MULTIPLE = 5
+_LEDGER_CAP = Decimal(limits.MAX_DOLLARS)
+
+
+@dataclass(frozen=True, slots=True)
+class Quote:
+    """An acceptable option, priced from our own table."""
+
+    option: Option
+    asset: Asset
+    amount: int
+    micros: int
+    advisories: tuple[Finding, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Screening:
+    quotes: tuple[Quote, ...]
+    skipped: tuple[Finding, ...]  # why the other options are out, the nearest miss first
+    host: HostPolicy
+
+
+def request_findings(policy: Policy, request: RequestFacts) -> list[Finding]:
+    """What forbids any payment for this request, whatever the seller asks."""
+    findings = []
+    if any(matches(pattern, request) for pattern in policy.deny_hosts):
+        findings.append(reasons.HOST_DENIED.failed("it is in policy.deny_hosts"))
+    allowed = policy.allow_hosts
+    if allowed is not None and not any(matches(pattern, request) for pattern in allowed):
+        findings.append(reasons.HOST_DENIED.failed("it is not in policy.allow_hosts"))
+    exposed = request.scheme == "http" and not request.is_loopback
+    if exposed and not host_policy(policy, request).unsafe_allow_http:
+        fix = f"Use https, or set {host_setting(request, 'unsafe_allow_http')} = true."
+        findings.append(reasons.PLAIN_HTTP.failed("the request is plain http", fix))
+    return findings
+
+
+def screen(
+    challenge: Challenge,
+    request: RequestFacts,
+    policy: Policy,
+    payers: Mapping[str, str] | None,
+    *,
+    other_payer: bool = False,
+) -> Screening:
+    """`payers` maps a network family to our address there; None means not to ask for a key.
+
+    With `other_payer`, someone else signs, so schemes that we cannot sign stay in.
+    """
+    screener = _Screener(challenge, request, policy, host_policy(policy, request), payers)
+    quotes, misses = [], []
+    for option in challenge.options:
+        outcome = screener.screen(option, other_payer)
+        if isinstance(outcome, Quote):
+            quotes.append(outcome)
+        else:
+            misses.append((screener.miss_rank(option, outcome), outcome))
+    quotes.sort(key=screener.rank)
+    misses.sort(key=lambda miss: miss[0])
+    skipped = [finding for _, findings in misses for finding in findings]
+    if not challenge.options:
+        said = f"; it says {quoted(request.redacted(challenge.error))}" if challenge.error else ""
+        skipped.append(reasons.NO_OPTIONS.failed(f"the challenge has no options{said}"))
+    return Screening(tuple(quotes), tuple(skipped), screener.host)
+
+
+@dataclass(frozen=True, slots=True)
+class _Screener:
+    challenge: Challenge
+    request: RequestFacts
+    policy: Policy
+    host: HostPolicy
+    payers: Mapping[str, str] | None
+
+    def screen(self, option: Option, other_payer: bool) -> Quote | list[Finding]:
+        assets = asset_table(self.policy)
+        findings = [
+            finding
+            for finding in check_option(self.challenge, option, assets, self.request)
+            if finding.status != "PASS" and not (other_payer and finding.rule == scheme.RULE.slug)
+        ]
+        blocking = [finding for finding in findings if finding.blocking]
+        asset = assets.find(option.network, option.asset)
+        if blocking or asset is None or option.amount is None:
+            return blocking
+        micros = to_micros(option.amount, asset.decimals)
+        denials = [
+            *self._wallet(option),
+            *self._payee(option),
+            *(self._deposit(option, asset, micros) if _locks_funds(option) else self._cap(micros)),
+        ]
+        if denials:
+            return [finding.about(option.index) for finding in denials]
+        return Quote(option, asset, option.amount, micros, tuple(findings))
+
+    def rank(self, quote: Quote) -> tuple[Any, ...]:
+        """The first network, then the cheapest option on it, then paying after the work."""
+        network = self._network_rank(quote.asset.network, quote.asset.testnet)
+        return network, quote.micros, quote.option.flow != "authorization", quote.option.index
+
+    def miss_rank(self, option: Option, findings: list[Finding]) -> tuple[Any, ...]:
+        """An option that was never ours to pay explains a refusal worst."""
+        foreign = (reasons.NO_SIGNER.slug, reasons.NETWORK_DENIED.slug)
+        unknown = any(finding.status == "INCONCLUSIVE" for finding in findings)
+        not_ours = any(finding.rule in foreign for finding in findings)
+        return unknown, not_ours, self._network_rank(option.network, testnet=False)
+
+    def _network_rank(self, network: str, testnet: bool) -> tuple[bool, int]:
+        chosen = self.policy.networks
+        order = chosen or (BASE, SOLANA_MAINNET, *asset_table(self.policy).networks)
+        return testnet and not chosen, order.index(network) if network in order else len(order)
+
+    def _wallet(self, option: Option) -> Iterator[Finding]:
+        name = network_name(option.network)
+        if self.policy.networks is not None and option.network not in self.policy.networks:
+            yield reasons.NETWORK_DENIED.failed(f"{name} is not in policy.networks")
+        if self.payers is None:
+            return
+        if option.family not in self.payers:
+            yield reasons.NO_SIGNER.failed(f"there is no key for {name}")
+        elif option.extra.get("feePayer") == self.payers[option.family]:
+            yield fee_payer.RULE.failed("the fee payer is our own key, so we would pay the fees")
+
+    def _payee(self, option: Option) -> Iterator[Finding]:
+        if option.payee in self.policy.deny_payees:
+            yield reasons.PAYEE_DENIED.failed(f"{option.pay_to} is in policy.deny_payees")
+        for allowed, setting in (
+            (self.policy.allow_payees, "policy.allow_payees"),
+            (self.host.pay_to, host_setting(self.request, "pay_to")),
+        ):
+            if allowed is not None and option.payee not in allowed:
+                yield reasons.PAYEE_DENIED.failed(f"the payee {option.pay_to} is not in {setting}")
+
+    def _cap(self, micros: int, what: str = "price") -> Iterator[Finding]:
+        limit = self.policy.per_payment
+        caps: tuple[tuple[Decimal | None, str], ...] = (
+            (_LEDGER_CAP if limit is None else limit, "policy.per_payment"),
+            (self.host.max_price, host_setting(self.request, "max_price")),
+        )
+        for cap, setting in caps:
+            if cap is not None and micros > cap_micros(cap):
+                yield reasons.PRICE_CAP.failed(
+                    f"the {what} of {format_dollars(micros)} is over the cap of ${cap:,f}",
+                    f"If that {what} is right, raise {setting}.",
+                )
+                return
+
+    def _deposit(self, option: Option, asset: Asset, micros: int) -> Iterator[Finding]:
+        if option.scheme not in self.policy.deposit_schemes:
+            yield reasons.DEPOSIT.failed(f"the scheme {quoted(option.scheme)} may take a deposit")
+            return
+        if option.scheme not in ("upto", "auth-capture"):  # These two lock the price, no more.
+            micros *= _DEPOSIT_MULTIPLE
+        asked = parse_amount(option.extra.get("minDeposit", "0"))
+        if asked is None:
+            yield reasons.DEPOSIT.failed("extra.minDeposit cannot be read", SELLER_MUST_FIX)
+            return
+        yield from self._cap(max(micros, to_micros(asked, asset.decimals)), "deposit")
+
+
+def _locks_funds(option: Option) -> bool:
+    """True for schemes that we do not know, too."""
+    return option.scheme != "exact" and (option.scheme, option.family) != ("upto", EVM)

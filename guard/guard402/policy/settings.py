@@ -1,0 +1,122 @@
+"""What the user allows."""
+
+import re
+from decimal import Decimal
+from fnmatch import fnmatchcase
+from functools import cached_property
+from typing import TYPE_CHECKING, Annotated, Any
+from urllib.parse import unquote
+
+from pydantic import AfterValidator, Field
+
+from guard402.model import limits
+from guard402.model.assets import Asset, AssetTable
+from guard402.model.request import RequestFacts
+from guard402.model.settings import Cap, Network, OneOrMany, Settings, parse_address
+from guard402.model.text import quoted
+
+_HOST_PATTERN = re.compile(
+    r"(?:[a-z]+://)?(?P<host>[\w*.-]+|\[[0-9a-f:]+\])(?P<port>:[0-9]+)?(?P<path>/[^\s?#]*)?",
+    re.IGNORECASE,
+)
+
+
+def _host_pattern(text: str) -> str:
+    match = _HOST_PATTERN.fullmatch(text)
+    if match is None:
+        raise ValueError(
+            f'{quoted(text)} is not a host such as "api.example.com", "*.example.com" or '
+            '"api.example.com/search".'
+        )
+    host = match["host"].lower().rstrip(".").encode("idna").decode()
+    port = "" if match["port"] in (None, ":80", ":443") else match["port"]
+    return host + port + (match["path"] or "").rstrip("/")
+
+
+HostPattern = Annotated[str, AfterValidator(_host_pattern)]
+Hosts = Annotated[tuple[HostPattern, ...], OneOrMany]
+Payees = Annotated[tuple[Annotated[str, AfterValidator(parse_address)], ...], OneOrMany]
+
+
+def matches(pattern: str, request: RequestFacts) -> bool:
+    """A pattern with no port covers every port, and a path covers all that is under it."""
+    authority, slash, path = pattern.partition("/")
+    ours = request.origin.partition("://")[2]
+    hosts = (ours, re.sub(r":[0-9]+$", "", ours))
+    if not any(host == authority or fnmatchcase(host, authority) for host in hosts):
+        return False
+    return not slash or fnmatchcase(_as_routed(f"{request.path}/"), _as_routed(f"/{path}/*"))
+
+
+def _as_routed(path: str) -> str:
+    """Servers decode a path and merge its slashes, so another spelling must not dodge a rule."""
+    return re.sub("/+", "/", unquote(path))
+
+
+class HostPolicy(Settings):
+    """Settings for one seller, or for one path of it."""
+
+    pay_to: Payees | None = None
+    max_price: Cap = None
+    per_day: Cap = None
+    rotating_payee: bool = False
+    priced_by_request: bool = False
+    unsafe_allow_http: bool = False
+
+    if TYPE_CHECKING:  # Dollars may be given as text, which the fields' own types do not say.
+
+        def __init__(self, /, **settings: Any) -> None: ...
+
+
+Rate = Annotated[int, Field(ge=1, le=limits.MAX_PAYMENTS_PER_MINUTE)]
+
+
+class Policy(Settings):
+    """Caps are dollars: "0.10", 5 or a Decimal. None lifts one. docs/policy.md has each field."""
+
+    per_payment: Cap = Decimal("1.00")
+    per_hour: Cap = None
+    per_day: Cap = Decimal("10.00")
+    per_run: Cap = None
+    per_host: Cap = None
+    payments_per_minute: Rate | None = None
+    approve_above: Cap = None
+    networks: Annotated[tuple[Network, ...], OneOrMany] | None = None
+    allow_hosts: Hosts | None = None
+    deny_hosts: Hosts = ()
+    allow_payees: Payees | None = None
+    deny_payees: Payees = ()
+    hosts: dict[HostPattern, HostPolicy] = Field(default_factory=dict)
+    assets: tuple[Asset, ...] = ()
+    max_validity: Annotated[int, Field(ge=20, le=limits.LONGEST_VALIDITY_SECONDS)] = 600
+    deposit_schemes: Annotated[tuple[str, ...], OneOrMany] = ()
+
+    if TYPE_CHECKING:
+
+        def __init__(self, /, **settings: Any) -> None: ...
+
+    @cached_property
+    def _asset_table(self) -> AssetTable:
+        return AssetTable(self.assets)
+
+
+_NO_HOST_SETTINGS = HostPolicy.model_construct()
+
+
+def asset_table(policy: Policy) -> AssetTable:
+    return policy._asset_table
+
+
+def host_policy(policy: Policy, request: RequestFacts) -> HostPolicy:
+    """Every entry of `hosts` that covers the request. Where two differ, the longer one wins."""
+    merged = _NO_HOST_SETTINGS
+    for pattern in sorted(policy.hosts, key=lambda pattern: len(pattern.replace("*", ""))):
+        if matches(pattern, request):
+            entry = policy.hosts[pattern]
+            merged = merged.model_copy(update=entry.model_dump(exclude_unset=True))
+    return merged
+
+
+def host_setting(request: RequestFacts, setting: str) -> str:
+    """How a message names a per-host setting: as it is written in TOML."""
+    return f'policy.hosts."{request.host}".{setting}'

@@ -1,1 +1,0 @@
-"""What x402 says: challenges, options, payloads, networks, assets and money. Pure."""

@@ -1,0 +1,1 @@
+"""What was spent, and whether the chain agrees."""

@@ -1,0 +1,170 @@
+"""Grades each step's settlement against the chain, by the six conditions of subset S."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import Literal, NamedTuple
+
+from guard402.model.networks import SOLANA, family_of, network_name
+from guard402.model.text import excerpt, quoted
+from guard402.reports.reconcile.amounts import money
+from guard402.reports.reconcile.evidence import (
+    Absent,
+    Evidence,
+    Finalized,
+    TokenTransfer,
+    TransactionId,
+    Unread,
+)
+from guard402.reports.reconcile.pricing import Line
+from guard402.reports.reconcile.record import Settlement
+from guard402.schemes.solana.memo import Binding, parse_memo
+
+Status = Literal[
+    "ANCHORED", "UNBOUND", "ANCHOR-FAILED", "DOUBLE-CLAIM", "COULD-NOT-CHECK", "UNVERIFIED"
+]
+
+
+class Grade(NamedTuple):
+    status: Status
+    why: str = ""
+    slot: int | None = None
+    memo_form: str | None = None
+    s3_verified: bool = False
+
+    @property
+    def is_resolved(self) -> bool:
+        """The payment is on the chain as the record says, bound to its task or not."""
+        return self.status in ("ANCHORED", "UNBOUND")
+
+    @property
+    def conditions(self) -> list[str]:
+        """A binding memo is under the payer's signature, so it was fixed before settlement (S4)."""
+        if self.status == "ANCHORED":
+            return ["S1", "S2", *["S3"] * self.s3_verified, "S4", "S5", "S6"]
+        return ["S1"] if self.is_resolved else []
+
+
+def in_scope(line: Line) -> Settlement | None:
+    settlement = line.step.settlement
+    is_readable = settlement and line.settled and family_of(settlement.network) == SOLANA
+    return settlement if is_readable else None
+
+
+def transaction_of(line: Line) -> TransactionId | None:
+    settlement = in_scope(line)
+    if settlement and settlement.transaction:
+        return TransactionId(settlement.network, settlement.transaction)
+    return None
+
+
+def grade_steps(run_id: str, lines: Sequence[Line], evidence: Evidence) -> dict[str, Grade]:
+    """By step id, for the steps that have a settlement."""
+    bindings = {line.step.id: _binding(run_id, line) for line in lines if in_scope(line)}
+    grades = _double_claims(lines, bindings)
+    for line in lines:
+        step = line.step
+        if step.settlement is None or step.id in grades:
+            continue
+        if step.id in bindings:
+            grades[step.id] = _grade(line, step.settlement, bindings[step.id], evidence)
+        else:
+            grades[step.id] = _out_of_scope(step.settlement)
+    return grades
+
+
+def _binding(run_id: str, line: Line) -> Binding | None:
+    settlement, task = line.step.settlement, line.step.task_key
+    binding = parse_memo(settlement.memo) if settlement and settlement.memo else None
+    return binding if binding and task and binding.binds(run_id, task) else None
+
+
+def _double_claims(lines: Sequence[Line], bindings: dict[str, Binding | None]) -> dict[str, Grade]:
+    """Every claimant is marked, since nothing says which of them is right."""
+    claims: dict[tuple[str, object], list[str]] = defaultdict(list)
+    for line in lines:
+        if transaction := transaction_of(line):
+            claims["transaction", transaction].append(line.step.id)
+        if binding := bindings.get(line.step.id):
+            claims["nonce", binding.nonce].append(line.step.id)
+    grades: dict[str, Grade] = {}
+    for (what, _), claimants in claims.items():
+        for step_id in claimants if len(claimants) > 1 else ():
+            other = claimants[1] if step_id == claimants[0] else claimants[0]
+            why = f"step {quoted(other)} claims the same {what}"
+            grades.setdefault(step_id, Grade("DOUBLE-CLAIM", why))
+    return grades
+
+
+def _out_of_scope(settlement: Settlement) -> Grade:
+    if family_of(settlement.network) == SOLANA:
+        return Grade("UNVERIFIED", "chain scope: this mint is not in the table of assets")
+    network = excerpt(network_name(settlement.network))
+    return Grade("UNVERIFIED", f"chain scope: {network} is not Solana")
+
+
+def _grade(line: Line, claim: Settlement, binding: Binding | None, evidence: Evidence) -> Grade:
+    if line.value and line.settled and line.value != line.settled:
+        stated, settled = (f"{money(v.amount)} {v.currency}" for v in (line.value, line.settled))
+        return Grade("ANCHOR-FAILED", f"the step says {stated}, and its settlement {settled}")
+    transaction = transaction_of(line)
+    if transaction is None:
+        return Grade("COULD-NOT-CHECK", "no transaction is known for this payment")
+    sighting = evidence.get(transaction, Unread("the chain was not read"))
+    if isinstance(sighting, Unread):
+        return Grade("COULD-NOT-CHECK", sighting.why)
+    if isinstance(sighting, Absent):
+        began = line.step.started_at
+        if sighting.since is None or (began and began.timestamp() > sighting.since):
+            return Grade("ANCHOR-FAILED", "the chain has no such transaction")
+        return Grade("COULD-NOT-CHECK", "the RPC's history may not reach back to this transaction")
+    if mismatch := _mismatch(claim, sighting):
+        return Grade("ANCHOR-FAILED", mismatch, sighting.slot)
+    if binding is None:
+        return _unbound(line, claim, sighting)
+    is_echo = binding.form == "clear_key" and claim.challenge_memo == claim.memo
+    form = "counterparty_echo" if is_echo else binding.form
+    return Grade("ANCHORED", "", sighting.slot, form, _is_enforced(claim))
+
+
+def _mismatch(claim: Settlement, found: Finalized) -> str | None:
+    if not found.succeeded:
+        return "the transaction failed"
+    if not found.transfers:
+        return "the transaction moves no tokens"
+    claimed = TokenTransfer(claim.asset, claim.payer, claim.pay_to, claim.amount)
+    if claimed not in found.transfers:
+        nearest = min((_differences(claimed, actual) for actual in found.transfers), key=len)
+        return f"on the chain, {', '.join(nearest)}"
+    if claim.memo and claim.memo not in found.memos:
+        memo = quoted(found.memos[0], 300) if found.memos else "missing"
+        return f"on the chain, the memo is {memo}"
+    if len({binding for memo in found.memos if (binding := parse_memo(memo))}) > 1:
+        return "the transaction has several binding memos, so no one key was fixed"
+    return None
+
+
+def _differences(claimed: TokenTransfer, actual: TokenTransfer) -> list[str]:
+    fields = zip(("mint", "payer", "payee", "amount"), claimed, actual, strict=True)
+    return [f"the {name} is {excerpt(found)}" for name, said, found in fields if said != found]
+
+
+def _unbound(line: Line, claim: Settlement, found: Finalized) -> Grade:
+    if line.step.task_key is None:
+        return Grade("UNBOUND", "settled, outside any task", found.slot)
+    if claim.memo and claim.memo == claim.challenge_memo:
+        return Grade("UNBOUND", "settled, with the seller's own memo", found.slot)
+    if claim.memo and parse_memo(claim.memo):
+        return Grade("ANCHOR-FAILED", "the memo is bound to another run or task", found.slot)
+    return Grade("UNBOUND", "settled, with no memo that binds it", found.slot)
+
+
+def _is_enforced(claim: Settlement) -> bool:
+    """S3. The claim's memo has been found on the chain, byte for byte."""
+    evidence = claim.s3_enforcement_evidence
+    return bool(
+        evidence
+        and evidence.attestor.strip()
+        and evidence.rule.strip()
+        and evidence.expected_memo == claim.memo
+        and evidence.tx_signature == claim.transaction
+    )

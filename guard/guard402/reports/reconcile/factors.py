@@ -1,0 +1,202 @@
+"""The factors F1 to F9, each as it stands in the JSON report. They are never combined."""
+
+import unicodedata
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from typing import Any, Literal, get_args
+
+from guard402.reports.reconcile.allocation import allocate
+from guard402.reports.reconcile.amounts import EXACT, ZERO, add_up, by_currency, money, plain
+from guard402.reports.reconcile.anchoring import Grade, Status
+from guard402.reports.reconcile.pricing import Line, total
+from guard402.reports.reconcile.record import RunRecord, Step, Window
+from guard402.reports.reconcile.retries import trace_retries
+
+Json = dict[str, Any]
+Result = Literal["HOLDS EXACTLY", "DOES NOT HOLD", "CANNOT CLOSE"]
+
+_TERMS = {"UNPRICED": "unpriced", "UNMETERED": "unmetered"}
+
+
+class Factors:
+    def __init__(self, record: RunRecord, lines: Sequence[Line], grades: dict[str, Grade]) -> None:
+        self._record, self._lines, self._grades = record, lines, grades
+        self.shares = allocate(lines)
+        self._ancestry = trace_retries(record.steps)
+        self._anchored = self._graded("ANCHORED")
+
+    def to_json(self) -> Json:
+        closing = self._closing()
+        return {
+            "F1": self._coverage(),
+            "F2": self._anchored_value(closing["result"]),
+            "F3": self._unpriced(),
+            "F4": self._unmetered(),
+            "F5": self._binding(),
+            "F6": closing,
+            "F7": self._allocations(),
+            "F8": self._observations(),
+            "F9": self._repetition(),
+        }
+
+    def _coverage(self) -> Json:
+        counts = Counter(grade.status for grade in self._grades.values())
+        return {
+            "anchored_steps": len(self._anchored),
+            "submitted_steps": len(self._lines),
+            "settlements": {status: counts[status] for status in get_args(Status)},
+        }
+
+    def _anchored_value(self, result: Result) -> Json:
+        priced = total(line for line in self._lines if line.is_priced)
+        anchored_priced = total(line for line in self._anchored if line.is_priced)
+        anchored, declared = total(self._anchored), self._record.declared_total or {}
+        of_declared = {
+            currency: {"anchored": money(anchored.get(currency, ZERO)), "declared": money(amount)}
+            for currency, amount in sorted(declared.items())
+        }
+        of_priced = {
+            currency: {"anchored": money(anchored_priced.get(currency, ZERO)), "priced": amount}
+            for currency, amount in by_currency(priced).items()
+        }
+        holds = result == "HOLDS EXACTLY"
+        return {"of_priced": of_priced, "of_declared": of_declared if holds else None}
+
+    def _unpriced(self) -> Json:
+        lines = [line for line in self._lines if line.pricing == "UNPRICED"]
+        usage = add_up(entry for line in lines for entry in (line.step.usage or {}).items())
+        return _residue(lines) | {"usage": {unit: plain(usage[unit]) for unit in sorted(usage)}}
+
+    def _unmetered(self) -> Json:
+        lines = [line for line in self._lines if line.pricing == "UNMETERED"]
+        grades = filter(None, (self._grades.get(line.step.id) for line in lines))
+        return _residue(lines) | {"with_resolved_settlement": sum(g.is_resolved for g in grades)}
+
+    def _binding(self) -> Json:
+        enforced = sum(self._grades[line.step.id].s3_verified for line in self._anchored)
+        return {
+            "asserted": sum(step.task_key is not None for step in self._record.steps),
+            "anchored": len(self._anchored),
+            "submitted_steps": len(self._lines),
+            "s3_unverified": len(self._anchored) - enforced,
+        }
+
+    def _closing(self) -> Json:
+        """Each step is in one term. A step that no task bears is unallocated, priced or not."""
+        terms: dict[str, list[Line]] = {t: [] for t in ("priced", *_TERMS.values(), "unallocated")}
+        for line in self._lines:
+            term = _TERMS.get(line.pricing, "priced") if self._is_borne(line) else "unallocated"
+            terms[term].append(line)
+        sums = {term: total(lines) for term, lines in terms.items()}
+        summed = add_up(entry for totals in sums.values() for entry in totals.items())
+        valueless = [line.step for line in self._lines if line.value is None]
+        open_ended = {step.currency for step in valueless}  # None might be any currency
+        declared, currencies = self._record.declared_total, {}
+        for currency in sorted({*summed, *(declared or ())}):
+            stated = None if declared is None else declared.get(currency, ZERO)
+            entry: Json = {term: money(totals.get(currency, ZERO)) for term, totals in sums.items()}
+            entry["declared"] = None if stated is None else money(stated)
+            if stated is None or open_ended & {None, currency}:
+                entry |= {"delta": None, "result": "CANNOT CLOSE"}
+            else:
+                delta = EXACT.subtract(summed.get(currency, ZERO), stated)
+                entry["delta"] = "+" * (delta > 0) + money(delta)
+                entry["result"] = "DOES NOT HOLD" if delta else "HOLDS EXACTLY"
+            currencies[currency] = entry
+        result: Result = "CANNOT CLOSE" if valueless or declared is None else "HOLDS EXACTLY"
+        if any(entry["result"] == "DOES NOT HOLD" for entry in currencies.values()):
+            result = "DOES NOT HOLD"
+        return {
+            "result": result,
+            "declared_by": None if declared is None else self._record.declared_by,
+            "currencies": currencies,
+            "steps_without_value": [step.id for step in valueless],
+        }
+
+    def _allocations(self) -> Json:
+        allocations = [
+            {
+                "step": line.step.id,
+                **line.step.allocation.to_json(),
+                "currency": line.value and line.value.currency,
+                "shares": {share.task: money(share.amount) for share in shares},
+                "remainders": {s.task: money(s.remainder) for s in shares if s.remainder},
+            }
+            for line in self._lines
+            if line.step.allocation
+            for shares in [self.shares.get(line.step.id, [])]
+        ]
+        unallocated = [line for line in self._lines if not self._is_borne(line)]
+        return {"allocations": allocations, "unallocated": _tally(unallocated)}
+
+    def _observations(self) -> Json:
+        steps, window = self._record.steps, self._record.window
+        ids = {step.id for step in steps}
+        return {
+            "outside_window": [step.id for step in steps if window and _is_outside(step, window)],
+            "dangling_retries": [
+                {"step": step.id, "retry_of": step.retry_of}
+                for step in steps
+                if step.retry_of and step.retry_of not in ids
+            ],
+            "retry_cycles": self._ancestry.cycles,
+            "amount_mismatches": [
+                {"step": step.id, "amount": money(value.amount), "usage_x_price": money(metered)}
+                for step, _, value, _, metered in self._lines
+                if value and metered is not None and value.amount != metered
+            ],
+            "similar_task_keys": _similar_task_keys(steps),
+            "anchor_failed": [line.step.id for line in self._graded("ANCHOR-FAILED")],
+            "double_claims": [line.step.id for line in self._graded("DOUBLE-CLAIM")],
+        }
+
+    def _repetition(self) -> Json:
+        by_id = {line.step.id: line for line in self._lines}
+        chains: dict[str, list[Line]] = defaultdict(list)
+        branches: dict[str, list[Line]] = defaultdict(list)
+        for line in self._lines:
+            if line.step.retry_of:
+                chains[self._ancestry.originals[line.step.id]].append(line)
+            if line.step.branch:
+                branches[line.step.branch].append(line)
+
+        def chain(original: str, retries: list[Line]) -> Json:
+            first = by_id.get(original)
+            whole = [first, *retries] if first and not first.step.retry_of else retries
+            return {"original": original, **_tally(retries), "chain": by_currency(total(whole))}
+
+        return {
+            "retries": _tally([line for line in self._lines if line.step.retry_of]),
+            "chains": [chain(original, retries) for original, retries in chains.items()],
+            "branch_count": len(branches),
+            "branches": [{"branch": name, **_tally(lines)} for name, lines in branches.items()],
+        }
+
+    def _graded(self, status: Status) -> list[Line]:
+        ids = {step_id for step_id, grade in self._grades.items() if grade.status == status}
+        return [line for line in self._lines if line.step.id in ids]
+
+    def _is_borne(self, line: Line) -> bool:
+        return line.step.task_key is not None or line.step.id in self.shares
+
+
+def _tally(lines: Sequence[Line]) -> Json:
+    return {"steps": len(lines), "total": by_currency(total(lines))}
+
+
+def _residue(lines: Sequence[Line]) -> Json:
+    return _tally(lines) | {"label": "OPERATOR-ASSERTED"}
+
+
+def _similar_task_keys(steps: Sequence[Step]) -> list[list[str]]:
+    """A memo is made from a key's exact bytes, so these are pointed out and never merged."""
+    spellings: dict[str, list[str]] = defaultdict(list)
+    named = (step.allocation.targets if step.allocation else [step.task_key] for step in steps)
+    for task in dict.fromkeys(task for tasks in named for task in tasks if task):
+        spellings[unicodedata.normalize("NFKC", task).casefold().strip(" .")].append(task)
+    return [tasks for tasks in spellings.values() if len(tasks) > 1]
+
+
+def _is_outside(step: Step, window: Window) -> bool:
+    times = filter(None, (step.started_at, step.ended_at))
+    return any(not window.start <= time <= window.end for time in times)

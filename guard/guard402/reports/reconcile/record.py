@@ -1,0 +1,215 @@
+"""The run record: what an operator says that a run spent. docs/run-record.schema.json is this."""
+
+import hashlib
+import json
+from typing import Annotated, Any, Final, Literal, Self
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationInfo, field_validator, model_validator
+from solders.signature import Signature
+
+from guard402.model.addresses import is_solana_address
+from guard402.model.networks import SOLANA, family_of
+from guard402.model.text import quoted
+from guard402.reports.reconcile.fields import (
+    Amount,
+    AnyCase,
+    Atomic,
+    Currency,
+    Label,
+    Network,
+    Quantity,
+    Text,
+    Time,
+    Word,
+)
+
+FORMAT: Final = "guard402-run-record/1"
+
+
+class Part(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", use_attribute_docstrings=True)
+
+    def to_json(self) -> dict[str, Any]:
+        return self.model_dump(mode="json", exclude_none=True)
+
+
+class Enforcement(Part):
+    """An attestor's word that the payee settled only because the memo was the expected one."""
+
+    attestor: Text = ""
+    expected_memo: Text = ""
+    rule: Text = ""
+    tx_signature: Text = ""
+
+
+class Settlement(Part):
+    """A payment, as the operator says that it is on the chain."""
+
+    network: Network
+    """A CAIP-2 id, or a name such as "solana"."""
+    asset: Word
+    """The mint, or the token contract."""
+    payer: Word
+    pay_to: Word
+    """The payee's wallet, not its token account."""
+    amount: Atomic
+    """In the token's atomic units."""
+    transaction: Word | None = None
+    """Left out while it is not known."""
+    memo: Text | None = None
+    challenge_memo: Text | None = None
+    """The memo that the seller's challenge asked for, if it asked."""
+    chain_status: Word | None = None
+    """What the operator's own chain check found. It is shown, and grades nothing."""
+    s3_enforcement_evidence: Enforcement | None = None
+
+    @field_validator("asset", "payer", "pay_to", "transaction")
+    @classmethod
+    def _is_base58_on_solana(cls, text: str | None, info: ValidationInfo) -> str | None:
+        if text and family_of(info.data.get("network", "")) == SOLANA:
+            if info.field_name == "transaction" and not is_solana_signature(text):
+                raise ValueError(f"{quoted(text)} is not a Solana signature")
+            if info.field_name != "transaction" and not is_solana_address(text):
+                raise ValueError(f"{quoted(text)} is not a Solana address")
+        return text
+
+
+class Price(Part):
+    source: Annotated[Literal["PS-1", "PS-2", "PS-3"], AnyCase]
+    """PS-1: a published price list. PS-2: the settlement. PS-3: the operator's own sheet."""
+    unit_prices: dict[Word, Amount] | None = None
+    """The price of one of each unit in the step's usage. PS-1 and PS-3 need it."""
+    reference: Text | None = None
+    """Where the prices can be read. PS-1 needs it."""
+
+    @model_validator(mode="after")
+    def _fits_its_source(self) -> Self:
+        if self.source != "PS-2" and not self.unit_prices:
+            raise ValueError(f"{self.source} needs unit_prices")
+        if self.source == "PS-1" and not (self.reference or "").strip():
+            raise ValueError("PS-1 needs a reference to the published price list")
+        return self
+
+
+class Allocation(Part):
+    """Shares a step among tasks."""
+
+    key: Annotated[Literal["K1", "K2", "K3", "K4", "K5"], AnyCase]
+    """K1: equally. K2: by usage. K3: by priced value. K4: by time. K5: by weights."""
+    targets: Annotated[list[Label], Field(min_length=1)]
+    """Task keys."""
+    unit: Word | None = None
+    """For K2: the unit of usage that counts."""
+    weights: list[Quantity] | None = None
+    """For K5: one for each target."""
+
+    @model_validator(mode="after")
+    def _fits_its_key(self) -> Self:
+        if len(set(self.targets)) < len(self.targets):
+            raise ValueError("targets names a task twice")
+        if (self.key == "K2") != (self.unit is not None):
+            raise ValueError("unit goes with K2, and with no other key")
+        if len(self.weights or ()) != (len(self.targets) if self.key == "K5" else 0):
+            raise ValueError("weights goes with K5 only, and has one number for each target")
+        return self
+
+
+class Step(Part):
+    id: Label
+    task_key: Label | None = None
+    description: Text | None = None
+    started_at: Time | None = None
+    ended_at: Time | None = None
+    amount: Amount | None = None
+    """If left out: the settlement's amount, or else usage times unit prices."""
+    currency: Currency | None = None
+    """A token's symbol, with -TEST after it on a testnet, or any other name, such as USD."""
+    usage: dict[Word, Quantity] | None = None
+    """Counts by unit, such as input_tokens."""
+    price: Price | None = None
+    settlement: Settlement | None = None
+    allocation: Allocation | None = None
+    """For a step that has no task_key."""
+    retry_of: Label | None = None
+    """The id of the step that this one repeats."""
+    branch: Label | None = None
+
+    @model_validator(mode="after")
+    def _is_consistent(self) -> Self:
+        unit_prices = self.price.unit_prices if self.price else None
+        if self.currency is None and (self.amount is not None or unit_prices):
+            raise ValueError("currency is needed with an amount or unit_prices")
+        if self.price and self.price.source == "PS-2" and not self.settlement:
+            raise ValueError("price: PS-2 needs a settlement")
+        if self.price and not self.usage:
+            raise ValueError("usage is needed with a price")
+        if unit_prices and (lacking := (self.usage or {}).keys() - unit_prices.keys()):
+            raise ValueError(f"price.unit_prices has no price for {quoted(min(lacking))}")
+        if self.allocation and self.task_key:
+            raise ValueError("give a task_key or an allocation, not both")
+        if self.started_at and self.ended_at and self.ended_at < self.started_at:
+            raise ValueError("ended_at is before started_at")
+        return self
+
+
+class Window(Part):
+    start: Time
+    end: Time
+
+    @model_validator(mode="after")
+    def _runs_forwards(self) -> Self:
+        if self.end < self.start:
+            raise ValueError("end is before start")
+        return self
+
+
+class RunRecord(Part):
+    """What an operator says that one run spent, step by step."""
+
+    format: Literal["guard402-run-record/1"]
+    run_id: Label
+    window: Window | None = None
+    declared_total: dict[Currency, Amount] | None = None
+    """By currency. Without it, the reconciliation cannot close."""
+    declared_by: Literal["operator", "ledger"] = "operator"
+    """A total from the ledger is the sum of the steps as they were exported."""
+    steps: list[Step]
+
+    @field_validator("declared_total", mode="before")
+    @classmethod
+    def _names_each_currency_once(cls, totals: object) -> object:
+        if isinstance(totals, dict) and len({str(c).strip().upper() for c in totals}) < len(totals):
+            raise ValueError("it names a currency twice")
+        return totals
+
+    @model_validator(mode="after")
+    def _ids_differ(self) -> Self:
+        first: dict[str, int] = {}
+        for number, step in enumerate(self.steps):
+            if first.setdefault(step.id, number) != number:
+                raise ValueError(
+                    f"{step_name(number, step.id)}: id: steps[{first[step.id]}] has the same id"
+                )
+        return self
+
+    def sha256(self) -> str:
+        """Of the values, so that the way that a file was saved does not count."""
+        text = json.dumps(self.to_json(), sort_keys=True, separators=(",", ":"), ensure_ascii=False)
+        return hashlib.sha256(text.encode()).hexdigest()
+
+
+def step_name(number: int, step_id: object) -> str:
+    return f"steps[{number}]" + (f" ({quoted(step_id)})" if isinstance(step_id, str) else "")
+
+
+def is_solana_signature(text: str) -> bool:
+    try:
+        Signature.from_string(text)
+    except ValueError:
+        return False
+    return True
+
+
+def record_schema() -> dict[str, Any]:
+    dialect = {"$schema": "https://json-schema.org/draft/2020-12/schema"}
+    return dialect | RunRecord.model_json_schema()

@@ -1,0 +1,109 @@
+"""A run in the ledger, as a run record."""
+
+import json
+import secrets
+from collections.abc import Mapping
+from typing import Any
+
+from guard402.model.assets import AssetTable
+from guard402.model.encoding import dump_json
+from guard402.model.errors import InputError
+from guard402.model.money import Dollars
+from guard402.model.networks import SOLANA, family_of
+from guard402.model.text import quoted
+from guard402.model.times import utc
+from guard402.purchase.payment import Purchase
+from guard402.reports.reconcile.amounts import from_atomic
+from guard402.reports.reconcile.pricing import currency_of, price_step, total
+from guard402.reports.reconcile.reading import parse_record, validated
+from guard402.reports.reconcile.record import FORMAT, RunRecord, Step, is_solana_signature
+from guard402.schemes.solana.memo import NONCE_BYTES
+from guard402.store.ledger import SqlLedger, SqlStore
+from guard402.store.sql import Table
+
+Declared = Mapping[str, Dollars] | None
+
+
+class Steps(Table):
+    def add(self, run: str, step: dict[str, Any]) -> bool:
+        """False if the run has a step or a payment with that id."""
+        if self._value("SELECT 1 FROM payments WHERE id = ?", step["id"]):
+            return False
+        sql = "INSERT INTO steps (run, id, step) VALUES (?, ?, ?) ON CONFLICT DO NOTHING"
+        return bool(self._run(sql, run, step["id"], dump_json(step)).rowcount)
+
+    def of_run(self, run: str) -> list[dict[str, Any]]:
+        rows = self._run("SELECT step FROM steps WHERE run = ? ORDER BY seq", run)
+        return [json.loads(step) for (step,) in rows]
+
+
+def add_step(store: SqlStore, run: str, fields: dict[str, Any]) -> str:
+    step = validated(Step, fields | {"id": fields.get("id") or f"s_{secrets.token_hex(8)}"})
+    if not store.write(lambda ledger: _steps(ledger).add(run, step.to_json())):
+        message = f"The run {quoted(run)} has a step {quoted(step.id)} already. Nothing was added."
+        raise InputError("duplicate_step", message)
+    return step.id
+
+
+def export_run(
+    store: SqlStore, assets: AssetTable, run: str, declared: Declared, statuses: Mapping[str, str]
+) -> tuple[RunRecord, list[Purchase]]:
+    """Also gives the payments in it. `statuses` is what the chain just said, by payment id."""
+    purchases, added = store.write(
+        lambda ledger: (ledger.payments.latest(run, False, None), _steps(ledger).of_run(run))
+    )
+    if not (purchases or added):
+        message = f"The ledger has no payment or step in the run {quoted(run)}."
+        raise InputError("unknown_run", message, "To list payments: guard402 payments")
+    charged = [purchase for purchase in purchases if purchase.state != "lapsed"]
+    steps = [_as_step(purchase, statuses.get(purchase.id)) for purchase in charged] + added
+    stated = None if declared is None else dict(declared)
+    record = parse_record(
+        {"format": FORMAT, "run_id": run, "declared_total": stated, "steps": steps}
+    )
+    if declared is None:
+        summed = total(price_step(step, assets) for step in record.steps)
+        record = record.model_copy(update={"declared_total": summed, "declared_by": "ledger"})
+    return record, charged
+
+
+def _steps(ledger: SqlLedger) -> Steps:
+    return Steps(ledger.execute, ledger.now)
+
+
+def _as_step(purchase: Purchase, status: str | None) -> dict[str, Any]:
+    return {
+        "id": purchase.id,
+        "task_key": purchase.task,
+        # With no query string, which may hold what a third party should not see.
+        "description": purchase.to_payment().endpoint[:1000],
+        "started_at": utc(purchase.created_at),
+        "amount": from_atomic(int(purchase.amount), purchase.decimals),
+        "currency": currency_of(purchase.symbol, purchase.testnet),
+        "usage": {"requests": 1},
+        "price": {"source": "PS-2"},
+        "settlement": {
+            "network": purchase.network,
+            "asset": purchase.asset,
+            "payer": purchase.payer,
+            "pay_to": purchase.pay_to,
+            "amount": purchase.amount,
+            "transaction": _transaction(purchase),
+            "memo": purchase.memo,
+            "challenge_memo": _sellers_memo(purchase),
+            "chain_status": "landed" if purchase.confirmed else status,
+        },
+    }
+
+
+def _transaction(purchase: Purchase) -> str | None:
+    """Nonsense in a seller's receipt must not make the record malformed."""
+    hint = (purchase.tx or "").strip()
+    is_id = is_solana_signature(hint) if family_of(purchase.network) == SOLANA else len(hint) == 66
+    return hint if is_id else None
+
+
+def _sellers_memo(purchase: Purchase) -> str | None:
+    """A memo of our own ends with the start of the purchase's nonce, which no seller can guess."""
+    own_nonce = purchase.nonce.removeprefix("0x")[: 2 * NONCE_BYTES]
+    return None if (purchase.memo or "").endswith(own_nonce) else purchase.memo

@@ -1,0 +1,79 @@
+"""How much of each budget is used."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from decimal import Decimal
+from typing import TYPE_CHECKING, Any
+
+from guard402.model.json_form import json_fields
+from guard402.model.limits import DAY
+from guard402.model.money import to_decimal
+from guard402.model.request import describe_request
+from guard402.policy import budgets
+from guard402.policy.budgets import FOR_GOOD, Budget, Scope
+from guard402.policy.settings import Policy, host_policy
+from guard402.purchase.payment import Payment
+from guard402.store.ledger import SqlLedger
+
+if TYPE_CHECKING:
+    pass
+
+
+@dataclass(frozen=True, slots=True)
+class BudgetUsage:
+    """`spent` is `settled` plus `at_risk`: signed, but not known to have settled."""
+
+    name: str
+    testnet: bool
+    limit: Decimal | None
+    spent: Decimal
+    settled: Decimal
+    at_risk: Decimal
+    remaining: Decimal | None
+
+    def to_json(self) -> dict[str, Any]:
+        return json_fields(self)
+
+
+def settled_and_at_risk(payments: Sequence[Payment], testnet: bool) -> tuple[Decimal, Decimal]:
+    def total(state: str) -> Decimal:
+        amounts = (p.usd for p in payments if p.state == state and p.testnet == testnet)
+        return sum(amounts, Decimal("0.00"))
+
+    return total("settled"), total("exposed")
+
+
+def usage(ledger: SqlLedger, policy: Policy, run: str | None) -> list[BudgetUsage]:
+    """The day and the run always show. Testnets show only once they have been used."""
+    real, test = (_usage(ledger, policy, run, testnet) for testnet in (False, True))
+    return real + [row for row in test if row.spent]
+
+
+def _usage(ledger: SqlLedger, policy: Policy, run: str | None, testnet: bool) -> list[BudgetUsage]:
+    day = Scope("all", "", DAY, testnet)
+    names: dict[Scope, str] = {day: "day"}
+    capped: list[Budget] = budgets.overall_budgets(policy, testnet)
+    if run is not None:
+        names[Scope("run", run, FOR_GOOD, testnet)] = budgets.run_name(run)
+        capped += budgets.run_budget(policy, ledger.controls.run_budget(run), run, testnet)
+    if policy.per_host is not None or any(h.per_day is not None for h in policy.hosts.values()):
+        for url in ledger.payments.a_url_of_each_host(day):
+            request = describe_request("GET", url)
+            own_cap = host_policy(policy, request).per_day
+            capped += budgets.host_budget(policy, own_cap, request.host, testnet)
+    names |= {budget.scope: budget.name for budget in capped}
+    limits = {budget.scope: budget.micros for budget in capped}
+    return [_row(ledger, name, scope, limits.get(scope)) for scope, name in names.items()]
+
+
+def _row(ledger: SqlLedger, name: str, scope: Scope, limit: int | None) -> BudgetUsage:
+    spent, at_risk = ledger.tallies.spent(scope), ledger.tallies.at_risk(scope)
+    return BudgetUsage(
+        name=name,
+        testnet=scope.testnet,
+        limit=None if limit is None else to_decimal(limit),
+        spent=to_decimal(spent),
+        settled=to_decimal(spent - at_risk),
+        at_risk=to_decimal(at_risk),
+        remaining=None if limit is None else to_decimal(max(limit - spent, 0)),
+    )

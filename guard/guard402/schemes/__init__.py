@@ -1,0 +1,1 @@
+"""The ways to pay, each with its wallet and its way to read the chain."""

@@ -1,0 +1,121 @@
+"""Reads an EVM node's answers, strictly: whatever is malformed is an RpcError."""
+
+import re
+from collections.abc import Iterator
+from typing import Any, Literal, NamedTuple
+
+from guard402.io.jsonrpc import RpcError
+from guard402.model.chain_evidence import LATEST_TIME, Event, Mined, Question, Transfer
+from guard402.model.encoding import object_at, text_at
+
+USED = "0x98de503528ee59b575ef0c0a2576a82497bfc029a5685b209e9ec333479b10a5"
+CANCELED = "0x1cdd46ff242716cdaa72d159d339a485b3438398348d68f09d7c8c0a59353d81"
+TRANSFER = "0xddf252ad1be2c89b69c2b068fc378daa952ba7f163c4a11628f55a4df523b3ef"
+
+_KINDS: dict[str, Literal["used", "canceled"]] = {USED: "used", CANCELED: "canceled"}
+_QUANTITY = re.compile(r"0x[0-9a-fA-F]{1,64}")
+_WORD = re.compile(r"0x[0-9a-fA-F]{64}")
+
+
+class Block(NamedTuple):
+    number: int
+    time: int
+
+
+class _Log(NamedTuple):
+    token: str
+    topic: str
+    owner: str  # the payer
+    subject: str  # a nonce, or a payee as a word
+    raw: dict[str, Any]
+
+
+def is_word(value: object) -> bool:
+    """32 bytes in hex: a hash, a nonce, or what a call returns."""
+    return isinstance(value, str) and _WORD.fullmatch(value) is not None
+
+
+def as_word(address: str) -> str:
+    return f"0x{int(address, 16):064x}"
+
+
+def quantity(value: Any, what: str) -> int:
+    if not (isinstance(value, str) and _QUANTITY.fullmatch(value)):
+        raise _malformed(what)
+    return int(value, 16)
+
+
+def returned_number(result: Any) -> int:
+    if result == "0x":
+        # What a call to an address with no code returns. It must never read as "unused".
+        raise RpcError("it has no token contract at that address")
+    return int(_word(result, "call result"), 16)
+
+
+def block(answer: Any) -> Block:
+    fields = object_at(answer)
+    found = Block(*(quantity(fields.get(name), "block") for name in ("number", "timestamp")))
+    if found.time >= LATEST_TIME or found.number >= 2**63:
+        raise _malformed("block")
+    return found
+
+
+def nonce_event(logs: Any, question: Question) -> Event | None:
+    """A node may ignore a filter, so each log is matched here."""
+    ours = str(question.payer).lower(), question.nonce
+    for log in _token_logs(logs, question):
+        if log.topic in _KINDS and (log.owner, log.subject) == ours:
+            return Event(_KINDS[log.topic], *_place(log.raw))
+    return None
+
+
+def mined(receipt: Any, question: Question) -> Mined:
+    fields = object_at(receipt)
+    transfers = list(_transfers(fields.get("logs"), question))
+    if question.nonce is not None:
+        ours = str(question.payer).lower(), question.nonce
+        transfers = [transfer for transfer in transfers if (transfer.payer, transfer.nonce) == ours]
+    return Mined(*_place(fields), quantity(fields.get("status"), "receipt") == 1, tuple(transfers))
+
+
+def _transfers(logs: Any, question: Question) -> Iterator[Transfer]:
+    """A facilitator may batch payments. A token logs each nonce just before its transfer."""
+    nonces: dict[tuple[str, str], str] = {}
+    for log in _token_logs(logs, question):
+        if log.topic == USED:
+            nonces[log.token, log.owner] = log.subject
+        elif log.topic == TRANSFER:
+            amount = int(_word(log.raw.get("data"), "log"), 16)
+            nonce = nonces.pop((log.token, log.owner), None)
+            yield Transfer(log.token, log.owner, _address(log.subject), amount, nonce)
+
+
+def _token_logs(logs: Any, question: Question) -> Iterator[_Log]:
+    if not isinstance(logs, list):
+        raise _malformed("list of logs")
+    tokens = {asset.lower() for asset in question.assets}
+    for log in map(object_at, logs):
+        token, topics = text_at(log, "address").lower(), log.get("topics")
+        indexed_twice = isinstance(topics, list) and len(topics) == 3
+        if token in tokens and indexed_twice and not log.get("removed"):
+            topic, owner, subject = (_word(word, "log") for word in log["topics"])
+            yield _Log(token, topic, _address(owner), subject, log)
+
+
+def _place(fields: dict[str, Any]) -> tuple[str, int]:
+    transaction = _word(fields.get("transactionHash"), "transaction hash")
+    return transaction, quantity(fields.get("blockNumber"), "block number")
+
+
+def _address(word: str) -> str:
+    return f"0x{word[-40:]}"
+
+
+def _word(value: Any, what: str) -> str:
+    if not is_word(value):
+        raise _malformed(what)
+    return str(value).lower()
+
+
+def _malformed(what: str) -> RpcError:
+    return RpcError(f"it gave a malformed {what}")

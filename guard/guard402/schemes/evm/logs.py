@@ -1,0 +1,74 @@
+"""Finds the event that used up a nonce, within the block ranges that public RPCs allow."""
+
+from collections.abc import Iterator
+
+from guard402.io.jsonrpc import Rpc, RpcRefusal
+from guard402.model import limits
+from guard402.model.chain_evidence import Event, Question
+from guard402.schemes.evm import answers
+from guard402.schemes.evm.answers import Block
+
+LOG_PAGE_BLOCKS = (2000, 500, 100, 10)  # each is tried when the one before is refused
+CLOCK_SKEW_SECONDS = 600  # how far our clock may have been ahead of the chain's
+
+
+class LogSearch:
+    def __init__(self, rpc: Rpc, question: Question, head: Block) -> None:
+        self._rpc, self._question, self._head = rpc, question, head
+        self._page_sizes = list(LOG_PAGE_BLOCKS)
+
+    def find(self) -> Event | None:
+        return next(filter(None, self._pages()), None)
+
+    def _pages(self) -> Iterator[Event | None]:
+        """Back from the expiry to the first signature, however long ago that was."""
+        signed_at, expiry = self._question.signed_at, self._question.valid_before
+        end = self._head.number if expiry is None else self._block_after(expiry)
+        if signed_at is None:
+            yield from self._back(end, end - limits.LOG_WINDOW_BLOCKS + 1)
+        else:
+            yield from self._back(end, 0, signed_at - CLOCK_SKEW_SECONDS)
+        # A nonce can be canceled after it expires, too.
+        newest = self._head.number
+        yield from self._back(newest, max(end, newest - limits.LOG_WINDOW_BLOCKS) + 1)
+
+    def _back(self, last: int, floor: int, since: float | None = None) -> Iterator[Event | None]:
+        while last >= max(floor, 0):
+            first = max(last - self._page_sizes[0] + 1, floor, 0)
+            try:
+                yield self._page(first, last)
+            except RpcRefusal:
+                del self._page_sizes[0]
+                if not self._page_sizes:
+                    raise
+                continue
+            if since is not None and self._time_of(first) < since:
+                return
+            last = first - 1
+
+    def _page(self, first: int, last: int) -> Event | None:
+        question = self._question
+        payer = answers.as_word(str(question.payer))
+        query = {
+            "address": question.assets[0],
+            "topics": [[answers.USED, answers.CANCELED], payer, question.nonce],
+            "fromBlock": hex(first),
+            "toBlock": hex(last),
+        }
+        return answers.nonce_event(self._rpc.call("eth_getLogs", query), question)
+
+    def _block_after(self, moment: int) -> int:
+        """A block soon after `moment`, or the head. It starts there, as nodes prune old blocks."""
+        late = self._head.number
+        if self._head.time <= moment:
+            return late
+        step = near = 64
+        while (early := max(late - step, 0)) and self._time_of(early) > moment:
+            late, step = early, step * 4
+        while late - early > near:
+            middle = (early + late) // 2
+            early, late = (early, middle) if self._time_of(middle) > moment else (middle, late)
+        return late
+
+    def _time_of(self, number: int) -> int:
+        return answers.block(self._rpc.call("eth_getBlockByNumber", hex(number), False)).time

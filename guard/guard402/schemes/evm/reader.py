@@ -1,0 +1,75 @@
+"""What one EVM node says of an EIP-3009 payment, and of a balance."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from typing import Any
+
+from guard402.io.jsonrpc import Rpc, RpcCall, RpcError
+from guard402.model.assets import Asset
+from guard402.model.chain_evidence import Question, Reading
+from guard402.model.encoding import object_at
+from guard402.model.networks import chain_id, network_name
+from guard402.schemes.evm import answers
+from guard402.schemes.evm.logs import LogSearch
+
+_AUTHORIZATION_STATE = "0xe94a0102"
+_BALANCE_OF = "0x70a08231"
+
+
+def read(rpc: Rpc, question: Question) -> Iterator[Reading]:
+    """Each reading adds to the one before, so a later failure cannot hide a used nonce."""
+    [latest] = _on_network(rpc, question.network, [("eth_getBlockByNumber", ["latest", False])])
+    head = answers.block(latest)
+    reading = Reading(rpc.name, head.number, head.time)
+    if question.nonce is None:
+        receipt = _receipt(rpc, str(question.transaction))
+        yield reading._replace(mined=answers.mined(receipt, question) if receipt else None)
+        return
+    reading = reading._replace(used=_is_used(rpc, question, head.number))
+    yield reading
+    if not reading.used:
+        return
+    if hinted := _follow_hint(rpc, question, reading):
+        yield hinted
+    elif event := LogSearch(rpc, question, head).find():
+        yield reading._replace(event=event)
+        if proven := _proven(rpc, question, reading, event.transaction):
+            yield proven
+
+
+def balances(rpc: Rpc, address: str, assets: Sequence[Asset]) -> list[int]:
+    data = _BALANCE_OF + answers.as_word(address)[2:]
+    calls = [("eth_call", [{"to": asset.address, "data": data}, "latest"]) for asset in assets]
+    return list(map(answers.returned_number, _on_network(rpc, assets[0].network, calls)))
+
+
+def _on_network(rpc: Rpc, network: str, calls: Sequence[RpcCall]) -> list[Any]:
+    claimed, *results = rpc.batch([("eth_chainId", []), *calls])
+    if (actual := answers.quantity(claimed, "chain id")) != chain_id(network):
+        raise RpcError(f"it serves chain {actual}, not {network_name(network)}")
+    return results
+
+
+def _is_used(rpc: Rpc, question: Question, block: int) -> bool:
+    data = _AUTHORIZATION_STATE + answers.as_word(str(question.payer))[2:] + str(question.nonce)[2:]
+    # At that very block: behind a load balancer, "latest" may be older than the time we were told.
+    result = rpc.call("eth_call", {"to": question.assets[0], "data": data}, hex(block))
+    return answers.returned_number(result) != 0
+
+
+def _follow_hint(rpc: Rpc, question: Question, reading: Reading) -> Reading | None:
+    """The hash is the seller's word. It saves a search if its receipt shows our nonce."""
+    if answers.is_word(question.transaction):
+        with suppress(RpcError):
+            return _proven(rpc, question, reading, str(question.transaction))
+    return None
+
+
+def _proven(rpc: Rpc, question: Question, reading: Reading, transaction: str) -> Reading | None:
+    receipt = _receipt(rpc, transaction)
+    event = answers.nonce_event(receipt.get("logs"), question) if receipt else None
+    return reading._replace(event=event, mined=answers.mined(receipt, question)) if event else None
+
+
+def _receipt(rpc: Rpc, transaction: str) -> dict[str, Any]:
+    return object_at(rpc.call("eth_getTransactionReceipt", transaction))

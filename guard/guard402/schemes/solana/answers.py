@@ -1,0 +1,44 @@
+"""Reads a Solana node's answers, strictly. Within `well_formed`, a malformed one is an RpcError."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+from solders.transaction import VersionedTransaction
+
+from guard402.io.jsonrpc import Rpc, RpcCall, RpcError
+from guard402.model.chain_evidence import LATEST_TIME
+from guard402.model.networks import network_name
+from guard402.schemes.solana.transaction import decode_transaction
+
+TRANSACTION_FORM = {"encoding": "base64", "maxSupportedTransactionVersion": 0}
+
+
+def on_network(rpc: Rpc, network: str, calls: Sequence[RpcCall]) -> list[Any]:
+    genesis, *results = rpc.batch([("getGenesisHash", []), *calls])
+    # A CAIP-2 id has the first 32 characters of the genesis hash.
+    if genesis[:32] != network.partition(":")[2]:
+        raise RpcError(f"it serves another network than {network_name(network)}")
+    return results
+
+
+@contextmanager
+def well_formed() -> Iterator[None]:
+    try:
+        yield
+    except (LookupError, TypeError, ValueError, AttributeError, ArithmeticError):
+        raise RpcError("its answer is malformed") from None
+
+
+def whole_number(value: Any) -> int:
+    if type(value) is not int or not 0 <= value <= LATEST_TIME:
+        raise ValueError("not a slot or a time")
+    return value
+
+
+def transaction_in(result: Any, id_: str) -> VersionedTransaction:
+    """The id signs the message, so a node cannot make up a memo or an amount."""
+    transaction = decode_transaction(result["transaction"][0])
+    if str(transaction.signatures[0]) != id_ or not transaction.verify_with_results()[0]:
+        raise ValueError("another transaction")
+    return transaction

@@ -1,0 +1,140 @@
+"""The transaction of a Solana `exact` payment. Importing this module loads solders."""
+
+import base64
+import math
+from functools import lru_cache
+
+from solders.compute_budget import set_compute_unit_limit, set_compute_unit_price
+from solders.hash import Hash
+from solders.instruction import AccountMeta, Instruction
+from solders.message import MessageV0
+from solders.pubkey import Pubkey
+from solders.token.associated import get_associated_token_address
+from solders.transaction import VersionedTransaction
+
+from guard402.model.assets import Asset
+from guard402.model.chain_evidence import SignedTransfer
+from guard402.model.encoding import decode_header, object_at, text_at
+
+TOKEN_PROGRAMS = {
+    "token": Pubkey.from_string("TokenkegQfeZyiNwAJbNbGKPFXCWuBvf9Ss623VQ5DA"),
+    "token-2022": Pubkey.from_string("TokenzQdBNbLqP5VEhdkAS6EPFLC1PHnBqCXEpPxuEb"),
+}
+MEMO_PROGRAM = Pubkey.from_string("MemoSq4gqABAXKb96qnH8TysNcWxMyWCqXgDLGmfcHr")
+_TRANSFER_CHECKED = b"\x0c"
+
+# Compute units, from LiteSVM. Token-2022's figure adds an allowance for a mint's extensions.
+_UNITS_WITHOUT_TEXT = {"token": 8_000, "token-2022": 20_000}
+_UNITS_PER_PLAIN_CHARACTER = 355
+# By its length in UTF-8: to log any other character, the memo program searches a Unicode table.
+_UNITS_PER_CHARACTER = {1: 1_050, 2: 3_000, 3: 15_500, 4: 20_100}
+_HEADROOM = 1.2
+_MOST_UNITS = 1_400_000  # that Solana gives a transaction
+_LIMIT_VARIANTS, _PRICE_VARIANTS = 2**11, 2**13
+
+
+def pays(signed: SignedTransfer, owner: str) -> bool:
+    return signed.destination == str(_token_account(owner, signed.mint, signed.program))
+
+
+def token_account(owner: str, asset: Asset) -> Pubkey:
+    return _token_account(owner, asset.address, str(TOKEN_PROGRAMS[asset.standard]))
+
+
+@lru_cache(maxsize=1024)
+def _token_account(owner: str, mint: str, program: str) -> Pubkey:
+    return get_associated_token_address(*map(Pubkey.from_string, (owner, mint, program)))
+
+
+def parse_blockhash(text: object) -> Hash | None:
+    try:
+        # Both are 32 bytes in base58, and only this parser fails with a ValueError.
+        return Hash(bytes(Pubkey.from_string(text))) if isinstance(text, str) else None
+    except ValueError:
+        return None
+
+
+def compute_limit(asset: Asset, memo: str) -> int:
+    units = _UNITS_WITHOUT_TEXT[asset.standard] + sum(map(_units_for, memo))
+    return min(math.ceil(units * _HEADROOM), _MOST_UNITS - _LIMIT_VARIANTS)
+
+
+def _units_for(character: str) -> int:
+    plain = " " <= character <= "~"
+    return _UNITS_PER_PLAIN_CHARACTER if plain else _UNITS_PER_CHARACTER[len(character.encode())]
+
+
+def transfer_message(
+    asset: Asset,
+    amount: int,
+    *,
+    payer: str,
+    payee: str,
+    fee_payer: str,
+    memo: str,
+    blockhash: Hash,
+    variant: int = 0,
+) -> MessageV0:
+    """The four instructions that facilitators accept, in their order.
+
+    `variant` nudges the compute limit and price, to tell apart messages that are otherwise equal.
+    The first instruction never advances a durable nonce, so no "blockhash" can outlive its blocks.
+    """
+    more_price, more_units = divmod(variant % (_LIMIT_VARIANTS * _PRICE_VARIANTS), _LIMIT_VARIANTS)
+    accounts = [
+        AccountMeta(token_account(payer, asset), is_signer=False, is_writable=True),
+        AccountMeta(Pubkey.from_string(asset.address), is_signer=False, is_writable=False),
+        AccountMeta(token_account(payee, asset), is_signer=False, is_writable=True),
+        AccountMeta(Pubkey.from_string(payer), is_signer=True, is_writable=False),
+    ]
+    transfer = _TRANSFER_CHECKED + amount.to_bytes(8, "little") + bytes([asset.decimals])
+    instructions = [
+        set_compute_unit_limit(compute_limit(asset, memo) + more_units),
+        set_compute_unit_price(1 + more_price),
+        Instruction(TOKEN_PROGRAMS[asset.standard], transfer, accounts),
+        Instruction(MEMO_PROGRAM, memo.encode(), []),
+    ]
+    return MessageV0.try_compile(Pubkey.from_string(fee_payer), instructions, [], blockhash)
+
+
+def decode_transaction(text: str) -> VersionedTransaction:
+    """Raises ValueError."""
+    return VersionedTransaction.from_bytes(base64.b64decode(text, validate=True))
+
+
+def transfer_in_header(header: str) -> SignedTransfer | None:
+    try:
+        payload = object_at(decode_header(header), "payload")
+        return transfer_in(decode_transaction(text_at(payload, "transaction")))
+    except ValueError:
+        return None
+
+
+def transfer_in(transaction: VersionedTransaction) -> SignedTransfer | None:
+    """None unless it has one TransferChecked, whose owner's signature is good, as in x402."""
+    message = transaction.message
+    keys = message.account_keys
+    try:
+        steps = [(keys[step.program_id_index], step) for step in message.instructions]
+        [(program, transfer)] = [
+            (program, step)
+            for program, step in steps
+            if program in TOKEN_PROGRAMS.values() and step.data[:1] == _TRANSFER_CHECKED
+        ]
+        source, mint, destination, payer = (str(keys[index]) for index in transfer.accounts[:4])
+        if not transaction.verify_with_results()[transfer.accounts[3]]:
+            return None
+    except (IndexError, ValueError):
+        return None
+    memos = (step.data.decode(errors="replace") for key, step in steps if key == MEMO_PROGRAM)
+    return SignedTransfer(
+        signature=str(transaction.signatures[transfer.accounts[3]]),
+        blockhash=str(message.recent_blockhash),
+        payer=payer,
+        mint=mint,
+        program=str(program),
+        source=source,
+        destination=destination,
+        amount=int.from_bytes(transfer.data[1:9], "little"),
+        memo=next(memos, None),
+    )

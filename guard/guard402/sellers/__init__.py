@@ -1,0 +1,1 @@
+"""Looks at sellers without paying them."""

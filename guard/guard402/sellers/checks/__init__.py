@@ -1,0 +1,1 @@
+"""Whether an endpoint asks what its listing claims."""

@@ -1,0 +1,92 @@
+"""Compares two saved 402s. It stores nothing and fetches nothing."""
+
+import json
+import os
+import time
+from collections.abc import Iterable, Mapping
+from contextlib import closing
+from typing import Any
+
+from guard402.dialects.saved import as_submission, decode_text, read_saved
+from guard402.io.input_files import read_bytes
+from guard402.model import limits
+from guard402.model.assets import Asset, AssetTable
+from guard402.model.errors import InputError
+from guard402.policy.drift.diff import QuoteDiff, diff_pair
+from guard402.policy.drift.pair import SIDES, bad_shape, check_size, read_pair
+from guard402.sellers.histories.queries import HISTORY_ID, Past
+from guard402.store import StoreLocation, store_at
+
+Saved = str | bytes | os.PathLike[str] | Mapping[str, Any]
+
+
+def diff(
+    first: Saved,
+    second: Saved | None = None,
+    *,
+    assets: Iterable[Asset] = (),
+    store: StoreLocation = None,
+) -> QuoteDiff:
+    """Each side is a 402 in any saved form, a history id, or the Path of a file.
+
+    `first` alone holds both, as {first, second}. A string never names a file, so that text from
+    an agent cannot. A refusal is a GuardError with `code`, `reason` and `side`.
+    """
+    return diff_pair(load_pair(first, second, store), AssetTable(assets), time.time())
+
+
+def precheck_pair(
+    first: Saved, second: Saved | None = None, *, store: StoreLocation = None
+) -> None:
+    """Raises what `diff` would, and grades nothing."""
+    read_pair(load_pair(first, second, store))
+
+
+def load_pair(first: Saved, second: Saved | None, store: StoreLocation) -> dict[str, Any]:
+    """Both sides as {first, second}, which `diff` takes too."""
+    given: dict[str | None, Saved] = {None: first}
+    if second is not None:
+        given = dict(zip(SIDES, (first, second), strict=True))
+    if all(isinstance(side, os.PathLike) and os.fspath(side) == "-" for side in (first, second)):
+        raise InputError("usage", "Only one side can be standard input.")
+    data = {side: _as_bytes(saved, side, store) for side, saved in given.items()}
+    # The size comes before any other fault, and is that of the text, however it is encoded.
+    texts = (raw.decode(json.detect_encoding(raw), "replace") for raw in data.values())
+    check_size(sum(len(text.encode()) for text in texts))
+    documents = {side: _document(raw, side) for side, raw in data.items()}
+    return documents.get(None) or {
+        side: as_submission(document) for side, document in documents.items() if side
+    }
+
+
+def _document(data: bytes, side: str | None) -> dict[str, Any]:
+    try:
+        return read_saved(decode_text(data))
+    except InputError as error:
+        raise bad_shape("unreadable", side, error.message, error.fix) from None
+
+
+def _as_bytes(saved: Saved, side: str | None, store: StoreLocation) -> bytes:
+    if isinstance(saved, bytes):
+        return saved
+    if isinstance(saved, os.PathLike):
+        return read_bytes(saved, limits.SAVED_BYTES)
+    if isinstance(saved, str):
+        text = stored_capture(saved, store) if HISTORY_ID.fullmatch(saved.strip()) else saved
+    else:
+        try:
+            document = dict(saved) if isinstance(saved, Mapping) else saved
+            text = json.dumps(document, ensure_ascii=False, separators=(",", ":"))
+        except (TypeError, ValueError, RecursionError):
+            raise bad_shape("unreadable", side, "it is not text, a Path or JSON data") from None
+    return text.encode(errors="backslashreplace")  # which spells a lone surrogate as JSON does
+
+
+def stored_capture(history_id: str, store: StoreLocation) -> str:
+    """The submission form, as JSON."""
+    with closing(store_at(store)) as opened:
+        capture = opened.write(lambda led: Past(led.execute, led.now).capture(history_id))
+    if capture is None:
+        message = f"No quote is stored as {history_id.strip()}."
+        raise InputError("unknown_history_id", message, "To list them: guard402 history")
+    return capture

@@ -1,0 +1,131 @@
+"""Follows one endpoint from quote to quote, for `watch` and `history`, by the transport's drift.
+
+Each quote is compared with the one before it, so that a change is told once. Its price is also
+compared with an anchor, which moves only when a rise is told, so that small steps cannot creep.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+from guard402.dialects.challenge import from_capture
+from guard402.model import reasons
+from guard402.model.challenge import Challenge
+from guard402.model.findings import Finding
+from guard402.model.money import format_dollars
+from guard402.model.networks import network_name
+from guard402.model.request import RequestFacts
+from guard402.model.text import excerpt
+from guard402.policy.drift import baseline as drift
+from guard402.policy.drift.diff import legs_of
+from guard402.policy.drift.options import diff_options
+from guard402.policy.drift.terms import other_changes
+from guard402.policy.screening import Quote, Screening, screen
+from guard402.policy.settings import HostPolicy, Policy, asset_table, host_policy
+
+_PRICE = {reasons.PRICE_RISE.slug, reasons.PRICE_CHANGE.slug}
+_PAYEE = {reasons.PAYEE_CHANGE.slug, reasons.NEW_PAYEE.slug}
+
+
+class Watched(NamedTuple):
+    """Stored as JSON, so a field that is added later needs a default."""
+
+    capture: dict[str, Any] | None = None  # the last challenge
+    price: int | None = None  # micro-dollars, of the last quote that could be paid
+    anchor: int | None = None
+    payees: Sequence[str] = ()  # of that quote's challenge
+    failing: Sequence[str] = ()  # the blocking rules, each with its option's key
+    told: str = ""  # against a baseline file: the difference that was last alerted
+
+
+class Step(NamedTuple):
+    state: Watched
+    changes: list[Finding]  # the gravest first
+    screening: Screening
+
+
+class Follower:
+    """Only the rules and the drift settings speak here. Caps and lists do not."""
+
+    def __init__(self, policy: Policy) -> None:
+        self._policy = policy
+        self._rules = Policy(per_payment=None, assets=policy.assets)
+        self.assets = asset_table(policy)
+
+    def step(
+        self, state: Watched, challenge: Challenge, request: RequestFacts, same_request: bool = True
+    ) -> Step:
+        screening = screen(challenge, request, self._rules, payers=None)
+        quote, failing = next(iter(screening.quotes), None), _failing(challenge, screening)
+        after = state._replace(capture=challenge.to_capture(), failing=sorted(failing))
+        if quote:
+            payees = drift.first_baseline(challenge, quote, request).payees
+            anchor = quote.micros if state.anchor is None else state.anchor
+            after = after._replace(price=quote.micros, anchor=anchor, payees=payees)
+        if state.capture is None:
+            return Step(after, [], screening)
+        host, previous = host_policy(self._policy, request), from_capture(state.capture)
+        changes = [finding for name, finding in failing.items() if name not in state.failing]
+        changes += _drift(state, challenge, quote, request, host) if quote else []
+        changes += list(self._other_options(previous, challenge, host, {f.rule for f in changes}))
+        changes += other_changes(previous, challenge, same_request=same_request)
+        if any(finding.rule == reasons.PRICE_RISE.slug for finding in changes):
+            after = after._replace(anchor=after.price)
+        return Step(after, sorted(changes, key=lambda finding: not finding.blocking), screening)
+
+    def _other_options(
+        self, before: Challenge, after: Challenge, host: HostPolicy, told: set[str]
+    ) -> Iterator[Finding]:
+        """An agent with other keys pays another option than our first choice."""
+        known = {option.payee for option in before.options} | set(host.pay_to or ())
+        for option in diff_options(legs_of(before), legs_of(after), self.assets):
+            place = f"on {excerpt(network_name(option.key.network))}"
+            if "amount" in option.changes and not told & _PRICE:
+                units = " → ".join(excerpt(amount) for amount in option.changes["amount"])
+                yield reasons.PRICE_CHANGE.failed(
+                    f"the price {place} moved: {str(option.price) or units}"
+                )
+            payee = option.changes.get("payTo", (None, None))[1]
+            if payee and payee not in known and not (host.rotating_payee or told & _PAYEE):
+                yield reasons.NEW_PAYEE.failed(f"the payee {place} is now {excerpt(payee)}")
+
+
+def unreadable_step(state: Watched, error: Finding) -> tuple[Watched, list[Finding]]:
+    """A 402 that was readable and no longer is: a blocking rule has started to fail."""
+    if state.capture is None or error.rule in state.failing:
+        return state, []
+    return state._replace(failing=[*state.failing, error.rule]), [error]
+
+
+def _failing(challenge: Challenge, screening: Screening) -> dict[str, Finding]:
+    # An option that we merely cannot judge is no fault, unless it leaves nothing to pay.
+    faults = (f for f in screening.skipped if f.status == "FAIL" or not screening.quotes)
+    return {
+        f"{f.rule} {'' if f.option is None else tuple(challenge.options[f.option].key)}": f
+        for f in faults
+    }
+
+
+def _drift(
+    state: Watched, challenge: Challenge, quote: Quote, request: RequestFacts, host: HostPolicy
+) -> list[Finding]:
+    if state.price is None or state.anchor is None:
+        return []
+    if quote.option.payee not in (host.pay_to or ()):
+        host = host.model_copy(update={"pay_to": None})  # No pin has refused this payee for us.
+    baseline = drift.Baseline(tuple(state.payees), state.anchor, request.body_size)
+
+    def against(price: int) -> list[Finding]:
+        return drift.judge(drift.Precedent(baseline, price), quote, request, host)
+
+    findings = against(state.price)
+    if quote.micros > state.price:
+        rise = [f for f in against(state.anchor) if f.rule == reasons.PRICE_RISE.slug]
+        step, *findings = findings
+        if rise and state.anchor < state.price:
+            last = f", by way of {format_dollars(state.price)}"
+            rise = [replace(rise[0], message=rise[0].message + last)]
+        findings[:0] = rise or [reasons.PRICE_CHANGE.failed(step.message)]
+    if not any(finding.rule in _PAYEE for finding in findings):
+        findings += drift.unsigned_payees(baseline, challenge, quote, host)
+    return findings

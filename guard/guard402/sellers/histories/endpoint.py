@@ -1,0 +1,156 @@
+"""How one endpoint has behaved, from the quotes and probes on record."""
+
+import json
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from datetime import datetime
+from decimal import Decimal
+from itertools import groupby
+from typing import Any, NamedTuple
+
+from guard402.dialects.challenge import from_capture
+from guard402.model.findings import Finding
+from guard402.model.request import describe_request
+from guard402.model.times import iso, utc
+from guard402.policy.drift.diff import field_grades
+from guard402.policy.drift.fields import printed
+from guard402.sellers.follower import Follower, Watched
+from guard402.sellers.stability import (
+    SUMMARISED_PROBES,
+    HistorySummary,
+    PaymentTerms,
+    Sighting,
+    summarise,
+)
+
+
+class StoredQuote(NamedTuple):
+    """An unbroken run of equal terms and equal outcome."""
+
+    id: str
+    fingerprint: str
+    refusal: str
+    first_seen: float
+    last_seen: float
+    sightings: int
+    capture: str
+
+
+class Probe(NamedTuple):
+    at: float
+    verdict: str
+    quality: str
+    terms: tuple[PaymentTerms, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class PastQuote:
+    id: str  # for `guard402 diff`
+    first_seen: datetime
+    last_seen: datetime
+    sightings: int
+    terms: PaymentTerms | None  # of the option that we would pay, or else of the first
+    usd: Decimal | None
+    description: str
+    refusal: str | None
+    same_request: bool  # as the quote before it
+    changes: tuple[Finding, ...]  # since the quote before it
+    grades: dict[str, str]  # likewise
+
+    def to_json(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in self.__slots__} | {
+            "first_seen": iso(self.first_seen),
+            "last_seen": iso(self.last_seen),
+            "terms": self.terms and self.terms._asdict(),
+            "usd": None if self.usd is None else str(self.usd),
+            "changes": [finding.to_json() for finding in self.changes],
+        }
+
+
+class Quoted(NamedTuple):
+    """One sighting of terms."""
+
+    at: float
+    terms: PaymentTerms
+    same_request: bool = True
+
+
+@dataclass(frozen=True, slots=True)
+class EndpointHistory:
+    method: str
+    url: str
+    quotes: tuple[PastQuote, ...]  # oldest first, as are the probes
+    probes: tuple[Probe, ...]
+
+    @property
+    def quoted(self) -> list[Quoted]:
+        """Oldest first. A redirect's quotes are kept under its target, so its probes stand in."""
+        rows = [row for quote in self.quotes for row in _sightings(quote)]
+        return rows or [Quoted(probe.at, probe.terms[0]) for probe in self.probes if probe.terms]
+
+    @property
+    def times(self) -> list[float]:
+        """When it was seen: enough of them to give the first and the last."""
+        runs = (at.timestamp() for q in self.quotes for at in (q.first_seen, q.last_seen))
+        return sorted([*runs, *(probe.at for probe in self.probes)])
+
+    @property
+    def observations(self) -> int:
+        # A probe that met a challenge is among the quotes too.
+        bare = sum(not (probe.terms and self.quotes) for probe in self.probes)
+        return bare + sum(quote.sightings for quote in self.quotes)
+
+    @property
+    def summary(self) -> HistorySummary:
+        rows = [Sighting(row.at, (row.terms,)) for row in self.quoted]
+        rows += [Sighting(probe.at, ()) for probe in self.probes[-1:] if not probe.terms]
+        rows.sort(key=lambda row: row.at)
+        return replace(summarise(rows[::-1], None), observations=self.observations)
+
+    @property
+    def prices(self) -> list[Decimal]:
+        """Each price in turn, once for as long as it held."""
+        return [usd for usd, _ in groupby(q.usd for q in self.quotes if q.usd is not None)]
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "method": self.method,
+            "url": self.url,
+            **self.summary.to_json(),
+            "quotes": [quote.to_json() for quote in self.quotes],
+        }
+
+
+def _sightings(quote: PastQuote) -> Iterator[Quoted]:
+    """Only a run's ends have times, and only its latest sightings ever count."""
+    if quote.terms:
+        yield Quoted(quote.first_seen.timestamp(), quote.terms, quote.same_request)
+        repeats = min(quote.sightings - 1, SUMMARISED_PROBES)
+        yield from [Quoted(quote.last_seen.timestamp(), quote.terms)] * repeats
+
+
+def past_quotes(
+    method: str, url: str, rows: Sequence[StoredQuote], follower: Follower
+) -> Iterator[PastQuote]:
+    request = replace(describe_request(method, url), body=None)  # Bodies are not stored.
+    state, previous, fingerprint, assets = Watched(), None, None, follower.assets
+    for row in rows:
+        challenge = from_capture(json.loads(row.capture))
+        same_request = fingerprint in (None, row.fingerprint)
+        state, changes, screening = follower.step(state, challenge, request, same_request)
+        option = next(iter([*(q.option for q in screening.quotes), *challenge.options]), None)
+        usd = assets.dollars(option.network, option.asset, option.amount) if option else None
+        yield PastQuote(
+            id=row.id,
+            first_seen=utc(row.first_seen),
+            last_seen=utc(row.last_seen),
+            sightings=row.sightings,
+            terms=PaymentTerms.of(option) if option else None,
+            usd=usd,
+            description=(option and printed(challenge.description(option))) or "",
+            refusal=row.refusal or None,
+            same_request=same_request,
+            changes=tuple(changes),
+            grades=field_grades(previous, challenge) if previous and changes else {},
+        )
+        previous, fingerprint = challenge, row.fingerprint

@@ -1,0 +1,112 @@
+"""What every unpaid look at a seller shares: the probe, the asset table and the record."""
+
+import logging
+import math
+import time
+from collections.abc import Iterable
+from typing import Literal, NamedTuple, Self
+
+from guard402.io.destinations import Destinations
+from guard402.model.assets import Asset
+from guard402.model.errors import GuardError
+from guard402.model.request import RequestFacts
+from guard402.policy.drift.terms import terms_digest
+from guard402.policy.screening import Screening, screen
+from guard402.policy.settings import Policy
+from guard402.sellers.checks.result import rule_on
+from guard402.sellers.expectations import Expected
+from guard402.sellers.observation import Observation
+from guard402.sellers.observation_table import Observations
+from guard402.sellers.prober import Prober, Target
+from guard402.sellers.quality import quality_of
+from guard402.sellers.stability import SUMMARISED_PROBES, PaymentTerms, Sighting
+from guard402.store import StoreLocation, store_at
+from guard402.store.ledger import SqlLedger, SqlStore
+
+StoreSetting = StoreLocation | Literal[False]  # False keeps no record
+
+STORE_REST_SECONDS = 30.0
+
+_log = logging.getLogger("guard402")
+
+
+class Inspection(NamedTuple):
+    seen: Observation
+    screening: Screening | None  # None without a challenge
+    sightings: list[Sighting] | None  # this probe and those before it; None without a store
+
+
+class Inspector:
+    """Never signs. Threads may share one."""
+
+    def __init__(
+        self, allow_private: bool, timeout: float, assets: Iterable[Asset], store: StoreSetting
+    ) -> None:
+        self.prober = Prober(Destinations(allow_private), timeout)
+        # Only the rules speak here. Caps and lists are the paying guard's business.
+        self.policy = Policy(per_payment=None, assets=tuple(assets))
+        self._store: SqlStore | None = None
+        self._resting_until = 0.0  # on the monotonic clock
+        self._failing = False
+        try:
+            if store is not False:
+                self._store = store_at(store)
+        except GuardError as error:
+            self._rest(error)
+
+    def inspect(self, target: Target) -> Inspection:
+        seen = self.prober.probe(target)
+        screening = None
+        if seen.challenge and seen.answered:
+            screening = screen(seen.challenge, seen.answered, self.policy, payers=None)
+        return Inspection(seen, screening, self._record(target.describe(), seen, screening))
+
+    def _record(
+        self, request: RequestFacts, seen: Observation, screening: Screening | None
+    ) -> list[Sighting] | None:
+        if self._store is None or time.monotonic() < self._resting_until:
+            return None
+        # What a caller expects says nothing about the seller, so it stays off the record.
+        code, quality = rule_on(seen, screening, Expected()).code, quality_of(seen)
+        terms = _terms(seen, screening)
+
+        def work(ledger: SqlLedger) -> list[Sighting]:
+            if seen.challenge and seen.answered and seen.status == 402:
+                ledger.quotes.record(seen.answered, seen.challenge, terms_digest(seen.challenge))
+            observations = Observations(ledger.execute, ledger.now)
+            observations.record(request, seen.status, code, quality, terms)
+            return observations.latest(request, SUMMARISED_PROBES)
+
+        try:
+            sightings = self._store.write(work)
+        except GuardError as error:
+            self._rest(error)
+            return None
+        self._failing = False
+        return sightings
+
+    def _rest(self, error: GuardError) -> None:
+        """For a while, so that a scan does not wait for a locked store at every endpoint."""
+        self._resting_until = max(self._resting_until, time.monotonic() + STORE_REST_SECONDS)
+        if not self._failing:
+            self._failing = True
+            _log.warning("guard402 is keeping no history of this probe: %s", error.message)
+
+    def close(self) -> None:
+        self._resting_until = math.inf  # An interrupted scan leaves probes in flight.
+        if self._store:
+            self._store.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exc_info: object) -> None:
+        self.close()
+
+
+def _terms(seen: Observation, screening: Screening | None) -> list[PaymentTerms]:
+    if seen.challenge is None or screening is None:
+        return []
+    ranked = [*(quote.option for quote in screening.quotes), *seen.challenge.options]
+    readable = (option for option in ranked if option.amount is not None and option.network)
+    return list(dict.fromkeys(map(PaymentTerms.of, readable)))

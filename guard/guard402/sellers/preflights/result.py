@@ -1,0 +1,206 @@
+"""Every rule on every option of one observation, judged strictly."""
+
+import hashlib
+import json
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+from datetime import datetime
+from decimal import Decimal
+from typing import Any
+
+from guard402.model import codes, reasons
+from guard402.model.assets import AssetTable
+from guard402.model.findings import Finding, Status
+from guard402.model.option import Option
+from guard402.model.times import iso, utc
+from guard402.policy.rules import check_option
+from guard402.policy.screening import request_findings
+from guard402.policy.settings import Policy, asset_table
+from guard402.sellers.expectations import Expected, check_expectations
+from guard402.sellers.observation import Observation
+
+FORMAT = "guard402-preflight/1"
+NOT_PROVED = (
+    "A PASS means that this one unpaid answer met the rules. It does not prove that a payment "
+    "will settle, that a retry is safe, that the content is right or that the seller is honest."
+)
+
+
+@dataclass(frozen=True, slots=True)
+class OptionSummary:
+    index: int
+    scheme: str
+    network: str
+    asset: str
+    symbol: str | None
+    amount: int | None
+    price: Decimal | None  # dollars, from our own table
+    pay_to: str
+    timeout: int | None
+    verdict: Status
+    payable: bool  # no rule blocks it
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "index": self.index,
+            "scheme": self.scheme,
+            "network": self.network,
+            "asset": self.asset,
+            "symbol": self.symbol,
+            "amount": None if self.amount is None else str(self.amount),
+            "displayPrice": None if self.price is None else str(self.price),
+            "payTo": self.pay_to,
+            "maxTimeoutSeconds": self.timeout,
+            "verdict": self.verdict,
+            "payable": self.payable,
+        }
+
+
+@dataclass(frozen=True, slots=True)
+class PreflightResult:
+    verdict: Status
+    findings: tuple[Finding, ...]
+    options: tuple[OptionSummary, ...]
+    transport_would_pay: bool  # as far as the rules go; the policy and drift may still refuse
+    method: str | None
+    url: str | None
+    final_url: str | None
+    status: int | None
+    x402_version: int | None
+    request_sha256: str
+    challenge_sha256: str | None
+    body_sha256: str | None
+    started_at: datetime
+    seconds: float
+    requests: int
+    bytes_read: int
+
+    @property
+    def evidence_id(self) -> str:
+        """A checksum of what was asked, seen and found. It is unsigned, and leaves out times."""
+        seen = [self.final_url, self.status, self.challenge_sha256, self.body_sha256]
+        return _sha256_of([self.request_sha256, *seen, [f.to_json() for f in self.findings]])
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "version": FORMAT,
+            "verdict": self.verdict,
+            "transportWouldPay": self.transport_would_pay,
+            "method": self.method,
+            "url": self.url,
+            "finalUrl": self.final_url,
+            "status": self.status,
+            "x402Version": self.x402_version,
+            "findings": [finding.to_json() for finding in self.findings],
+            "options": [option.to_json() for option in self.options],
+            "requestSha256": self.request_sha256,
+            "evidenceId": self.evidence_id,
+            "challengeSha256": self.challenge_sha256,
+            "bodySha256": self.body_sha256,
+            "startedAt": iso(self.started_at),
+            "finishedAt": iso(self.started_at.timestamp() + self.seconds),
+            "usage": {
+                "requests": self.requests,
+                "bytesRead": self.bytes_read,
+                "durationMs": round(self.seconds * 1000),
+            },
+            "notProved": NOT_PROVED,
+        }
+
+
+def verdict_of(statuses: Iterable[Status]) -> Status:
+    present = set(statuses)
+    return "FAIL" if "FAIL" in present else "INCONCLUSIVE" if "INCONCLUSIVE" in present else "PASS"
+
+
+def judge_preflight(
+    seen: Observation, expected: Expected, policy: Policy, ignored: tuple[str, ...] = ()
+) -> PreflightResult:
+    """`ignored` names rules that say nothing about this observation."""
+    assets, challenge, request = asset_table(policy), seen.challenge, seen.request
+    by_option = list(_check_options(seen, assets, ignored))
+    findings = [*answer_findings(seen), *_merged([found for _, found in by_option])]
+    if challenge and (expectation := check_expectations(challenge, expected, assets)):
+        findings.append(expectation)
+    options = tuple(_summary(option, found, assets) for option, found in by_option)
+    refused = seen.status != 402 or bool(seen.answered and request_findings(policy, seen.answered))
+    header = seen.challenge_header
+    asked = [request.method, request.url, _sha256(request.body)] if request else None
+    return PreflightResult(
+        verdict=verdict_of(finding.status for finding in findings),
+        findings=tuple(findings),
+        options=options,
+        transport_would_pay=not refused and any(option.payable for option in options),
+        method=request.method if request else None,
+        url=request.url if request else None,
+        final_url=seen.answered.url if seen.answered else None,
+        status=seen.status,
+        x402_version=challenge.version if challenge else None,
+        request_sha256=_sha256_of([asked, expected.to_json()]),
+        challenge_sha256=_sha256(header.encode(errors="replace") if header else None),
+        body_sha256=_sha256(seen.raw_body),
+        started_at=utc(seen.started_at),
+        seconds=seen.seconds,
+        requests=seen.requests,
+        bytes_read=seen.bytes_read,
+    )
+
+
+def answer_findings(seen: Observation) -> list[Finding]:
+    """What is wrong with the answer as a whole, before any option is looked at."""
+    if seen.challenge is None:
+        return [seen.absence()]
+    findings = []
+    if seen.status != 402:
+        message = f"the challenge came with status {seen.status}"
+        findings.append(codes.CHALLENGE_STATUS.failed(message))
+    if not seen.challenge.options:
+        findings.append(reasons.NO_OPTIONS.failed("the challenge has no options"))
+    return findings
+
+
+def _check_options(
+    seen: Observation, assets: AssetTable, ignored: tuple[str, ...]
+) -> Iterator[tuple[Option, list[Finding]]]:
+    if seen.challenge is None:
+        return
+    for option in seen.challenge.options:
+        findings = check_option(seen.challenge, option, assets, seen.answered)
+        yield option, [finding for finding in findings if finding.rule not in ignored]
+
+
+def _merged(by_option: list[list[Finding]]) -> list[Finding]:
+    """A finding that all of several options share is given once, with no option."""
+    findings = [finding for found in by_option for finding in found]
+    if len(by_option) < 2:
+        return findings
+    shared = Counter(replace(finding, option=None) for finding in findings)
+    general = [finding for finding, count in shared.items() if count == len(by_option)]
+    return [*general, *(f for f in findings if replace(f, option=None) not in general)]
+
+
+def _summary(option: Option, findings: list[Finding], assets: AssetTable) -> OptionSummary:
+    asset, amount = assets.find(option.network, option.asset), option.amount
+    return OptionSummary(
+        index=option.index,
+        scheme=option.scheme,
+        network=option.network,
+        asset=option.asset,
+        symbol=asset.symbol if asset else None,
+        amount=amount,
+        price=assets.dollars(option.network, option.asset, amount or None),
+        pay_to=option.pay_to,
+        timeout=option.timeout,
+        verdict=verdict_of(finding.status for finding in findings),
+        payable=not any(finding.blocking for finding in findings),
+    )
+
+
+def _sha256(data: bytes | None) -> str | None:
+    return None if data is None else hashlib.sha256(data).hexdigest()
+
+
+def _sha256_of(document: Any) -> str:
+    text = json.dumps(document, sort_keys=True, separators=(",", ":"))
+    return hashlib.sha256(text.encode()).hexdigest()

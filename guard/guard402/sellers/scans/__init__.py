@@ -1,0 +1,1 @@
+"""Preflight for many endpoints at once."""

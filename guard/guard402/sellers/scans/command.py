@@ -1,0 +1,122 @@
+"""Preflight for many endpoints at once, each compared with its listing or its expectations."""
+
+import threading
+import time
+from collections.abc import Iterable
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+from guard402.io.fan_out import fan_out
+from guard402.io.runtime import on_a_thread
+from guard402.model import codes, limits
+from guard402.model.assets import Asset
+from guard402.model.errors import InputError
+from guard402.model.findings import Finding
+from guard402.model.progress import Progress
+from guard402.policy.rules import bazaar_request
+from guard402.policy.settings import asset_table
+from guard402.sellers.inspector import Inspector, StoreSetting
+from guard402.sellers.observation import TRY_POST
+from guard402.sellers.preflights.result import judge_preflight
+from guard402.sellers.scans.listing import differences, listing_finding
+from guard402.sellers.scans.result import ScanReport, ScanResult
+from guard402.sellers.scans.sources import Entry, Source, read_entries
+
+CONCURRENCY = 32
+PER_ORIGIN = 4
+
+
+_ASK_FOR_POST = "If it takes POST: pass --allow-post for a listing, or name the method in the file."
+
+
+class ScanInterrupted(KeyboardInterrupt):
+    """Ctrl-C during a scan. `report` has the results so far."""
+
+    def __init__(self, report: ScanReport) -> None:
+        super().__init__()
+        self.report = report
+
+
+def scan(
+    source: Source,
+    *,
+    concurrency: int = CONCURRENCY,
+    per_origin: int = PER_ORIGIN,
+    limit: int | None = None,
+    allow_post: bool = False,
+    on_progress: Progress = None,
+    allow_private: bool = False,
+    timeout: float = limits.PROBE_SECONDS,
+    assets: Iterable[Asset] = (),
+    store: StoreSetting = None,
+) -> ScanReport:
+    """`source` is a list of URLs, a Bazaar page, a listing's URL, or the Path of a file.
+
+    `on_progress(done, total)` is called before the first endpoint and after each.
+    """
+    if not (1 <= concurrency <= limits.SCAN_THREADS and 1 <= per_origin <= limits.SCAN_THREADS):
+        message = f"The concurrency and the per-origin limit are from 1 to {limits.SCAN_THREADS}."
+        raise InputError("usage", message)
+    if limit is not None and limit < 1:
+        raise InputError("usage", "The limit is 1 or more.")
+    began, report_progress = time.monotonic(), on_progress or (lambda done, total: None)
+    results: dict[int, ScanResult] = {}
+
+    def report() -> ScanReport:
+        ordered = tuple(results[index] for index in sorted(results))
+        return ScanReport(ordered, len(entries), time.monotonic() - began)
+
+    with Inspector(allow_private, timeout, assets, store) as inspector:
+        entries = read_entries(source, inspector.prober, allow_post, limit)
+        work = partial(_scan_entry, inspector)
+        try:
+            report_progress(0, len(entries))
+            for index, result in fan_out(entries, work, _origin, concurrency, per_origin):
+                results[index] = result
+                report_progress(len(results), len(entries))
+        except KeyboardInterrupt:
+            raise ScanInterrupted(report()) from None
+    return report()
+
+
+async def ascan(source: Source, *, on_progress: Progress = None, **options: Any) -> ScanReport:
+    """Takes `scan`'s options. `on_progress` runs on a thread. Cancelling starts no more probes."""
+    abandoned = threading.Event()
+
+    def report_progress(done: int, total: int) -> None:
+        if abandoned.is_set():
+            raise InterruptedError
+        if on_progress:
+            on_progress(done, total)
+
+    try:
+        return await on_a_thread(scan)(source, on_progress=report_progress, **options)
+    finally:
+        abandoned.set()
+
+
+def _origin(entry: Entry) -> str:
+    return entry.target.describe().origin if entry.target else ""
+
+
+def _scan_entry(inspector: Inspector, entry: Entry) -> ScanResult:
+    if entry.target is None:
+        return ScanResult(entry.place, (codes.BAD_ENTRY.failed(entry.problem),))
+    seen = inspector.inspect(entry.target).seen
+    # A listing gives no query and no body, so our bare request is not the seller's fault.
+    ignored = () if entry.listed is None else (bazaar_request.RULE.slug,)
+    result = judge_preflight(seen, entry.expected, inspector.policy, ignored)
+    live = seen.challenge.options if seen.challenge else ()
+    found = differences(entry.listed or (), live, asset_table(inspector.policy))
+    findings = (*result.findings, listing_finding(found))
+    problems = tuple(_for_scan(entry, f) for f in findings if f.status != "PASS")
+    return ScanResult(entry.place, problems, tuple(found), result)
+
+
+def _for_scan(entry: Entry, finding: Finding) -> Finding:
+    """A GET that finds no paywall says nothing of a POST route, which often answers it with 404."""
+    other_method = entry.target is not None and entry.listed_method not in ("", entry.target.method)
+    if finding.rule == codes.NO_PAYWALL.slug and (other_method or finding.fix == TRY_POST):
+        return replace(finding, status="INCONCLUSIVE", fix=_ASK_FOR_POST)
+    return finding

@@ -1,0 +1,87 @@
+"""How long an endpoint's terms have held, from the probes on record."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from itertools import takewhile
+from typing import Any, NamedTuple
+
+from guard402.model.digests import digest
+from guard402.model.limits import DAY
+from guard402.model.option import Option
+from guard402.model.request import RequestFacts
+from guard402.model.text import excerpt
+from guard402.model.times import iso, utc
+
+SUMMARISED_PROBES = 30
+
+
+class PaymentTerms(NamedTuple):
+    network: str
+    asset: str
+    pay_to: str
+    amount: str
+
+    @classmethod
+    def of(cls, option: Option) -> "PaymentTerms":
+        fields = (option.network, option.key.asset, option.payee, option.amount)
+        return cls(*map(excerpt, fields))
+
+
+class Sighting(NamedTuple):
+    """One probe on record."""
+
+    at: float
+    terms: tuple[PaymentTerms, ...]  # the option that we would pay first; none without a challenge
+
+    def terms_on(self, network: str | None) -> PaymentTerms | None:
+        """Its first terms if it has none on `network`, so that a move to it shows as a change."""
+        on_network = [terms for terms in self.terms if terms.network == network]
+        return next(iter(on_network or self.terms), None)
+
+
+@dataclass(frozen=True, slots=True)
+class HistorySummary:
+    observations: int
+    stable_for_days: int | None = None
+    stable_since: datetime | None = None
+    last_changed: datetime | None = None
+    drift: bool | None = None
+
+    def to_json(self) -> dict[str, Any]:
+        values = {name: getattr(self, name) for name in self.__slots__}
+        return {name: iso(v) if isinstance(v, datetime) else v for name, v in values.items()}
+
+
+def summarise(sightings: Sequence[Sighting], network: str | None) -> HistorySummary:
+    """`sightings` are newest first, and the first is the probe just made."""
+    if not sightings or not sightings[0].terms:
+        return HistorySummary(len(sightings))
+    rows = [(row.at, row.terms_on(network)) for row in sightings if row.terms]
+    run = list(takewhile(lambda row: row[1] == rows[0][1], rows))
+    since = run[-1][0]
+    return HistorySummary(
+        observations=len(sightings),
+        stable_for_days=max(0, int((rows[0][0] - since) // DAY)),
+        stable_since=utc(since),
+        last_changed=utc(since) if len(run) < len(rows) else None,
+        drift=len(run) == 1 if len(rows) > 1 else None,
+    )
+
+
+def payee_changed(sightings: Sequence[Sighting], option: Option) -> bool | None:
+    """Against the last earlier probe that had terms. None if it had none on this network."""
+    earlier = next((row.terms for row in sightings[1:] if row.terms), ())
+    payees = [terms.pay_to for terms in earlier if terms.network == option.network]
+    return option.payee not in payees if payees else None
+
+
+def normal_url(request: RequestFacts) -> str:
+    """One spelling for URLs that differ only in trailing slashes and the order of the query."""
+    query = "&".join(sorted(filter(None, request.query.split("&"))))
+    return f"{request.origin}{request.path.rstrip('/') or '/'}{'?' if query else ''}{query}"
+
+
+def probe_key(request: RequestFacts) -> str:
+    """Probes are compared only with others of the same request, since prices vary by request."""
+    return digest(request.method, normal_url(request), request.body)

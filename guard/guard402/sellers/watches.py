@@ -1,0 +1,219 @@
+"""Probes endpoints again and again, and alerts once for each change. It approves nothing."""
+
+import json
+import os
+import random
+import time
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from functools import partial
+from typing import Any, Literal, Self
+
+from guard402.alerts.dispatch import Dispatcher
+from guard402.alerts.settings import AlertSinks
+from guard402.dialects.challenge import from_capture
+from guard402.dialects.saved import as_submission, read_saved_file, read_submission
+from guard402.io.fan_out import fan_out
+from guard402.model import limits, reasons
+from guard402.model.challenge import Challenge
+from guard402.model.digests import digest
+from guard402.model.encoding import dump_json
+from guard402.model.errors import InputError, StoreError
+from guard402.model.findings import Finding
+from guard402.model.json_form import json_fields
+from guard402.model.money import format_dollars
+from guard402.model.request import RequestFacts
+from guard402.model.text import excerpt
+from guard402.model.times import utc
+from guard402.policy.drift.diff import field_grades
+from guard402.policy.settings import Policy
+from guard402.purchase.decision import Alert
+from guard402.sellers.follower import Follower, Watched, unreadable_step
+from guard402.sellers.inspector import Inspector
+from guard402.sellers.observation import Observation, observe_saved
+from guard402.sellers.prober import Prober, Target
+from guard402.sellers.scans.command import CONCURRENCY, PER_ORIGIN
+from guard402.sellers.scans.sources import read_entries
+from guard402.sellers.stability import probe_key
+from guard402.store import StoreLocation, store_at
+from guard402.store.sql import Table
+
+WATCH_SECONDS = 300.0
+_JITTER = 0.1
+_DOUBLINGS = 3
+_FIX = "Watching approves nothing. To see what moved: guard402 history"
+
+Outcome = Literal["first", "same", "changed", "unknown"]
+
+
+@dataclass(frozen=True, slots=True)
+class WatchResult:
+    endpoint: str
+    request: str  # a digest, which tells apart requests that differ in their query or body
+    outcome: Outcome
+    message: str
+    at: datetime
+    alert: Alert | None = None  # None also for a difference from a baseline that was told before
+
+    def to_json(self) -> dict[str, Any]:
+        return json_fields(self)
+
+
+def read_targets(
+    sources: Iterable[str | os.PathLike[str]], method: str | None = None, body: bytes | None = None
+) -> list[Target]:
+    """A string is a URL, and a Path is a file as `scan` takes it."""
+    targets = []
+    for source in sources:
+        if isinstance(source, str):
+            targets.append(Target.of(source, method, body))
+            continue
+        if method or body is not None:
+            raise InputError("usage", "A method or a body goes with a URL, not with a file.")
+        for entry in read_entries(source, Prober(), False, None):
+            if entry.target is None:  # Left out, it would never be watched, and nobody would know.
+                raise InputError("bad_file", f"{os.fspath(source)}, {entry.place}: {entry.problem}")
+            targets.append(entry.target)
+    return list({probe_key(target.describe()): target for target in targets}.values())
+
+
+def pause(interval: float, failures: int) -> float:
+    """Longer while a seller is down, and uneven, so that many watchers do not come at once."""
+    backoff = 1 << min(failures, _DOUBLINGS)
+    return interval * backoff * random.uniform(1 - _JITTER, 1 + _JITTER)
+
+
+class Watches(Table):
+    def get(self, request: str) -> Watched:
+        state = self._value("SELECT state FROM watches WHERE request = ?", request)
+        return Watched(**json.loads(state)) if state else Watched()
+
+    def put(self, request: str, state: Watched) -> None:
+        self._run(
+            "INSERT INTO watches (request, state) VALUES (?, ?)"
+            " ON CONFLICT (request) DO UPDATE SET state = excluded.state",
+            *(request, dump_json(state._asdict())),
+        )
+
+
+class Watcher:
+    """With `baseline`, a saved 402, each quote is compared with that and not with the last one."""
+
+    def __init__(
+        self,
+        *,
+        baseline: os.PathLike[str] | None = None,
+        policy: Policy | None = None,
+        alerts: AlertSinks | None = None,
+        on_alert: Callable[[Alert], Any] | None = None,
+        allow_private: bool = False,
+        timeout: float = limits.PROBE_SECONDS,
+        store: StoreLocation = None,
+    ) -> None:
+        policy = policy or Policy()
+        self._baseline = _read_baseline(baseline) if baseline else None
+        self._follower, self._alerts = Follower(policy), Dispatcher(on_alert, alerts)
+        self._inspector = Inspector(allow_private, timeout, policy.assets, store)
+        self._store = store_at(store)
+
+    def once(self, targets: Sequence[Target]) -> list[WatchResult]:
+        return [result for _, result in sorted(self._round(targets), key=lambda done: done[0])]
+
+    def forever(
+        self, targets: Sequence[Target], interval: float = WATCH_SECONDS
+    ) -> Iterator[WatchResult]:
+        if not limits.SHORTEST_WATCH_SECONDS <= interval <= limits.LONGEST_WATCH_SECONDS:
+            days = limits.LONGEST_WATCH_SECONDS // limits.DAY
+            message = f"The interval is from {limits.SHORTEST_WATCH_SECONDS} s to {days} days."
+            raise InputError("usage", message)
+        due, failures = dict.fromkeys(targets, 0.0), dict.fromkeys(targets, 0)
+        while True:
+            time.sleep(max(0, min(due.values()) - time.monotonic()))
+            ready = [target for target, at in due.items() if at <= time.monotonic()]
+            for index, result in self._round(ready):
+                target = ready[index]
+                failures[target] = failures[target] + 1 if result.outcome == "unknown" else 0
+                due[target] = time.monotonic() + pause(interval, failures[target])
+                yield result
+
+    def _round(self, targets: Sequence[Target]) -> Iterator[tuple[int, WatchResult]]:
+        def origin(target: Target) -> str:
+            return target.describe().origin
+
+        probes = fan_out(targets, self._inspector.inspect, origin, CONCURRENCY, PER_ORIGIN)
+        for index, inspection in probes:
+            result = self._record(targets[index].describe(), inspection.seen)
+            if result.alert:
+                self._alerts.send(result.alert)
+            yield index, result
+
+    def _record(self, request: RequestFacts, seen: Observation) -> WatchResult:
+        """In one transaction, so that of two watchers that share a store, one alerts."""
+        try:
+            return self._store.write(
+                lambda ledger: self._judge(Watches(ledger.execute, ledger.now), request, seen)
+            )
+        except StoreError as error:
+            return _result(request, seen, "unknown", error.message)
+
+    def _judge(self, watches: Watches, request: RequestFacts, seen: Observation) -> WatchResult:
+        result = partial(_result, request, seen)
+        key = digest(probe_key(request), self._baseline and self._baseline.to_capture())
+        stored = before = watches.get(key)
+        if self._baseline:
+            before = self._follower.step(Watched(), self._baseline, seen.answered or request).state
+        if seen.challenge and seen.answered and seen.status == 402:
+            after, changes, screening = self._follower.step(before, seen.challenge, seen.answered)
+            price = format_dollars(screening.quotes[0].micros) if screening.quotes else None
+            now = f"it asks {price}" if price else f"unpayable: {screening.skipped[0].message}"
+        else:
+            why = seen.absence()
+            broken = seen.status == 402 and why.rule == reasons.CHALLENGE_UNREADABLE.slug
+            after, changes = unreadable_step(before, why) if broken else (before, [])
+            now = f"its challenge came with a {seen.status}" if seen.challenge else why.message
+            if not changes:
+                return result("unknown", f"{now}. {why.fix}" if why.status == "FAIL" else now)
+        message = excerpt("; ".join(dict.fromkeys(change.message for change in changes)), 1500)
+        watches.put(key, after._replace(told=message))
+        if not changes:
+            return result("first" if before.capture is None else "same", now)
+        if self._baseline and message == stored.told:
+            return result("changed", message)
+        return result("changed", message, _alert(request, changes[0], message, before, seen))
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exc_info: object) -> None:
+        self._alerts.flush()
+        self._inspector.close()
+        self._store.close()
+
+
+def _result(
+    request: RequestFacts,
+    seen: Observation,
+    outcome: Outcome,
+    message: str,
+    alert: Alert | None = None,
+) -> WatchResult:
+    at = utc(seen.started_at)
+    return WatchResult(request.endpoint, probe_key(request), outcome, message, at, alert)
+
+
+def _alert(
+    request: RequestFacts, gravest: Finding, message: str, before: Watched, seen: Observation
+) -> Alert:
+    grades = {}
+    if before.capture and seen.challenge:
+        grades = field_grades(from_capture(before.capture), seen.challenge)
+    return Alert(gravest.rule, request.endpoint, message, _FIX, fields=grades)
+
+
+def _read_baseline(path: os.PathLike[str]) -> Challenge:
+    seen = observe_saved(read_submission(as_submission(read_saved_file(path))), time.time())
+    if seen.challenge is None:
+        message = f"{os.fspath(path)} cannot be a baseline: {seen.absence().message}."
+        raise InputError("bad_file", message, "Make one with: guard402 capture URL -o FILE")
+    return seen.challenge

@@ -1,0 +1,1 @@
+"""Lets other programs pay through a guard: the MCP tools."""

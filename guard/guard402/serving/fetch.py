@@ -1,0 +1,148 @@
+"""One paid fetch for a model, which chooses the URL and may have been talked into anything."""
+
+import re
+import time
+from collections.abc import Mapping
+from contextlib import aclosing
+from dataclasses import dataclass
+
+import anyio
+import httpx
+
+from guard402.clients.binding import HasBinding
+from guard402.clients.exchange import payment_of
+from guard402.clients.wrap import wrap
+from guard402.dialects.payload import PAYMENT_HEADERS
+from guard402.io.body import Body, read_body
+from guard402.io.destinations import Destinations
+from guard402.io.pinning import AsyncPinnedTransport
+from guard402.io.runtime import ASYNC
+from guard402.model import limits
+from guard402.model.errors import GuardError, InputError
+from guard402.model.redaction import payment_secrets
+from guard402.model.text import excerpt, quoted
+from guard402.purchase.errors import PaymentFailed, PaymentRefused
+from guard402.purchase.payment import Payment
+from guard402.sellers.prober import Target
+
+METHODS = ("GET", "HEAD", "POST", "PUT", "PATCH", "DELETE")
+
+_HEADER_LINE = re.compile(r"[\w!#$%&'*+.^`|~-]+\0[ -~]*", re.ASCII)
+# These would address another site, reframe the request, or pay around the guard.
+_OWN_HEADERS = {"host", "content-length", "transfer-encoding", "connection", "upgrade"}
+_OWN_HEADERS |= {name.lower() for name in PAYMENT_HEADERS.values()}
+_DEFAULT_HEADERS = {"user-agent": "guard402", "accept-encoding": "identity"}
+
+
+@dataclass(frozen=True, slots=True)
+class Fetched:
+    status: int
+    content_type: str
+    content: bytes
+    cut_short: bool
+    payment: Payment | None
+
+
+class AgentFetch:
+    """Use it once. Each fetch has a client of its own, so no cookie passes to the next."""
+
+    def __init__(self, payer: HasBinding, destinations: Destinations) -> None:
+        self._payer, self._destinations = payer, destinations
+        self._wire = _Wire(destinations)
+        self._payment: Payment | None = None
+
+    async def run(self, method: str, url: str, headers: Mapping[str, str], body: bytes) -> Fetched:
+        """Raises only GuardError."""
+        method, target = _checked_method(method), Target(url.strip(), "POST", body)
+        given = _DEFAULT_HEADERS | target.headers | _checked_headers(headers)
+        self._destinations.check_url(target.url)
+        client = httpx.AsyncClient(
+            transport=self._wire, trust_env=False, timeout=limits.TOOL_SILENCE_SECONDS
+        )
+        paid_timeout = self._payer._binding().ports.paid_timeout
+        try:
+            async with wrap(self._payer, client):
+                request = client.build_request(method, target.url, headers=given, content=body)
+                with anyio.fail_after(limits.TOOL_FETCH_SECONDS + paid_timeout):
+                    return await self._follow(client, request)
+        except (PaymentRefused, PaymentFailed):
+            raise  # They say what was paid.
+        except GuardError as error:
+            raise GuardError(error.code, error.message + self._cost(), error.fix) from None
+        except (httpx.HTTPError, httpx.InvalidURL, TimeoutError, ValueError, _Corrupt) as error:
+            cause = excerpt(self.redacted(str(error)), 200) or type(error).__name__
+            message = f"The request failed: {cause}.{self._cost()}"
+            raise GuardError("request_failed", message) from None
+
+    def redacted(self, text: str) -> str:
+        """Some sellers echo the request, and whoever reads a payment can spend it on content."""
+        for secret in self._wire.secrets:
+            text = text.replace(secret, "[payment removed]")
+        return text
+
+    async def _follow(self, client: httpx.AsyncClient, request: httpx.Request) -> Fetched:
+        # By hand, since httpx would read each redirect's body with no limit.
+        for _ in range(limits.REDIRECTS + 1):
+            response = await client.send(request, stream=True)
+            async with aclosing(response):
+                body = Body() if response.next_request else await _read(response)
+            self._payment = payment_of(response) or self._payment
+            if response.next_request is None:
+                kind = self.redacted(response.headers.get("content-type", ""))
+                cut, status = body.problem is not None, response.status_code
+                return Fetched(status, excerpt(kind), body.content, cut, self._payment)
+            request = response.next_request
+        raise httpx.TooManyRedirects(f"it redirects more than {limits.REDIRECTS} times")
+
+    def _cost(self) -> str:
+        if self._payment:
+            return f"\n{self._payment.id} paid for a redirect to this, so a repeat pays again."
+        if self._wire.secrets:
+            return "\nA payment was sent. Repeat the same call soon: it is charged once at most."
+        return ""
+
+
+class _Corrupt(BaseException):
+    """Not an Exception, so that the guard sees an interrupted read and keeps the purchase open."""
+
+
+class _Wire(AsyncPinnedTransport):
+    """Notes each payment that goes out, as a seller might quote it."""
+
+    def __init__(self, destinations: Destinations) -> None:
+        super().__init__(destinations)
+        self.secrets: list[str] = []
+
+    async def handle_async_request(self, request: httpx.Request) -> httpx.Response:
+        for header in filter(None, map(request.headers.get, PAYMENT_HEADERS.values())):
+            self.secrets += payment_secrets(header)
+        return await super().handle_async_request(request)
+
+
+async def _read(response: httpx.Response) -> Body:
+    """A body that we cut is delivered, as the seller did its part. A broken one is not."""
+    deadline = time.monotonic() + limits.TOOL_BODY_SECONDS
+    body = await read_body(httpx, ASYNC, response, limits.TOOL_ANSWER_BYTES, deadline)
+    if body.error is not None:
+        raise body.error
+    if body.problem == "undecodable":
+        raise _Corrupt("the body cannot be decompressed")
+    body.content = body.content[: limits.TOOL_ANSWER_BYTES]
+    return body
+
+
+def _checked_method(method: str) -> str:
+    if (name := method.strip().upper()) not in METHODS:
+        message = f"The method is one of {', '.join(METHODS)}, not {quoted(method)}."
+        raise InputError("bad_method", message)
+    return name
+
+
+def _checked_headers(headers: Mapping[str, str]) -> dict[str, str]:
+    given = {name.strip().lower(): value.strip() for name, value in headers.items()}
+    for name, value in given.items():
+        if not _HEADER_LINE.fullmatch(f"{name}\0{value}"):
+            raise InputError("bad_header", f"The header {quoted(name)} must be one line of ASCII.")
+        if name in _OWN_HEADERS:
+            raise InputError("bad_header", f"guard402 sets {quoted(name)} itself. Leave it out.")
+    return given

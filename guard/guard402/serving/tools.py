@@ -1,0 +1,183 @@
+"""All that a model may do with a guard. The operator's choices are fixed when this is made."""
+
+import base64
+import secrets
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+from guard402.facade.guard import Guard
+from guard402.facade.headroom import Headroom
+from guard402.io.destinations import Destinations
+from guard402.io.runtime import ASYNC
+from guard402.model import limits
+from guard402.model.encoding import dump_json, load_json
+from guard402.model.errors import GuardError, InputError, StoreError
+from guard402.model.money import Dollars
+from guard402.model.text import quoted
+from guard402.purchase.errors import PaymentRefused
+from guard402.purchase.payment import Payment
+from guard402.sellers.checks.command import check
+from guard402.sellers.inspector import StoreSetting
+from guard402.sellers.preflights.command import preflight
+from guard402.serving.fetch import AgentFetch, Fetched
+
+Json = dict[str, Any]
+
+_PAYMENT_FIELDS = (
+    *("id", "created_at", "endpoint", "state", "delivered", "usd", "symbol", "network"),
+    *("testnet", "pay_to", "transaction", "run", "kind"),
+)
+
+
+@dataclass(frozen=True, slots=True)
+class _Content:
+    text: str
+    encoding: str
+
+
+class AgentTools:
+    """Results are JSON, and one with an "error" is a failure. Bad arguments raise InputError."""
+
+    def __init__(
+        self,
+        guard: Guard,
+        *,
+        run: str | None = None,
+        budget: Dollars | None = None,
+        allow_private: bool = False,
+        store: StoreSetting = None,
+    ) -> None:
+        """`store` is the guard's own, where probes are recorded."""
+        if budget is not None and not run:
+            raise InputError("usage", "A budget belongs to a run, so --budget needs --run.")
+        self._guard, self._run = guard, run or None
+        self._payer = guard.run(run, budget) if run else guard
+        self._destinations = Destinations(allow_private)
+        self._probing: Json = {
+            "allow_private": allow_private,
+            "assets": guard.policy.assets,
+            "store": store,
+        }
+        self._kept: dict[str, _Content] = {}
+
+    async def fetch(
+        self, url: str, method: str | None, headers: Mapping[str, str] | None, body: Any
+    ) -> Json:
+        call = AgentFetch(self._payer, self._destinations)
+        method = method or ("GET" if body is None else "POST")
+        try:
+            fetched = await call.run(method, url, headers or {}, _encoded(body) or b"")
+        except GuardError as error:
+            failure: Json = load_json(call.redacted(dump_json(_failure(error))))
+            if isinstance(error, PaymentRefused):
+                return failure | {"fees": [_summary(p) for p in error.paid if p.kind == "fee"]}
+            return failure | await self._fees(getattr(error, "payment", None))
+        # Latin-1 keeps every byte, so content that is not text comes through whole.
+        content = call.redacted(fetched.content.decode("latin-1")).encode("latin-1")
+        page = self._first_page(_readable(content, fetched.cut_short))
+        return _outcome(fetched) | await self._fees(fetched.payment) | page
+
+    async def _fees(self, payment: Payment | None) -> Json:
+        """What services charged for their opinions on `payment`."""
+        fees = []
+        if payment and self._guard._ports.opinions:
+            with suppress(StoreError):  # It must not cost the caller content that is paid for.
+                fees = await ASYNC.call(
+                    self._guard._store.write, lambda led: led.payments.fees_for(payment.id)
+                )
+        return {"fees": [_summary(fee.to_payment()) for fee in fees]}
+
+    def read_more(self, answer_id: str, offset: int) -> Json:
+        if (content := self._kept.get(answer_id)) is None:
+            kept = limits.TOOL_KEPT_ANSWERS
+            message = f"No answer is kept as {quoted(answer_id)}. The last {kept} are."
+            raise InputError("unknown_answer", message)
+        return _page(answer_id, content, max(offset, 0))
+
+    def preflight(self, url: str, body: Any, **expected: Any) -> Json:
+        result = preflight(url, body=_encoded(body), **expected, **self._probing)
+        return self._report(result.to_json())
+
+    def check(self, url: str, body: Any, **claimed: Any) -> Json:
+        return self._report(check(url, body=_encoded(body), **claimed, **self._probing).to_json())
+
+    def budget(self) -> Json:
+        return Headroom.of(self._guard, self._run).to_json()
+
+    def payments(self, limit: int, undelivered: bool) -> Json:
+        limit = min(max(limit, 1), limits.TOOL_PAYMENTS_LISTED)
+        found = self._guard.payments(run=self._run, undelivered=undelivered, limit=limit)
+        return {"payments": list(map(_summary, found))}
+
+    def _report(self, report: Json) -> Json:
+        """A report grows with the seller's challenge, so a long one is paged like any answer."""
+        text = dump_json(report)
+        if len(text) <= limits.TOOL_PAGE_CHARACTERS:
+            return report
+        return {"verdict": report["verdict"]} | self._first_page(_Content(text, "text"))
+
+    def _first_page(self, content: _Content) -> Json:
+        """The rest is kept, so that a long answer need not be bought again to be read."""
+        answer_id = f"ans_{secrets.token_hex(6)}"
+        if len(content.text) > limits.TOOL_PAGE_CHARACTERS:
+            self._kept[answer_id] = content
+            for old in list(self._kept)[: -limits.TOOL_KEPT_ANSWERS]:
+                self._kept.pop(old, None)  # A probe's thread may be at it too.
+        return _page(answer_id, content, 0)
+
+
+def _outcome(fetched: Fetched) -> Json:
+    payment = fetched.payment
+    outcome: Json = {
+        "status": fetched.status,
+        "content_type": fetched.content_type,
+        "payment": payment and _summary(payment),
+        "cut_short": fetched.cut_short,
+    }
+    if fetched.cut_short:
+        outcome["note"] = "The answer was too long or too slow to keep whole. Ask for less."
+        outcome["note"] += " The same call would pay again, and be cut again." if payment else ""
+    if fetched.status >= 400:
+        message = f"The seller answered {fetched.status}."
+        if payment and not payment.delivered:
+            message += " Repeat the same call soon: it is charged once at most."
+        outcome["error"] = {"code": "http_error", "message": message}
+    return outcome
+
+
+def _failure(error: GuardError) -> Json:
+    payment = getattr(error, "payment", None)
+    details = error.to_json()
+    return {
+        "error": {name: details[name] for name in ("code", "message", "id") if details.get(name)},
+        "payment": payment and _summary(payment),
+    }
+
+
+def _summary(payment: Payment) -> Json:
+    """No query, which may hold another program's API key, and nothing that a seller said."""
+    fields = payment.to_json()
+    return {name: fields[name] for name in _PAYMENT_FIELDS}
+
+
+def _page(answer_id: str, content: _Content, offset: int) -> Json:
+    end, length = offset + limits.TOOL_PAGE_CHARACTERS, len(content.text)
+    more = {"answer_id": answer_id, "offset": end, "length": length} if end < length else None
+    return {"encoding": content.encoding, "more": more, "body": content.text[offset:end]}
+
+
+def _readable(content: bytes, cut_short: bool) -> _Content:
+    try:
+        return _Content(content.decode(), "text")
+    except UnicodeDecodeError as error:
+        if cut_short and error.end == len(content):  # The cut fell inside a character.
+            return _Content(content[: error.start].decode(), "text")
+        return _Content(base64.b64encode(content).decode(), "base64")
+
+
+def _encoded(body: Any) -> bytes | None:
+    if body is None:
+        return None
+    return (body if isinstance(body, str) else dump_json(body)).encode(errors="replace")

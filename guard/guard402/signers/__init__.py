@@ -1,1 +1,0 @@
-"""Keys, and the payloads that they sign."""

@@ -1,1 +1,0 @@
-"""Where a caller's client meets the purchase flow."""
