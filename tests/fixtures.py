@@ -10,6 +10,7 @@ import pytest
 from hypothesis import settings
 
 from guard402 import EvmSigner, Guard, Policy
+from guard402.store import open_store
 from guard402_cli import main
 from tests.callers import KINDS, Caller
 from tests.shop import Shop
@@ -109,8 +110,8 @@ def make_guard(alerts, clock, store):
         defaults = {"policy": Policy(**policy), "on_alert": alerts.append, "store": store}
         if "signers" not in arguments:
             defaults["signers"] = [EvmSigner.from_key(key)]
-        guards.append(Guard(**defaults | arguments))
-        guards[-1]._store._clock = clock
+        arguments = defaults | arguments
+        guards.append(Guard(**arguments | {"store": open_store(arguments["store"], clock)}))
         return guards[-1]
 
     yield make

@@ -39,6 +39,18 @@ def v1_option(amount=10_000, **changes):
     return {k: v for k, v in option(**v1 | changes).items() if k != "amount"}
 
 
+def solana_option(amount=10_000):
+    """A sound Solana USDC option, with a made-up payee, fee payer and blockhash."""
+    payee, fee_payer, blockhash = ("4" + letter * 43 for letter in "ABC")
+    return option(
+        amount,
+        network="solana:5eykt4UsFv8P8NJdTREpY1vzqKqZKvdp",
+        asset="EPjFWdd5AufqSSqeM2qN1xzybapC8G4wEGGkZwyTDt1v",
+        payTo=payee,
+        extra={"feePayer": fee_payer, "recentBlockhash": blockhash},
+    )
+
+
 def challenge(*options, url=URL, **fields):
     accepts = list(options) or [option()]
     return {"x402Version": 2, "resource": {"url": url}, "accepts": accepts} | fields

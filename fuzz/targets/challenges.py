@@ -12,11 +12,12 @@ from solders.keypair import Keypair
 from fuzz.cases import as_bytes, as_header, as_output
 from guard402 import EvmSigner, Guard, PaymentRefused, Policy, SolanaSigner
 from guard402.dialects.challenge import from_capture, from_documents, read_challenge
-from guard402.dialects.narrowing import narrowed_body, narrowed_header
-from guard402.dialects.payload import payment_header, read_receipt
+from guard402.dialects.dialect import Reply
+from guard402.dialects.registry import HTTP_DIALECTS, dialect_named
 from guard402.model.request import describe_request
 from guard402.policy.drift.terms import other_changes, terms_digest
 from guard402.policy.screening import screen
+from guard402.schemes.registry import SCHEMES
 from guard402.sellers.expectations import Expected
 from guard402.sellers.observation import Observation
 from guard402.sellers.preflights.result import judge_preflight
@@ -67,7 +68,7 @@ def run(case: dict[str, Any]) -> str:
     header = as_header(case["header"]) if "header" in case else None
     body = as_bytes(case["body"]) if "body" in case else b""
     receipt = as_header(case.get("receipt", ""))
-    read_receipt(receipt)
+    HTTP_DIALECTS[0].read_receipt(Reply(200, {"PAYMENT-RESPONSE": receipt}))
     reached = _judge(header, body)
     if zlib.crc32(f"{header}{receipt}".encode() + body) % PURCHASE_EVERY:
         return reached
@@ -83,11 +84,11 @@ def _judge(header: str | None, body: bytes) -> str:
     as_output(judge_preflight(seen, _EXPECTED, _POLICY))
     terms_digest(from_capture(challenge.to_capture()))
     other_changes(from_documents(_SOUND, None), challenge, same_request=True)
-    quotes = screen(challenge, request, _POLICY, None, other_payer=True).quotes
+    quotes = screen(challenge, request, _POLICY, SCHEMES, other_payer=True).quotes
     for quote in quotes[:2]:
-        payment_header(challenge, quote.option, {}, "pay_1")
-        narrowed_header(challenge, quote.option)
-        narrowed_body(challenge, quote.option)
+        dialect = dialect_named(f"x402-v{challenge.version}-http")
+        dialect.write_payment(challenge, quote.option, {}, "pay_1")
+        dialect.narrow(Reply(402, {}), challenge, quote.option)
     return "payable" if quotes else "unpayable"
 
 

@@ -7,6 +7,7 @@ message before it is signed, since a transaction with a broken signature gets no
 import base64
 import threading
 from collections import Counter
+from contextlib import suppress
 from typing import Any
 
 from solders.hash import Hash
@@ -19,9 +20,11 @@ from guard402.chain.status import ChainStatus, status_fields
 from guard402.io.jsonrpc import Node, RpcError
 from guard402.model.assets import AssetTable
 from guard402.model.chain_evidence import Question
+from guard402.model.errors import GuardError
 from guard402.model.networks import BASE, SOLANA_MAINNET
 from guard402.reports.reconcile.solana_transfers import read_transactions
 from guard402.schemes.evm.answers import CANCELED, TRANSFER, USED, as_word
+from guard402.schemes.solana.reader import has_account, latest_blockhash
 from guard402.schemes.solana.transaction import decode_transaction, transfer_in, transfer_message
 from tests.shop import OTHER_PAYEE as PAYER
 from tests.shop import PAYEE, USDC
@@ -171,8 +174,9 @@ def _ask(rpcs: Rpcs, network: str, ask: str, transaction: str) -> str:
         rpcs.balances(PAYER if on_evm else str(_PAYER.pubkey()), [_TOKENS[network]])
         return "balance"
     if ask == "signing" and not on_evm:
-        rpcs.lacks_account(network, _MINT)
-        rpcs.blockhash(network)
+        with suppress(GuardError):
+            rpcs.first_answer(network, lambda rpc: has_account(rpc, network, _MINT))
+        rpcs.first_answer(network, lambda rpc: latest_blockhash(rpc, network))
         return "blockhash"
     if ask == "report" and not on_evm:
         return type(read_transactions(rpcs, network, [transaction], int)[transaction]).__name__

@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from guard402.alerts.settings import AlertSinks as AlertSinks
     from guard402.chain.balances import Balance as Balance
     from guard402.chain.resolver import PaymentStatus as PaymentStatus
-    from guard402.clients.exchange import payment_of as payment_of
+    from guard402.clients.httpx.adapter import payment_of as payment_of
     from guard402.clients.httpx.for_httpx import AsyncGuardTransport as AsyncGuardTransport
     from guard402.clients.httpx.for_httpx import GuardTransport as GuardTransport
     from guard402.facade.guard import Guard as Guard
@@ -112,7 +112,7 @@ _HOMES = {
     "ascan": "sellers.scans.command",
     "check": "sellers.checks.command",
     "diff": "sellers.diffs",
-    "payment_of": "clients.exchange",
+    "payment_of": "clients.httpx.adapter",
     "precheck": "facade.reconciliation",
     "preflight": "sellers.preflights.command",
     "reconcile": "facade.reconciliation",

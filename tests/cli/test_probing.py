@@ -10,7 +10,8 @@ from xml.etree import ElementTree
 import pytest
 
 from guard402.model import reasons
-from guard402.policy.rules import RULES
+from guard402.policy.rules import all_rules
+from guard402.schemes.registry import SCHEMES
 from tests import stalls
 from tests.shop import option
 
@@ -112,7 +113,11 @@ def test_ctrl_c_prints_the_results_so_far(stall, tmp_path):
 def test_rules_lists_and_explains_every_slug(cli):
     slugs = [entry["slug"] for entry in cli("rules", "--json").json["rules"]]
     assert len(slugs) == len(set(slugs))
-    assert {*(rule.RULE.slug for rule in RULES), *reasons.REASONS, "ssrf_blocked"} <= set(slugs)
+    assert {
+        *(rule.RULE.slug for rule in all_rules(SCHEMES)),
+        *reasons.REASONS,
+        "ssrf_blocked",
+    } <= set(slugs)
     listing = cli("rules").out
     assert all(f"\n{slug} " in listing for slug in slugs)
     assert "Fix: Approve the new price" in cli("rules", "Price_Rise").out

@@ -259,14 +259,14 @@ def test_a_body_that_cannot_be_decoded_is_not_delivered(connect, guard, shop):
 @pytest.mark.parametrize("write", [1, 2, 3])
 def test_a_cancellation_during_any_store_write_costs_no_second_charge(guard, shop, write):
     reached, resume, writes = threading.Event(), threading.Event(), []
-    write = guard._store.write
+    original = guard._store.write
 
     def slow(work):
         writes.append(work)
         if len(writes) == write:
             reached.set()
             resume.wait()
-        return write(work)
+        return original(work)
 
     async def main():
         client = guard.wrap(httpx.AsyncClient(transport=httpx.MockTransport(shop)))

@@ -10,6 +10,7 @@ from guard402.model.assets import AssetTable
 from guard402.model.errors import ChallengeError
 from guard402.model.request import describe_request
 from guard402.policy.rules import check_option
+from guard402.schemes.registry import SCHEMES
 from tests.shop import URL, USDC, challenge, encode, option, v1_option
 
 # These characters put + and / in the base64, and the length needs padding.
@@ -86,6 +87,6 @@ values = st.recursive(
 def test_a_mangled_option_does_not_sink_a_sound_one(changes, junk):
     read = read_challenge(encode(challenge(option() | changes, junk, option())), None)
     request = describe_request("GET", URL)
-    findings = [check_option(read, entry, AssetTable(), request) for entry in read.options]
+    findings = [check_option(read, entry, AssetTable(), request, SCHEMES) for entry in read.options]
     assert any(finding.blocking for finding in findings[1])
     assert {finding.status for finding in findings[2]} == {"PASS"}

@@ -12,13 +12,17 @@ from guard402.model.request import describe_request
 from guard402.policy.drift.pair import PairRefused
 from guard402.policy.drift.terms import terms_digest
 from guard402.policy.rules import check_option
+from guard402.schemes.registry import SCHEMES
 from guard402.sellers.diffs import diff
 from tests import shop
 
 
 def findings_on(document, url=shop.URL):
     challenge, request = challenges.from_documents(None, document), describe_request("GET", url)
-    found = (check_option(challenge, option, AssetTable(), request) for option in challenge.options)
+    found = (
+        check_option(challenge, option, AssetTable(), request, SCHEMES)
+        for option in challenge.options
+    )
     return [{finding.rule: finding for finding in findings} for findings in found]
 
 

@@ -14,6 +14,8 @@ import httpx
 from guard402 import AgentClient, Alert, AlertSinks, ServiceError
 from guard402.alerts.outbox import Outbox
 from guard402.model import limits
+from guard402.store import open_store
+from tests.fixtures import Clock
 from tests.limits.trial import ceiling, deadline, either, padded, taken
 from tests.shop import URL, option
 
@@ -164,11 +166,13 @@ def resolved_before_a_refusal(site, count):
     nonces = set()
     respond = node(on_call=lambda c: c["method"] == "eth_call" and nonces.add(str(c["params"])))
     url = site.route(lambda handler: (200, {}, respond(handler)))
-    guard = site.guard({"per_day": count / 100}, rpc={"base": url})
+    clock = Clock()
+    store = open_store(site.folder / "ledger.sqlite3", clock)
+    guard = site.guard({"per_day": count / 100}, rpc={"base": url}, store=store)
     site.shop.answers = [httpx.Response(500) for _ in range(count)]
     for number in range(count):
         site.shop.client(guard).get(f"{URL}?n={number}")
-    guard._store._clock = lambda: time.time() + 3600
+    clock.advance(3600)
     assert site.shop.refusal(guard).code == "budget"
     assert len(nonces) == min(count, limits.PAYMENTS_RESOLVED_PER_REFUSAL)
     return len(nonces) == count

@@ -9,6 +9,7 @@ from guard402.dialects.challenge import from_documents
 from guard402.model.assets import AssetTable
 from guard402.model.request import describe_request
 from guard402.policy.rules import check_option
+from guard402.schemes.registry import SCHEMES
 from tests.shop import URL, challenge, option, v1_option
 
 UPFRONT = {"name": "USD Coin", "version": "2", "paymentFlow": "upfront"}
@@ -25,7 +26,7 @@ def judge(document, method="GET", query="", body=None, content_type="application
     parsed = from_documents(document, None)
     content = [] if body is None else [body if type(body) is bytes else json.dumps(body).encode()]
     request = describe_request(method, f"{URL}?{query}", {"content-type": content_type}, content)
-    findings = check_option(parsed, parsed.options[0], AssetTable(), request)
+    findings = check_option(parsed, parsed.options[0], AssetTable(), request, SCHEMES)
     return next((finding for finding in findings if finding.rule == "bazaar-request"), None)
 
 

@@ -3,7 +3,8 @@ import json
 
 import pytest
 
-from guard402.policy.rules import RULES
+from guard402.policy.rules import all_rules
+from guard402.schemes.registry import SCHEMES
 from guard402.sellers.preflights.command import preflight
 from tests.corpus import load_corpus
 
@@ -22,7 +23,7 @@ def capture(case):
     }
 
 
-@pytest.mark.parametrize("slug", [rule.RULE.slug for rule in RULES])
+@pytest.mark.parametrize("slug", [rule.RULE.slug for rule in all_rules(SCHEMES)])
 def test_each_rule_has_a_case_that_passes_and_one_that_does_not(slug):
     statuses = {case["status"] for case in CASES[slug]}
     assert "PASS" in statuses

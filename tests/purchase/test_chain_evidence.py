@@ -8,7 +8,7 @@ from tests.shop import URL, challenge, paywall, receipt
 
 def test_a_cancelled_nonce_is_not_reported_as_money_moved(guard, shop, monkeypatch):
     monkeypatch.setattr(guard._rpcs, "covers", lambda network: True)
-    monkeypatch.setattr(guard._rpcs, "landing", lambda purchase: ChainOutcome("dead"))
+    monkeypatch.setattr(guard._rpcs, "outcome", lambda purchase: ChainOutcome("dead"))
     shop.answers = [paywall(challenge(error="invalid_exact_evm_nonce_already_used"))]
     with pytest.raises(PaymentFailed, match="No money moved") as failure:
         shop.client(guard).get(URL)
@@ -20,6 +20,6 @@ def test_a_false_receipt_does_not_strand_a_purchase(guard, shop, clock, monkeypa
     shop.client(guard).get(URL)
     clock.advance(600)
     monkeypatch.setattr(guard._rpcs, "covers", lambda network: True)
-    monkeypatch.setattr(guard._rpcs, "landing", lambda purchase: ChainOutcome("dead"))
+    monkeypatch.setattr(guard._rpcs, "outcome", lambda purchase: ChainOutcome("dead"))
     shop.client(guard).get(URL)
     assert (len(set(shop.headers)), len(shop.nonces)) == (2, 1)

@@ -12,7 +12,7 @@ class NothingWasCashed:
     def covers(self, network):
         return True
 
-    def landing(self, purchase):
+    def outcome(self, purchase):
         return ChainOutcome("dead")
 
 
@@ -60,18 +60,18 @@ def test_a_budget_that_fills_during_signing_is_resolved_on_chain(make_guard, sho
     guard, rival = with_rpc(make_guard(per_day="0.02")), make_guard(per_day="0.02")
     fail(shop, shop.client(guard), f"{URL}/never-cashed")
     clock.advance(600)
-    [(family, signer)] = guard._ports.signers.items()
+    [(family, signer)] = guard._ports.wallets.items()
     errands = [f"{URL}/rival"]
 
     class SlowSigner:
         address = signer.address
 
-        async def sign(self, order, runtime):
+        async def sign(self, payload, runtime):
             if errands:
                 shop.client(rival).get(errands.pop())
-            return await signer.sign(order, runtime)
+            return await signer.sign(payload, runtime)
 
-    guard._ports.signers[family] = SlowSigner()
+    guard._ports.wallets[family] = SlowSigner()
 
     assert shop.client(guard).get(URL).text == "content"
     assert [payment.state for payment in guard.payments()] == ["lapsed", "settled", "settled"]

@@ -8,19 +8,30 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
+from solders.keypair import Keypair
 
 COMMIT = "04c7886"
 KEY = "42" * 32
+SOLANA_KEY = str(Keypair.from_seed(bytes.fromhex(KEY)))
 _ROOT = Path(__file__).parents[2]
 
 # Answers each line of input, the arguments of one request, with the status or the refusal.
 _BUYER = """
 import json, sys
 import httpx
-from guard402 import EvmSigner, Guard, GuardError
+from guard402 import EvmSigner, Guard, GuardError, SolanaSigner
 
-key, store, check_only = json.loads(sys.argv[1])
-client = Guard([EvmSigner.from_key(key)], store=store, check_only=check_only).wrap(httpx.Client())
+key, solana_key, store, check_only, pauses = json.loads(sys.argv[1])
+signers = [EvmSigner.from_key(key), SolanaSigner.from_key(solana_key)]
+sign = signers[0].sign
+
+async def sign_when_told(*arguments):
+    input('"signing"\\n')
+    return await sign(*arguments)
+
+if pauses:
+    signers[0].sign = sign_when_told
+client = Guard(signers, store=store, check_only=check_only).wrap(httpx.Client())
 for line in sys.stdin:
     try:
         print(json.dumps(client.request(**json.loads(line)).status_code), flush=True)
@@ -53,13 +64,17 @@ class Release:
         return json.loads(self._start("-m", "guard402_cli", *arguments, "--json").communicate()[0])
 
     @contextmanager
-    def buyer(self, store, check_only=False):
+    def buyer(self, store, check_only=False, while_signing=None):
         """Yields request(method, url, **httpx_arguments), made by one long-lived guard."""
-        with self._start("-c", _BUYER, json.dumps([KEY, store, check_only])) as process:
+        settings = [KEY, SOLANA_KEY, store, check_only, bool(while_signing)]
+        with self._start("-c", _BUYER, json.dumps(settings)) as process:
 
             def request(method, url, **arguments):
                 line = json.dumps({"method": method, "url": url, **arguments})
                 print(line, file=process.stdin, flush=True)
-                return json.loads(process.stdout.readline())
+                while (answer := json.loads(process.stdout.readline())) == "signing":
+                    while_signing()
+                    print(file=process.stdin, flush=True)
+                return answer
 
             yield request

@@ -5,11 +5,11 @@ import json
 import httpx
 import pytest
 
-from guard402 import PaymentRefused
+from guard402 import PaymentRefused, SolanaSigner
 from guard402.testing.serving import on_loopback
 from tests.fixtures import on_both_stores
-from tests.release.released import KEY, Release
-from tests.shop import OTHER_PAYEE, option
+from tests.release.released import KEY, SOLANA_KEY, Release
+from tests.shop import OTHER_PAYEE, option, solana_option, v1_option
 
 pytestmark = on_both_stores
 
@@ -105,3 +105,45 @@ def test_a_watch_goes_on_from_its_last_quote(release, shop, url, store, cli, hom
 def use_store(home, store):
     home.mkdir(exist_ok=True)
     (home / "config.toml").write_text(f"store = {json.dumps(store)}")
+
+
+@pytest.mark.parametrize("check_only", [False, True])
+def test_a_running_release_cannot_pay_once_the_store_is_upgraded(
+    release, store, new, shop, url, check_only
+):
+    with release.buyer(store, check_only) as running:
+        assert running("GET", url) == (402 if check_only else 200)
+        assert not new.guard.frozen
+        sent = len(shop.headers)
+        assert [running("GET", url) for _ in range(2)] == ["store-unavailable"] * 2
+    assert len(shop.headers) == sent
+
+
+def test_a_release_that_is_signing_during_the_upgrade_sends_nothing(release, store, new, shop, url):
+    with release.buyer(store, while_signing=lambda: new.guard.frozen) as running:
+        assert running("GET", url) == "store-unavailable"
+    assert (shop.headers, new.guard.payments()) == ([], [])
+
+
+def test_each_old_payment_gets_its_scheme_and_dialect(old, new, shop, url):
+    assert old("GET", url) == 200
+    shop.ask = lambda request: httpx.Response(402, json={"accepts": [v1_option()]})
+    shop.answers = [httpx.Response(502)]
+    assert (old("GET", url), new("GET", url)) == (502, 200)
+    rows = new.guard._store.read(lambda ledger: ledger.payments.where("1 = 1 ORDER BY seq"))
+    assert [(row.scheme, row.dialect) for row in rows] == [
+        ("exact-eip3009", "x402-v2-http"),
+        ("exact-eip3009", "x402-v1-http"),
+    ]
+    assert shop.paid_requests[-1].headers["X-PAYMENT"] == shop.headers[1]
+
+
+def test_an_old_solana_payment_is_not_signed_again_while_it_may_land(
+    old, make_guard, shop, url, clock
+):
+    shop.sell(solana_option())
+    shop.answers = [httpx.Response(502)]
+    assert old("GET", url) == 502
+    clock.advance(600)
+    guard = make_guard(signers=[SolanaSigner.from_key(SOLANA_KEY)])
+    assert shop.refusal(guard, url).code == "retry-unsafe"

@@ -3,13 +3,12 @@
 import secrets
 from dataclasses import replace
 
-from guard402.purchase import booking, pay_once, planning
-from guard402.purchase import context as desk
-from guard402.purchase import states as settlement
+from guard402.purchase import booking, context, pay_once, states
 from guard402.purchase.flow import Flow
 from guard402.purchase.planning import Planner
 from guard402.purchase.ports import ChainOutcome
 from guard402.purchase.spending import BudgetCheck, Spending
+from guard402.schemes.solana.transfer import SolanaTransfer
 
 
 def no_budget_check_at_commit(patch):
@@ -33,13 +32,13 @@ def send_without_commit(patch):
 
 
 def lapse_despite_a_newer_signature(patch):
-    may_lapse = settlement._may_lapse
-    patch(settlement, "_may_lapse", lambda ledger, _, now, own: may_lapse(ledger, now, now, own))
+    may_lapse = states._may_lapse
+    patch(states, "_may_lapse", lambda ledger, _, now, own: may_lapse(ledger, now, now, own))
 
 
 def count_the_latest_amount(patch):
-    again = booking._signed_again
-    patch(booking, "_signed_again", lambda old, new: again(old, new)._replace(micros=new.micros))
+    again = states.signed_again
+    patch(states, "signed_again", lambda old, new: again(old, new)._replace(micros=new.micros))
 
 
 def fresh_nonce_for_each_signature(patch):
@@ -56,17 +55,17 @@ def forget_unkeyed_purchases(patch):
 
 
 def treat_solana_as_evm(patch):
-    patch(planning, "SOLANA", "no such family")
+    patch(SolanaTransfer, "retry", "same_nonce")
 
 
 def lapse_when_the_chain_cannot_tell(patch):
-    apply = desk.apply_chain_outcome
+    apply = context.apply_chain_outcome
 
     def hopeful(ledger, seen, landing, own_lease):
         dead = landing.outcome == "unknown"
         return apply(ledger, seen, ChainOutcome("dead") if dead else landing, own_lease)
 
-    patch(desk, "apply_chain_outcome", hopeful)
+    patch(context, "apply_chain_outcome", hopeful)
 
 
 def _by_name(*breaks):

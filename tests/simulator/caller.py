@@ -4,6 +4,7 @@ from asyncio import CancelledError
 from functools import cache
 from typing import NamedTuple
 
+from guard402.dialects.registry import HTTP_DIALECTS
 from guard402.model.encoding import decode_header
 from guard402.model.request import describe_request
 from guard402.purchase.errors import PaymentFailed, PaymentRefused
@@ -15,6 +16,7 @@ from tests.simulator.scheduler import Crashed, Pause, Process
 
 HOSTS = ("a.test", "b.test")
 RUNS = ("one", "two")
+DIALECT = HTTP_DIALECTS[0]
 _BACKOFFS = (0, 0, 1, 20, 70, 310, 310, 850, 850, 1000, 3700)
 
 
@@ -77,7 +79,7 @@ class Caller:
 
 
 class Call:
-    """One request, as the transport makes it. It is the flow's Signer and Seller too."""
+    """One request, as the transport makes it. It is the flow's Wallet and Seller too."""
 
     def __init__(self, caller):
         world = self._world = caller.world
@@ -92,7 +94,12 @@ class Call:
         user = "bob" if world.happens("other credentials") else "alice"
         request = _request(caller.host, caller.path, caller.key, user)
         flow = Flow(
-            self._buyer(), self.process, request, world.challenge(), Attribution(caller.run)
+            self._buyer(),
+            self.process,
+            request,
+            world.challenge(),
+            DIALECT,
+            Attribution(caller.run),
         )
         attempt, status = await flow.buy(self)
         if status >= 400:
@@ -107,7 +114,8 @@ class Call:
         return Ports(
             policy=world.policy,
             store=self.process,
-            signers={self.family: self},
+            schemes=world.chain.schemes,
+            wallets={self.family: self},
             chain=world,
             opinions=None,
             approver=None if world.happens("no approver") else world.approve,
@@ -127,7 +135,7 @@ class Call:
         terms = order.nonce, quote.amount, quote.option.pay_to, order.valid_until
         return Signature({"signed": [quote.asset.network, self.address, *terms]}, order.valid_until)
 
-    async def pay(self, version, header):
+    async def pay(self, dialect, header):
         world = self._world
         authorization = Authorization(*decode_header(header)["payload"]["signed"])
         self.nonce = authorization.nonce

@@ -4,6 +4,8 @@ from typing import NamedTuple
 
 from guard402.model.networks import EVM
 from guard402.purchase.ports import ChainOutcome
+from guard402.schemes.evm.eip3009 import Eip3009
+from guard402.schemes.registry import Schemes
 from tests import shop
 
 
@@ -23,8 +25,18 @@ class Charge(NamedTuple):
     authorization: Authorization
 
 
+def unsigned(real_scheme):
+    """The real scheme alone, with the simulated wallet in place of its cryptography."""
+
+    class Unsigned(real_scheme):
+        async def sign(self, order, wallet, runtime):
+            return await wallet.sign(order, runtime)
+
+    return Schemes({real_scheme.id: Unsigned()})
+
+
 class EvmChain:
-    family = EVM
+    family, schemes = EVM, unsigned(Eip3009)
     payers = ("0x" + "11" * 20, "0x" + "22" * 20)
     payees = (shop.PAYEE, shop.OTHER_PAYEE)
     networks = ({}, shop.POLYGON)
@@ -61,7 +73,7 @@ class EvmChain:
             authorization = self._due.pop(0)
             self.cash(authorization, authorization.valid_until - 0.001)
 
-    def landing(self, purchase, block_time):
+    def outcome(self, purchase, block_time):
         """What an honest RPC says of the ledger's row, from a block that may be old."""
         charge = self.charges.get(self.slot(purchase))
         if charge and charge.at <= block_time:

@@ -131,11 +131,11 @@ class World:
     def covers(self, network):
         return self._has_rpc
 
-    def landing(self, purchase):
+    def outcome(self, purchase):
         if self.happens("failing rpc"):
             return ChainOutcome("unknown")
         lag = self.random.choice(_DELAYS) if self.happens("lagging rpc") else 0
-        return self.chain.landing(purchase, self.clock.true - lag)
+        return self.chain.outcome(purchase, self.clock.true - lag)
 
     async def operate(self):
         """A person at the shell, who sets the clock and runs `status` and `approve`."""
@@ -143,7 +143,9 @@ class World:
             self.clock.skew = self.random.choice(_SKEWS)
             self.oracle.clock_jumped()
         process = Process(self)
-        buyer = Ports(self.policy, process, {}, self, None, None, print, None, 0, 0)
+        buyer = Ports(
+            self.policy, process, self.chain.schemes, {}, self, None, None, print, None, 0, 0
+        )
         desk = CallContext(buyer, process, "")
         with suppress(StoreError):
             for purchase in await desk.write(_approve_holds_and_list_unconfirmed):

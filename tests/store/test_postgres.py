@@ -105,7 +105,7 @@ def test_a_server_that_hangs_is_given_up_on_and_then_used_again(
 
 
 def test_an_interrupted_wait_for_the_ledger_does_not_spoil_the_next_payment(guard, shop, store):
-    guard.payments()
+    guard.unfreeze()
     interrupt = threading.Timer(0.3, signal.pthread_kill, [threading.get_ident(), signal.SIGUSR1])
     previous = signal.signal(signal.SIGUSR1, signal.default_int_handler)
     try:
@@ -113,7 +113,7 @@ def test_an_interrupted_wait_for_the_ledger_does_not_spoil_the_next_payment(guar
             other.execute("SELECT pg_advisory_xact_lock(%s)", [int.from_bytes(b"guard402")])
             interrupt.start()
             with pytest.raises(KeyboardInterrupt):
-                guard.payments()
+                guard.unfreeze()
     finally:
         interrupt.join()
         signal.signal(signal.SIGUSR1, previous)

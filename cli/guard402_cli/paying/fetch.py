@@ -8,8 +8,8 @@ from typing import Any, BinaryIO
 import httpx
 
 from guard402 import Alert, Decision, GuardError, Payment, PaymentFailed, PaymentRefused, payment_of
-from guard402.clients.exchange import take_back_delivery
-from guard402.dialects.payload import PAYMENT_HEADERS
+from guard402.clients.httpx.adapter import take_back_delivery
+from guard402.dialects.http import PAYMENT_HEADERS
 from guard402.facade.keys import at_terminal
 from guard402.model.errors import InputError
 from guard402.model.networks import network_name

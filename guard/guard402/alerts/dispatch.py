@@ -12,8 +12,9 @@ from typing import TYPE_CHECKING, Any
 from guard402.alerts.settings import AlertSinks
 from guard402.model import limits, reasons
 from guard402.model.errors import InputError
-from guard402.policy.rules import RULES
+from guard402.policy.rules import all_rules
 from guard402.purchase.decision import Alert
+from guard402.schemes.registry import SCHEMES
 
 if TYPE_CHECKING:
     from guard402.alerts.outbox import Outbox
@@ -32,7 +33,7 @@ _ALWAYS = {
         reasons.BUDGET_LOW,
     )
 }
-_ADVISORY = {rule.RULE.slug for rule in RULES if rule.RULE.effect == "advisory"}
+_ADVISORY = {rule.RULE.slug for rule in all_rules(SCHEMES) if rule.RULE.effect == "advisory"}
 
 
 class Dispatcher:

@@ -2,42 +2,22 @@
 
 import threading
 import time
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import Protocol, TypeVar
+from collections.abc import Callable, Iterable, Sequence
+from typing import TypeVar
 
-from guard402.chain.status import Inquiry
+from guard402.chain.status import Inquiry, reader_for
 from guard402.io.jsonrpc import Node, Rpc, RpcError
 from guard402.model import limits
-from guard402.model.assets import Asset
-from guard402.model.chain_evidence import Question, Reading, Silence
-from guard402.model.networks import EVM, family_of
-from guard402.schemes.evm import reader as evm
+from guard402.model.chain_evidence import Question, Silence
 
 T = TypeVar("T")
-
-
-class Reader(Protocol):
-    """The chain code of one family of networks. Both functions raise only RpcError."""
-
-    def read(self, rpc: Rpc, question: Question) -> Iterator[Reading]:
-        """The last reading stands, even if an error follows it."""
-
-    def balances(self, rpc: Rpc, address: str, assets: Sequence[Asset]) -> list[int]: ...
-
-
-def reader_for(network: str) -> Reader:
-    if family_of(network) == EVM:
-        return evm
-    from guard402.schemes.solana import reader as solana  # It loads solders.
-
-    return solana
 
 
 def inquire(nodes: Sequence[Node], question: Question) -> Inquiry:
     """Asks all the nodes at once, so that any one of them can object."""
     if not nodes:
         return Inquiry(question, ())
-    reader = reader_for(question.network)
+    reader = reader_for(question)
     outcomes = _ask(nodes, lambda rpc: reader.read(rpc, question))
     answers = [
         reading._replace(problem=problem) if reading else Silence(node.name, str(problem))

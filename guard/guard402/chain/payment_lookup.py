@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from guard402.dialects.payload import PAYMENT_HEADERS
+from guard402.dialects.http import PAYMENT_HEADERS
 from guard402.model import limits
 from guard402.model.addresses import is_evm_address, is_solana_address
 from guard402.model.assets import Asset, AssetTable
@@ -177,7 +177,7 @@ def _read_header(header: str) -> dict[str, Any]:
 
 def _recovers(signature: str, authorization: Authorization, asset: Asset) -> bool:
     try:
-        return bool(verified(signature, authorization, asset))
+        return bool(verified(signature, authorization.digest(asset), authorization.payer))
     except Exception:  # The header is untrusted, and eth-keys has errors of its own.
         return False
 

@@ -119,4 +119,4 @@ class Resolver:
         return self.rpcs.inquire(reference.question(assets, self.rpcs.networks))
 
     def _find(self, condition: str, *values: Any) -> list[Purchase]:
-        return self.store.write(lambda ledger: ledger.payments.where(condition, *values))
+        return self.store.read(lambda ledger: ledger.payments.where(condition, *values))

@@ -5,25 +5,22 @@ Most payments ask the chain nothing, so the code that reads it is imported by th
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from typing import TYPE_CHECKING, TypeVar
 
 from guard402.chain.settings import RpcSetting, source_name, urls_by_network
 from guard402.model.assets import Asset
-from guard402.model.networks import EVM, family_of
+from guard402.model.networks import family_of
 from guard402.purchase.payment import Purchase
 from guard402.purchase.ports import ChainOutcome
+from guard402.schemes.registry import SCHEMES
 
 if TYPE_CHECKING:
     from guard402.chain.status import Inquiry
     from guard402.io.jsonrpc import Node, Rpc
     from guard402.model.chain_evidence import Question
 
-__all__ = ["RpcSetting", "Rpcs", "outcome_of", "question_about"]
 
 T = TypeVar("T")
-
-_ACCOUNTS_REMEMBERED = 1024
 
 
 class Rpcs:
@@ -31,7 +28,6 @@ class Rpcs:
 
     def __init__(self, setting: RpcSetting) -> None:
         self._nodes = {network: _nodes(urls) for network, urls in urls_by_network(setting).items()}
-        self._accounts_seen: set[tuple[str, str]] = set()
 
     @property
     def networks(self) -> list[str]:
@@ -40,7 +36,7 @@ class Rpcs:
     def covers(self, network: str) -> bool:
         return network in self._nodes
 
-    def landing(self, purchase: Purchase) -> ChainOutcome:
+    def outcome(self, purchase: Purchase) -> ChainOutcome:
         return outcome_of(self.inquire(question_about(purchase)))
 
     def inquire(self, question: "Question") -> "Inquiry":
@@ -50,33 +46,9 @@ class Rpcs:
 
     def balances(self, address: str, assets: Sequence[Asset]) -> list[int]:
         """`assets` are on one network that is covered. Raises RpcError."""
-        from guard402.chain.asking import reader_for
-
         network = assets[0].network
-        reader = reader_for(network)
+        reader = SCHEMES.usual_on(family_of(network)).chain_reader()
         return self.first_answer(network, lambda rpc: reader.balances(rpc, address, assets))
-
-    def blockhash(self, network: str) -> str:
-        from guard402.schemes.solana.reader import latest_blockhash
-
-        return self.first_answer(network, lambda rpc: latest_blockhash(rpc, network))
-
-    def lacks_account(self, network: str, address: str) -> bool:
-        """An account that was seen is not asked for again: if it is closed, a transfer fails."""
-        from guard402.io.jsonrpc import RpcError
-        from guard402.schemes.solana.reader import has_account
-
-        if (network, address) in self._accounts_seen:
-            return False
-        try:
-            if not self.first_answer(network, lambda rpc: has_account(rpc, network, address)):
-                return True
-        except RpcError:
-            return False
-        if len(self._accounts_seen) >= _ACCOUNTS_REMEMBERED:
-            self._accounts_seen.clear()
-        self._accounts_seen.add((network, address))
-        return False
 
     def first_answer(self, network: str, work: Callable[["Rpc"], T]) -> T:
         """Raises RpcError."""
@@ -109,14 +81,9 @@ def question_about(purchase: Purchase) -> "Question":
         valid_before=math.ceil(purchase.expires_at),
         terms=tuple(purchase.terms),
         terms_source="ledger",
+        scheme=purchase.scheme,
     )
-    if family_of(purchase.network) == EVM:
-        return question
-    from guard402.schemes.solana.transaction import transfer_in_header
-
-    # The latest signature is enough: each one before it was shown dead first.
-    signed = transfer_in_header(purchase.header)
-    return replace(question, nonce=None, signed=signed, transaction=signed and purchase.tx)
+    return SCHEMES[purchase.scheme].chain_reader().complete_question(question, purchase.header)
 
 
 def outcome_of(inquiry: "Inquiry") -> ChainOutcome:

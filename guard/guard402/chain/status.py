@@ -15,10 +15,16 @@ from guard402.model.chain_evidence import (
 )
 from guard402.model.networks import SOLANA, family_of, network_name
 from guard402.model.times import iso, utc
-from guard402.schemes.evm.verdict import judge
-from guard402.schemes.solana.verdict import judge_solana
+from guard402.schemes.registry import SCHEMES
+from guard402.schemes.scheme import ChainReader
 
 Match = Literal["match", "mismatch", "unknown"]
+
+
+def reader_for(question: Question) -> ChainReader:
+    if question.scheme is None:
+        return SCHEMES.usual_on(family_of(question.network)).chain_reader()
+    return SCHEMES[question.scheme].chain_reader()
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,7 +45,7 @@ class Inquiry:
     @property
     def verdict(self) -> ChainVerdict:
         if self.answers:
-            return (judge_solana if self.on_solana else judge)(self.question, self.readings)
+            return reader_for(self.question).judge(self.question, self.readings)
         why = (
             f"No RPC is set for {network_name(self.question.network)}. "
             'Add two to the `rpc` setting, or set rpc = "public".'

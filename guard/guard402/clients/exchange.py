@@ -1,181 +1,97 @@
-"""One HTTP request through the guard, written once for httpx and httpx2, sync and async."""
+"""One call through the guard, written once for every client library and every dialect."""
 
-import time
-from typing import Any
+from collections.abc import Mapping
+from typing import Any, Generic, TypeVar
 
+from guard402.clients.adapter import Adapter
 from guard402.clients.binding import Binding, HasBinding
-from guard402.clients.httpx import redirects, rewriting
-from guard402.clients.httpx.streams import Delivery, Replay, Upload, relay, watch_decoding
-from guard402.dialects.http import challenge_in
-from guard402.dialects.payload import PAYMENT_HEADERS, RECEIPT_HEADERS, read_receipt
-from guard402.io.body import Body, read_body
-from guard402.io.runtime import HttpRuntime, run_sync
-from guard402.model import limits
-from guard402.model.errors import ChallengeError, GuardError
+from guard402.dialects.dialect import Dialect, Reply, find_challenge
+from guard402.dialects.registry import dialect_named
+from guard402.model.errors import ChallengeError
+from guard402.model.findings import Finding
 from guard402.model.reasons import unreadable
-from guard402.model.request import RequestFacts, describe_request
 from guard402.purchase.context import CallContext
 from guard402.purchase.errors import PaymentFailed, PaymentRefused
 from guard402.purchase.flow import Flow
-from guard402.purchase.payment import Payment
-from guard402.purchase.ports import Answer, Ports
+from guard402.purchase.payment import Purchase
+from guard402.purchase.ports import Answer
 
-_PAYMENT = "guard402.payment"  # on a response: a function that gives its Payment
-_ATTEMPT = "guard402.attempt"  # on a response
-
-
-def payment_of(response: Any) -> Payment | None:
-    """The payment that bought `response`, or a redirect that led to it."""
-    for hop in (response, *reversed(response.history)):
-        if _PAYMENT in hop.extensions:
-            payment: Payment = hop.extensions[_PAYMENT]()
-            return payment
-    return None
+R = TypeVar("R")
 
 
-def take_back_delivery(response: Any) -> None:
-    """The body was read and then lost, so a repeat must be the same purchase."""
-    if _ATTEMPT in response.extensions:
-        run_sync(response.extensions[_ATTEMPT].mark_undelivered())
+async def guarded_call(guard: HasBinding, adapter: Adapter[R]) -> R:
+    """Sends the request, and pays for it if the seller asks and the guard agrees."""
+    response = await adapter.send()
+    if not adapter.may_be_paywall(response):
+        return response
+    binding = guard._binding()
+    paid_already = (dialect.carries_payment(adapter.request_fields) for dialect in adapter.dialects)
+    if binding.attribution and any(paid_already):
+        return response  # One request makes one payment.
+    try:
+        return await _Exchange(binding, adapter).meet(response)
+    except (PaymentRefused, PaymentFailed) as error:
+        if binding.on_error == "raise":
+            raise
+        document = {"error": {"code": error.code, "message": str(error)}}
+        payment = error.payment if isinstance(error, PaymentFailed) else None
+        return adapter.error_response(document, payment)
 
 
-class Exchange:
-    def __init__(self, library: Any, runtime: HttpRuntime, inner: Any, request: Any) -> None:
-        self._library, self._runtime = library, runtime
-        self._inner, self._request = inner, request
-        in_memory = isinstance(request.stream, library.ByteStream)
-        self._upload = None if in_memory else Upload(runtime, request.stream)
-        self._paid_timeout = 0.0
-        self._paid_response: Any = None
+def answer_to_payment(dialect: Dialect, response: R, reply: Reply) -> Answer[R]:
+    reason = dialect.read_rejection(reply)
+    status = reply.status if reason is None else 402
+    return Answer(response, status, dialect.read_receipt(reply), reason or "")
 
-    async def run(self, payer: HasBinding) -> Any:
-        sent = self._copy() if self._upload else self._request
-        response = await self._runtime.send(self._inner, sent)
-        redirects.note_answer(self._request, response)
-        if response.status_code != 402:
-            return response
-        binding = payer._binding()
-        if binding.attribution and any(name in sent.headers for name in PAYMENT_HEADERS.values()):
-            return response  # The caller has paid already, and one request makes one payment.
+
+class _Exchange(Generic[R]):
+    """What follows a paywall. To the purchase flow, it is the seller."""
+
+    def __init__(self, binding: Binding, adapter: Adapter[R]) -> None:
+        self._ports, self._attribution = binding.ports, binding.attribution
+        self._adapter = adapter
+        self._paid_response: R | None = None
+
+    async def meet(self, response: R) -> R:
+        adapter = self._adapter
+        reply = await adapter.read_paywall(response)
         try:
-            return await self._meet(binding, sent, response)
-        except (PaymentRefused, PaymentFailed) as error:
-            if binding.on_error == "raise":
-                raise
-            return self._as_response(error)
-
-    async def _meet(self, binding: Binding, sent: Any, response: Any) -> Any:
-        ports, body = binding.ports, await self._read_402(sent, response)
-        try:
-            challenge = challenge_in(response.headers, body)
+            found = find_challenge(adapter.dialects, reply)
         except ChallengeError as error:
-            await self._runtime.close(response)
-            desk = CallContext(ports, self._runtime, (await self._facts()).endpoint)
-            raise await desk.refusal(unreadable(error)) from None
-        if challenge is None:
-            if not response.is_stream_consumed:
-                response.stream = relay(self._library, Replay(self._runtime, response.stream, body))
-            return response
-        await self._runtime.close(response)
-        facts = await self._facts()
-        flow = Flow(ports, self._runtime, facts, challenge, binding.attribution)
-        if binding.attribution is None:
+            await adapter.discard(response)
+            raise await self._refusal(unreadable(error)) from None
+        if found is None:
+            return adapter.pass_on(response, reply)
+        await adapter.discard(response)
+        dialect, challenge = found
+        request = await adapter.describe()
+        flow = Flow(self._ports, adapter.runtime, request, challenge, dialect, self._attribution)
+        if self._attribution is None:
             option = (await flow.clear()).option
-            return rewriting.narrowed(self._library, response, body, challenge, option)
-        if second := redirects.second_payment(self._request):
-            finding, paid = second
-            raise await CallContext(ports, self._runtime, facts.endpoint).refusal(finding, [paid])
-        return await self._buy(flow, ports)
+            return adapter.narrowed(response, dialect.narrow(reply, challenge, option))
+        if earlier := adapter.earlier_payment():
+            raise await self._refusal(*earlier)
+        return await self._buy(flow)
 
-    async def _buy(self, flow: Flow, ports: Ports) -> Any:
-        self._paid_timeout = ports.paid_timeout
+    async def _buy(self, flow: Flow) -> R:
         try:
             attempt, response = await flow.buy(self)
         except BaseException as error:
             # Nobody else will see this answer, and left open it would keep its connection.
             if self._paid_response is not None and not isinstance(error, GeneratorExit):
-                await self._runtime.close(self._paid_response)
+                await self._adapter.discard(self._paid_response)
             raise
-        response.extensions[_PAYMENT] = lambda: attempt.purchase.to_payment()
-        response.extensions[_ATTEMPT] = attempt
-        redirects.note_payment(self._request, response, attempt.purchase)
-        if response.is_closed:  # Mock and caching transports answer from memory.
-            await attempt.end(delivered=True)
-        elif response.status_code < 400:
-            delivery = Delivery(self._runtime, response.stream, attempt)
-            response.stream = relay(self._library, delivery)
-            if "content-encoding" in response.headers:
-                watch_decoding(self._library, response, attempt)
-        return response
+        return await self._adapter.hand_over(response, attempt)
 
-    async def pay(self, version: int, header: str) -> Answer[Any]:
-        request = self._copy()
-        request.headers[PAYMENT_HEADERS[version]] = header
-        timeouts = request.extensions.get("timeout", {})
-        if timeouts.get("read") is not None:
-            # Settlement often outlasts a client's timeout, and giving up loses what was paid for.
-            read = max(timeouts["read"], self._paid_timeout)
-            request.extensions["timeout"] = timeouts | {"read": read}
-        response = await self._runtime.send(self._inner, request)
-        receipt = read_receipt(next(filter(None, map(response.headers.get, RECEIPT_HEADERS)), None))
-        if response.status_code != 402:
-            self._paid_response = response
-            return Answer(response, response.status_code, receipt)
-        body = await self._read_402(request, response)
-        await self._runtime.close(response)
-        read = rewriting.with_body(self._library, response, body.content)
-        read.request = self._request
-        return Answer(read, 402, receipt, _error(response, body))
+    async def pay(self, dialect: str, payment: str) -> Answer[R]:
+        speaker = dialect_named(dialect)
+        fields: Mapping[str, Any] = speaker.payment_fields(payment)
+        # Settlement often outlasts a client's timeout, and giving up loses what was paid for.
+        response, reply = await self._adapter.send_payment(fields, self._ports.paid_timeout)
+        self._paid_response = response
+        return answer_to_payment(speaker, response, reply)
 
-    async def _read_402(self, sent: Any, response: Any) -> Body:
-        # httpcore takes the read timeout from the request's extensions when the body begins.
-        seconds, timeouts = limits.CHALLENGE_READ_SECONDS, sent.extensions.get("timeout", {})
-        sent.extensions["timeout"] = timeouts | {
-            "read": min(timeouts.get("read") or seconds, seconds)
-        }
-        try:
-            deadline = time.monotonic() + seconds
-            return await read_body(
-                self._library, self._runtime, response, limits.CHALLENGE_BODY_BYTES, deadline
-            )
-        except BaseException as error:
-            if not isinstance(error, GeneratorExit):
-                await self._runtime.close(response)
-            raise
-        finally:
-            sent.extensions["timeout"] = timeouts
-
-    async def _facts(self) -> RequestFacts:
-        request = self._request
-        method, url, headers = request.method, str(request.url), dict(request.headers.items())
-        if self._upload is None:
-            return describe_request(method, url, headers, request.stream)
-        body = await self._upload.whole()
-        return await self._runtime.finish(lambda: describe_request(method, url, headers, body))
-
-    def _copy(self) -> Any:
-        """A private request, so that a payment never reaches a redirect, a hook or a log."""
-        request = self._request
-        stream = relay(self._library, self._upload) if self._upload else request.stream
-        return self._library.Request(
-            request.method,
-            request.url,
-            headers=request.headers,
-            stream=stream,
-            extensions=request.extensions,
-        )
-
-    def _as_response(self, error: GuardError) -> Any:
-        body = {"error": {"code": error.code, "message": str(error)}}
-        response = self._library.Response(402, json=body)
-        if isinstance(error, PaymentFailed):
-            response.extensions[_PAYMENT] = lambda: error.payment
-        return response
-
-
-def _error(response: Any, body: Body) -> str:
-    try:
-        challenge = challenge_in(response.headers, body)
-    except ChallengeError:
-        return ""
-    return challenge.error if challenge else ""
+    async def _refusal(self, finding: Finding, *paid: Purchase) -> PaymentRefused:
+        endpoint = (await self._adapter.describe()).endpoint
+        context = CallContext(self._ports, self._adapter.runtime, endpoint)
+        return await context.refusal(finding, paid)

@@ -1,46 +1,55 @@
-"""One MCP tool call through the guard."""
+"""The adapter for the client of the official `mcp` package."""
 
 import json
 import re
 import weakref
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
 from functools import partial
 from typing import Any, TypeVar
 from urllib.parse import quote
 
 from mcp import Client, ClientSession, MCPError
+from mcp.types import CallToolResult, TextContent
 from pydantic_core import to_jsonable_python
 
-from guard402.clients.binding import Binding, HasBinding
+from guard402.clients.binding import HasBinding
+from guard402.clients.exchange import guarded_call
 from guard402.dialects.challenge import is_challenge
-from guard402.dialects.mcp import PAYMENT_KEY, answer_to_payment, challenge_of, error_result
-from guard402.dialects.narrowing import narrowed_body
-from guard402.io.runtime import ASYNC
-from guard402.model.encoding import decode_header
-from guard402.model.errors import ChallengeError, InputError
-from guard402.model.reasons import unreadable
+from guard402.dialects.dialect import Dialect, Narrowed, Reply
+from guard402.dialects.registry import MCP_DIALECTS
+from guard402.io.runtime import ASYNC, AsyncRuntime
+from guard402.model.encoding import dump_json, load_json, object_at
+from guard402.model.errors import InputError
 from guard402.model.request import RequestFacts, describe_request
 from guard402.model.text import quoted
-from guard402.purchase.context import CallContext
-from guard402.purchase.errors import PaymentFailed, PaymentRefused
-from guard402.purchase.flow import Flow
+from guard402.purchase.attempt import Attempt
 from guard402.purchase.payment import Payment
-from guard402.purchase.ports import Answer
 
 C = TypeVar("C", bound=Client | ClientSession)
 
 _IDEMPOTENCY_KEY = "guard402/idempotency-key"
 _SERVER_NAME = re.compile(r"\w([\w.-]{0,251}\w)?", re.ASCII)  # what `Policy.hosts` can name
 
-# By the result's id. Inside the result, a seller could forge one and a model would read it.
+# Payments by their result's id. Inside the result, a seller could forge one.
 _payments: dict[int, Payment] = {}
 
 
 def wrap(guard: HasBinding, client: C, *, server: str) -> C:
-    """Guard a Client or ClientSession in place, and return it. `guard` is a Guard or a Run.
+    """Guards an MCP client in place, so that its `call_tool` pays for tools.
 
-    `server` is your own name for the server. Drift, host budgets and pay-once go by it, so a
-    server that could name itself could shed its history.
+    Args:
+        guard: A Guard or a Run.
+        client: A Client or ClientSession of the `mcp` package.
+        server: Your own name for the server. Drift, host budgets and pay-once go by it, since a
+            server that could name itself could shed its history.
+
+    Returns:
+        The same client.
+
+    Raises:
+        InputError: The client is of another kind, or `server` is not named like a host.
     """
     if not hasattr(guard, "_binding") or not isinstance(client, Client | ClientSession):
         message = "wrap() takes a Guard or a Run, then a Client or ClientSession of mcp."
@@ -53,15 +62,22 @@ def wrap(guard: HasBinding, client: C, *, server: str) -> C:
 
 
 def payment_of(result: Any) -> Payment | None:
-    """The payment that was sent for a tool result."""
+    """Tells what a tool call cost.
+
+    Args:
+        result: What a guarded client's `call_tool` returned.
+
+    Returns:
+        The payment that was sent for it, or None if it was free.
+    """
     return _payments.get(id(result))
 
 
 class _GuardedCallTool:
     """Stands in for the client's own `call_tool`, and takes the same arguments."""
 
-    def __init__(self, payer: HasBinding, client: Any, server: str) -> None:
-        self._payer, self._client, self._server = payer, client, server
+    def __init__(self, guard: HasBinding, client: Any, server: str) -> None:
+        self._guard, self._client, self._server = guard, client, server
         inner = client.call_tool  # Replace a guard, and never nest it.
         self._inner: Any = inner._inner if isinstance(inner, _GuardedCallTool) else inner
 
@@ -80,13 +96,9 @@ class _GuardedCallTool:
         # A copy, so that the paid call is the one that was checked.
         arguments = to_jsonable_python(arguments)
         send = partial(self._inner, name, arguments, progress_callback=progress_callback, **options)
-        binding = self._payer._binding()
-        if binding.attribution and PAYMENT_KEY in meta:
-            # The caller has paid already, and one call makes one payment.
-            return await send(read_timeout_seconds=read_timeout_seconds, meta=meta)
         timeout = self._default_timeout() if read_timeout_seconds is None else read_timeout_seconds
         describe = partial(self._describe, name, arguments, key)
-        return await _ToolCall(binding, send, meta, timeout).run(describe)
+        return await guarded_call(self._guard, ToolCallAdapter(send, describe, meta, timeout))
 
     def _default_timeout(self) -> Any:
         session = self._client.session if isinstance(self._client, Client) else self._client
@@ -99,57 +111,88 @@ class _GuardedCallTool:
         return describe_request("CALL", url, headers, [body])
 
 
-class _ToolCall:
-    def __init__(
-        self,
-        binding: Binding,
-        send: Callable[..., Awaitable[Any]],
-        meta: dict[str, Any],
-        timeout: float | None,
-    ) -> None:
-        self._binding, self._send, self._meta, self._timeout = binding, send, meta, timeout
+@dataclass(slots=True)
+class ToolCallAdapter:
+    """One tool call. A result comes whole, so there is nothing to read on or to close."""
 
-    async def run(self, describe: Callable[[], RequestFacts]) -> Any:
-        result = await self._call(self._meta, self._timeout)
-        try:
-            return await self._meet(result, describe)
-        except (PaymentRefused, PaymentFailed) as error:
-            if self._binding.on_error == "raise":
-                raise
-            result = error_result({"error": {"code": error.code, "message": str(error)}})
-            return _bought(result, error.payment) if isinstance(error, PaymentFailed) else result
+    call_tool: Callable[..., Awaitable[Any]]
+    facts: Callable[[], RequestFacts]
+    request_fields: dict[str, Any]  # the call's `_meta`
+    timeout: float | None
+    runtime: AsyncRuntime = ASYNC
 
-    async def pay(self, version: int, header: str) -> Answer[Any]:
-        # Settlement often outlasts a client's timeout, and giving up loses what was paid for.
-        least = self._binding.ports.paid_timeout
-        timeout = None if self._timeout is None else max(self._timeout, least)
-        meta = self._meta | {PAYMENT_KEY: decode_header(header)}
-        return answer_to_payment(await self._call(meta, timeout))
+    @property
+    def dialects(self) -> Sequence[Dialect]:
+        return MCP_DIALECTS
 
-    async def _meet(self, result: Any, describe: Callable[[], RequestFacts]) -> Any:
-        ports, attribution = self._binding.ports, self._binding.attribution
-        try:
-            challenge = challenge_of(result)
-        except ChallengeError as error:
-            raise await CallContext(ports, ASYNC, describe().endpoint).refusal(
-                unreadable(error)
-            ) from None
-        if challenge is None:
-            return result
-        flow = Flow(ports, ASYNC, describe(), challenge, attribution)
-        if attribution is None:
-            return error_result(narrowed_body(challenge, (await flow.clear()).option) or {})
-        attempt, paid = await flow.buy(self)
+    async def describe(self) -> RequestFacts:
+        return self.facts()
+
+    async def send(self) -> Any:
+        return await self._call(self.request_fields, self.timeout)
+
+    def may_be_paywall(self, response: Any) -> bool:
+        return _is_error(response)
+
+    async def read_paywall(self, response: Any) -> Reply:
+        return _reply(response)
+
+    def pass_on(self, response: Any, reply: Reply) -> Any:
+        return response
+
+    async def discard(self, response: Any) -> None:
+        pass
+
+    def earlier_payment(self) -> None:
+        return None
+
+    async def send_payment(self, fields: Mapping[str, Any], timeout: float) -> tuple[Any, Reply]:
+        longer = None if self.timeout is None else max(self.timeout, timeout)
+        result = await self._call({**self.request_fields, **fields}, longer)
+        return result, _reply(result)
+
+    async def hand_over(self, response: Any, attempt: Attempt) -> Any:
         await attempt.end(delivered=True)  # An error result has ended it already, undelivered.
-        return _bought(paid, attempt.purchase.to_payment())
+        return _bought(response, attempt.purchase.to_payment())
+
+    def narrowed(self, response: Any, narrowed: Narrowed) -> Any:
+        return _error_result(load_json(narrowed.content))
+
+    def error_response(self, document: dict[str, Any], payment: Payment | None) -> Any:
+        result = _error_result(document)
+        return _bought(result, payment) if payment else result
 
     async def _call(self, meta: dict[str, Any], timeout: float | None) -> Any:
         try:
-            return await self._send(read_timeout_seconds=timeout, meta=meta or None)
+            return await self.call_tool(read_timeout_seconds=timeout, meta=meta or None)
         except MCPError as error:
             if error.code == 402 and is_challenge(error.data):
-                return error_result(error.data)
+                return _error_result(error.data)
             raise
+
+
+def _is_error(result: Any) -> bool:
+    return isinstance(result, CallToolResult) and bool(result.is_error)
+
+
+def _reply(result: Any) -> Reply:
+    # A result that asks for more input is no content either, so the next round pays no more.
+    has_content = isinstance(result, CallToolResult) and not result.is_error
+    # Content that merely quotes a challenge is not an error, and is never paid.
+    documents = list(_documents(result)) if _is_error(result) else []
+    return Reply(200 if has_content else 500, result.meta or {}, error_documents=documents)
+
+
+def _documents(result: CallToolResult) -> Iterator[dict[str, Any]]:
+    yield object_at(result.structured_content)
+    if result.content and isinstance(result.content[0], TextContent):
+        with suppress(ValueError):
+            yield object_at(load_json(result.content[0].text))
+
+
+def _error_result(document: dict[str, Any]) -> CallToolResult:
+    text = TextContent(type="text", text=dump_json(document))
+    return CallToolResult(content=[text], structured_content=document, is_error=True)
 
 
 def _bought(result: Any, payment: Payment) -> Any:

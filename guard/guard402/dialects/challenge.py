@@ -67,6 +67,11 @@ def over_limit(what: str) -> ChallengeError:
     return ChallengeError("challenge-limit", what)
 
 
+def too_large() -> ChallengeError:
+    size = limits.CHALLENGE_BODY_BYTES // limits.MIB
+    return over_limit(f"its 402 body is over the limit of {size} MiB")
+
+
 def _unreadable(what: str) -> ChallengeError:
     return ChallengeError("challenge-unreadable", what)
 

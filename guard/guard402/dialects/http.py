@@ -1,14 +1,63 @@
-"""Finds the x402 challenge in a 402 whose body was read within limits."""
+"""x402 over HTTP: a challenge in a 402's header or body, and the rest in headers."""
 
+from collections.abc import Mapping
 from typing import Any
 
-from guard402.dialects.challenge import over_limit, read_challenge
+from guard402.dialects.challenge import over_limit, read_challenge, too_large
+from guard402.dialects.dialect import Narrowed, Reply
+from guard402.dialects.x402 import X402, narrowed_body, narrowed_header, receipt_from
 from guard402.io.body import Body
 from guard402.model import limits
 from guard402.model.challenge import CHALLENGE_HEADER, Challenge
+from guard402.model.encoding import decode_header, dump_json, encode_header
+from guard402.model.errors import ChallengeError
+from guard402.model.option import Option
+from guard402.purchase.ports import Receipt
+
+PAYMENT_HEADERS = {1: "X-PAYMENT", 2: "PAYMENT-SIGNATURE"}
+_RECEIPT_HEADERS = ("PAYMENT-RESPONSE", "X-PAYMENT-RESPONSE")
 
 
-def challenge_in(headers: Any, body: Body) -> Challenge | None:
+class OverHttp(X402):
+    transport = "http"
+
+    def read_challenge(self, reply: Reply) -> Challenge | None:
+        return self._if_ours(challenge_in(reply.fields, reply.body))
+
+    def payment_fields(self, payment: str) -> Mapping[str, Any]:
+        return {PAYMENT_HEADERS[self._version.number]: payment}
+
+    def carries_payment(self, fields: Mapping[str, Any]) -> bool:
+        return PAYMENT_HEADERS[self._version.number] in fields
+
+    def read_receipt(self, reply: Reply) -> Receipt | None:
+        # Sellers mix the versions' names.
+        header = next(filter(None, map(reply.fields.get, _RECEIPT_HEADERS)), None)
+        try:
+            return receipt_from(decode_header(header)) if header else None
+        except ValueError:
+            return None
+
+    def read_rejection(self, reply: Reply) -> str | None:
+        if reply.status != 402:
+            return None
+        try:
+            challenge = challenge_in(reply.fields, reply.body)
+        except ChallengeError:
+            return ""
+        return challenge.error if challenge else ""
+
+    def narrow(self, reply: Reply, challenge: Challenge, option: Option) -> Narrowed:
+        header, document = narrowed_header(challenge, option), narrowed_body(challenge, option)
+        content = reply.body.content
+        if document:
+            content = dump_json(document).encode()
+        elif reply.body.problem or b"accepts" in content:
+            content = b"{}"  # It might hold options that we could not read.
+        return Narrowed({CHALLENGE_HEADER: encode_header(header) if header else None}, content)
+
+
+def challenge_in(headers: Mapping[str, Any], body: Body) -> Challenge | None:
     """None for a 402 that is not x402. Raises ChallengeError. A good header needs no body."""
     header = headers.get(CHALLENGE_HEADER)
     if header or body.problem is None:
@@ -17,8 +66,7 @@ def challenge_in(headers: Any, body: Body) -> Challenge | None:
     if "json" not in content_type and not body.content.lstrip().startswith(b"{"):
         return None  # A long or slow page, which was never going to be a challenge.
     if body.problem == "too_large":
-        size = limits.CHALLENGE_BODY_BYTES // limits.MIB
-        raise over_limit(f"its 402 body is over the limit of {size} MiB")
+        raise too_large()
     if body.problem == "too_slow":
         seconds = limits.CHALLENGE_READ_SECONDS
         raise over_limit(f"its 402 body missed the deadline: {seconds:g} s, or the read timeout")

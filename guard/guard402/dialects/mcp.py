@@ -1,63 +1,58 @@
-"""x402 as MCP carries it: challenges and receipts in tool results, with no HTTP status."""
+"""x402 over MCP: a challenge in a tool's error, and the rest in `_meta`."""
 
-from collections.abc import Iterator
-from contextlib import suppress
+from collections.abc import Mapping
 from typing import Any
 
-from mcp.types import CallToolResult, TextContent
-
-from guard402.dialects.challenge import is_challenge
-from guard402.dialects.http import challenge_in
-from guard402.dialects.payload import receipt_from
-from guard402.io.body import Body
+from guard402.dialects.challenge import is_challenge, read_challenge, too_large
+from guard402.dialects.dialect import Narrowed, Reply
+from guard402.dialects.x402 import X402, narrowed_body, receipt_from
 from guard402.model import limits
 from guard402.model.challenge import Challenge
-from guard402.model.encoding import dump_json, load_json, object_at
+from guard402.model.encoding import decode_header, dump_json, object_at
 from guard402.model.errors import ChallengeError
-from guard402.purchase.ports import Answer
+from guard402.model.option import Option
+from guard402.purchase.ports import Receipt
 
-PAYMENT_KEY = "x402/payment"
+_PAYMENT_KEY = "x402/payment"
 _RECEIPT_KEY = "x402/payment-response"
 
 
-def challenge_of(result: Any) -> Challenge | None:
-    """None for a result that asks for nothing. Raises ChallengeError."""
-    for document in _error_documents(result):
+class OverMcp(X402):
+    transport = "mcp"
+
+    def read_challenge(self, reply: Reply) -> Challenge | None:
+        return self._if_ours(_challenge_in(reply))
+
+    def payment_fields(self, payment: str) -> Mapping[str, Any]:
+        return {_PAYMENT_KEY: decode_header(payment)}
+
+    def carries_payment(self, fields: Mapping[str, Any]) -> bool:
+        return _PAYMENT_KEY in fields
+
+    def read_receipt(self, reply: Reply) -> Receipt | None:
+        # A failed settlement looks like a new challenge, and has its receipt inside.
+        places = [reply.fields, *reply.error_documents]
+        found = next(filter(None, (object_at(place, _RECEIPT_KEY) for place in places)), None)
+        return receipt_from(found) if found else None
+
+    def read_rejection(self, reply: Reply) -> str | None:
+        try:
+            challenge = _challenge_in(reply)
+        except ChallengeError:
+            return ""
+        return challenge.error if challenge else None
+
+    def narrow(self, reply: Reply, challenge: Challenge, option: Option) -> Narrowed:
+        return Narrowed({}, dump_json(narrowed_body(challenge, option) or {}).encode())
+
+
+def _challenge_in(reply: Reply) -> Challenge | None:
+    for document in reply.error_documents:
         if "x402_version" in document:  # The official Python client pays this spelling too.
             document = {"x402Version": document["x402_version"]} | document
         if is_challenge(document):
-            body = Body.from_memory(dump_json(document).encode(), limits.CHALLENGE_BODY_BYTES)
-            return challenge_in({}, body)
+            content = dump_json(document).encode()
+            if len(content) > limits.CHALLENGE_BODY_BYTES:
+                raise too_large()
+            return read_challenge(None, content)
     return None
-
-
-def answer_to_payment(result: Any) -> Answer[Any]:
-    """With the status that HTTP would give: 200 for content, 402 to ask again, else 500."""
-    # A failed settlement looks like a new challenge, and has its receipt inside.
-    places = [result.meta, *_error_documents(result)]
-    found = next(filter(None, (object_at(place, _RECEIPT_KEY) for place in places)), None)
-    receipt = receipt_from(found) if found else None
-    try:
-        challenge = challenge_of(result)
-    except ChallengeError:
-        return Answer(result, 402, receipt)
-    if challenge is not None:
-        return Answer(result, 402, receipt, challenge.error)
-    # A result that asks for more input is no content either, so the next round pays no more.
-    has_content = isinstance(result, CallToolResult) and not result.is_error
-    return Answer(result, 200 if has_content else 500, receipt)
-
-
-def error_result(document: dict[str, Any]) -> CallToolResult:
-    text = TextContent(type="text", text=dump_json(document))
-    return CallToolResult(content=[text], structured_content=document, is_error=True)
-
-
-def _error_documents(result: Any) -> Iterator[dict[str, Any]]:
-    """Content that merely quotes a challenge is not an error, and is never paid."""
-    if not (isinstance(result, CallToolResult) and result.is_error):
-        return
-    yield object_at(result.structured_content)
-    if result.content and isinstance(result.content[0], TextContent):
-        with suppress(ValueError):
-            yield object_at(load_json(result.content[0].text))

@@ -12,7 +12,7 @@ from guard402.chain.rpcs import Rpcs
 from guard402.chain.settings import RpcSetting
 from guard402.clients.binding import Binding
 from guard402.clients.httpx.preview import preview
-from guard402.clients.wrap import wrap
+from guard402.clients.httpx.wrap import wrap
 from guard402.facade.run import Run, attribution_for, checked_label
 from guard402.model import limits
 from guard402.model.errors import InputError
@@ -24,7 +24,8 @@ from guard402.policy.settings import Policy
 from guard402.purchase import baselines
 from guard402.purchase.decision import Alert, Decision
 from guard402.purchase.payment import Payment
-from guard402.purchase.ports import Ports, Signer
+from guard402.purchase.ports import Ports, Wallet
+from guard402.schemes.registry import SCHEMES
 from guard402.store import StoreLocation, store_at
 from guard402.store.ledger import SqlLedger
 
@@ -40,11 +41,32 @@ C = TypeVar("C")
 
 
 class Guard:
-    """Checks each 402, and pays those that deserve it. One guard serves any number of clients."""
+    """Checks each 402, and pays those that deserve it. One guard serves any number of clients.
+
+    Every method that uses the store raises StoreError if it cannot.
+
+    Args:
+        signers: An EvmSigner, a SolanaSigner, or one of each.
+        policy: The caps and lists. By default, $1 a payment and $10 a day.
+        store: The path of a SQLite file, or a postgresql:// URL. By default, the user's own file.
+        rpc: "public", or URLs by network. Without it the chain is never read.
+        approver: Is given a held Decision, and returns True to pay it. It may be async.
+        opinions: The hosted services to ask before signing.
+        alerts: Where alerts go: the log, a file or a webhook.
+        on_alert: Is given each Alert. It may be async.
+        on_payment: Is given the Payment when an attempt at it ends. It may be async.
+        on_error: "respond" turns a refusal or a failure into a 402 response.
+        check_only: Signs nothing, and passes a checked challenge up to another x402 client.
+        paid_timeout: The least seconds to wait for the answer to a payment.
+        retry_window: For how many seconds after a failure an equal request is the same purchase.
+
+    Raises:
+        InputError: An argument is wrong.
+    """
 
     def __init__(
         self,
-        signers: Iterable[Signer] = (),
+        signers: Iterable[Wallet] = (),
         policy: Policy | None = None,
         *,
         store: StoreLocation = None,
@@ -71,7 +93,8 @@ class Guard:
         self._ports = Ports(
             policy=policy,
             store=self._store,
-            signers={} if check_only else _by_family(signers),
+            schemes=SCHEMES,
+            wallets={} if check_only else _by_family(signers),
             chain=self._rpcs,
             opinions=None,
             approver=approver,
@@ -85,21 +108,48 @@ class Guard:
 
     @classmethod
     def from_config(cls, path: str | os.PathLike[str] | None = None, **overrides: Any) -> Self:
-        """A guard from the config file and the environment. `overrides` are Guard's arguments."""
+        """Makes a guard from the config file and the environment.
+
+        Args:
+            path: The config file. By default, GUARD402_CONFIG or the user's own.
+            **overrides: Arguments of `Guard`, which win over the config.
+
+        Raises:
+            InputError: The config or a key cannot be read, or a passphrase is missing or wrong.
+        """
         from guard402.facade.config import guard_arguments
 
         return cls(**guard_arguments(path, overrides))
 
     @property
     def policy(self) -> Policy:
+        """The policy that this guard keeps to."""
         return self._ports.policy
 
     def wrap(self, client: C) -> C:
-        """Guard a sync or async client of httpx or httpx2 in place, and return it."""
+        """Guards a client in place. Its calls then raise PaymentRefused or PaymentFailed too.
+
+        Args:
+            client: A Client or AsyncClient of httpx or httpx2.
+
+        Returns:
+            The same client.
+
+        Raises:
+            InputError: The client is of another kind.
+        """
         return wrap(self, client)
 
     def run(self, run_id: str, budget: Dollars | None = None) -> Run:
-        """A run keeps the budget that it was last given, in this process or another."""
+        """Opens a run: a job whose payments count together.
+
+        Args:
+            run_id: 1 to 200 printable characters.
+            budget: Dollars. A run keeps the budget that it was last given, by any process.
+
+        Raises:
+            InputError: An argument is wrong, or a budget is given under `check_only`.
+        """
         run = Run(self, run_id)
         if budget is not None:
             if self._check_only:
@@ -109,21 +159,39 @@ class Guard:
         return run
 
     def check(self, response: Any) -> Decision:
-        """The decision on a 402 that an unguarded client has read. Nothing is signed."""
+        """Decides on a 402 without paying it. No service is asked, and no approver.
+
+        Args:
+            response: The answer that an unguarded client got.
+
+        Returns:
+            What the guard would do. A hold is stored, so it can be approved.
+        """
         return preview(self._binding(), response)
 
     def payments(
         self, *, run: str | None = None, undelivered: bool = False, limit: int | None = None
     ) -> list[Payment]:
-        """Oldest first; with `limit`, the latest so many."""
-        rows = self._store.write(lambda ledger: ledger.payments.latest(run, undelivered, limit))
+        """Lists payments, oldest first.
+
+        Args:
+            run: Only those of this run.
+            undelivered: Only those that may have been charged and brought no content.
+            limit: Only the latest so many.
+        """
+        rows = self._store.read(lambda ledger: ledger.payments.latest(run, undelivered, limit))
         return [purchase.to_payment() for purchase in rows]
 
     def budgets(self, *, run: str | None = None) -> "list[BudgetUsage]":
+        """Tells how much of each budget is used. The day's comes first.
+
+        Args:
+            run: A run whose budget to include.
+        """
         from guard402.reports.usage import usage
 
         run = run or self._default_run
-        return self._store.write(lambda ledger: usage(ledger, self.policy, run))
+        return self._store.read(lambda ledger: usage(ledger, self.policy, run))
 
     def status(
         self,
@@ -135,31 +203,69 @@ class Guard:
         network: str | None = None,
         asset: str | None = None,
     ) -> "PaymentStatus":
-        """What the chain shows of a payment id, a transaction hash, a payment header, or a payer
-        and nonce. If the payment is in the ledger, it is brought up to date. Blocks."""
+        """Asks the chain about a payment, and updates it if it is in the ledger. Blocks.
+
+        Args:
+            reference: A payment's id, a transaction hash or a payment header.
+            payer: With `nonce`, names an EIP-3009 payment.
+            nonce: 0x and 64 hex digits.
+            valid_before: The Unix time at which its signature expires.
+            network: Needed for a payment outside the ledger, if several networks have RPCs.
+            asset: The token's address or symbol, if the network has several.
+
+        Returns:
+            What the chain shows. If the RPCs fail, its status is `unknown`.
+
+        Raises:
+            InputError: The arguments do not name one payment.
+        """
         from guard402.chain.payment_lookup import read_reference
 
         known = read_reference(reference, payer, nonce, valid_before, network, asset)
         return self._resolver().status(known)
 
     def resolve(self, on_progress: Progress = None) -> "list[PaymentStatus]":
-        """`status` for each payment in doubt, oldest first. Calls `on_progress(done, total)`."""
+        """Runs `status` for each payment whose fate is in doubt, oldest first. Blocks.
+
+        Args:
+            on_progress: Called with `done` and `total` after each.
+        """
         return self._resolver().resolve(on_progress)
 
     def balances(self, addresses: Iterable[str] | None = None) -> "list[Balance]":
-        """What the signers, or these addresses, hold on each network that has an RPC. Blocks."""
+        """Reads what wallets hold, on each network that has an RPC. Blocks.
+
+        Args:
+            addresses: The wallets. By default, this guard's own.
+
+        Returns:
+            One entry for each wallet and token. One that could not be read has an `error`.
+
+        Raises:
+            InputError: An address is malformed.
+        """
         from guard402.chain.balances import balances
 
-        own = (signer.address for signer in self._ports.signers.values())
+        own = (signer.address for signer in self._ports.wallets.values())
         return balances(self._rpcs, self.policy, own if addresses is None else addresses)
 
     def holds(self) -> list[Decision]:
-        """The payments that wait for approval, oldest first."""
-        waiting = self._store.write(lambda ledger: ledger.holds.waiting())
+        """Returns the payments that wait for approval, oldest first."""
+        waiting = self._store.read(lambda ledger: ledger.holds.waiting())
         return [hold.decision for hold in waiting]
 
     def approve(self, hold_id: str) -> Decision:
-        """Accept a held payment's exact terms. Repeat the request to pay."""
+        """Accepts a held payment's exact terms. To pay, repeat the request.
+
+        Args:
+            hold_id: The `id` of the Decision.
+
+        Returns:
+            The decision that was held.
+
+        Raises:
+            InputError: No payment is held under that id.
+        """
 
         def work(ledger: SqlLedger) -> Decision:
             hold = ledger.holds.with_id(hold_id.strip().lower())
@@ -173,16 +279,19 @@ class Guard:
 
     @property
     def frozen(self) -> bool:
-        return self._store.write(lambda ledger: ledger.controls.frozen())
+        """Whether payments are frozen."""
+        return self._store.read(lambda ledger: ledger.controls.frozen())
 
     def freeze(self) -> None:
-        """Stop every process that shares the store from paying, at once."""
+        """Stops every process that shares the store from paying, at once."""
         self._store.write(lambda ledger: ledger.controls.set_frozen(True))
 
     def unfreeze(self) -> None:
+        """Lets every process that shares the store pay again."""
         self._store.write(lambda ledger: ledger.controls.set_frozen(False))
 
     def close(self) -> None:
+        """Sends the alerts that are queued, and closes connections. Later use opens them again."""
         self._alerts.flush()
         self._rpcs.close()
         self._store.close()
@@ -250,8 +359,8 @@ def _no_budgets(setting: str) -> InputError:
     )
 
 
-def _by_family(signers: Iterable[Signer]) -> dict[str, Signer]:
-    by_family: dict[str, Signer] = {}
+def _by_family(signers: Iterable[Wallet]) -> dict[str, Wallet]:
+    by_family: dict[str, Wallet] = {}
     for signer in signers:
         if not hasattr(signer, "family"):
             # Never its value, which may well be a key.

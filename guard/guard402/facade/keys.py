@@ -16,7 +16,7 @@ from guard402.model.addresses import checksummed, is_evm_address
 from guard402.model.encoding import load_json, text_at
 from guard402.model.errors import InputError
 from guard402.model.networks import EVM, SOLANA
-from guard402.purchase.ports import Order, Runtime, Signature, Signer
+from guard402.purchase.ports import Runtime, Wallet
 from guard402.schemes.evm.wallet import EvmSigner
 from guard402.schemes.solana.wallet import SolanaSigner
 
@@ -36,12 +36,20 @@ class LockedSigner:
     address: str
     settings: KeySettings
 
-    async def sign(self, order: Order, runtime: Runtime) -> Signature:
-        unlocked: list[Signer] = await runtime.call(signers, self.settings)
-        return await {s.family: s for s in unlocked}[self.family].sign(order, runtime)
+    @property
+    def clear_memo(self) -> bool:
+        return self.settings.clear_memo
+
+    async def sign(self, payload: Any, runtime: Runtime) -> bytes:
+        wallet: Wallet = await runtime.call(self._unlocked)
+        return await wallet.sign(payload, runtime)
+
+    def _unlocked(self) -> Wallet:
+        open_already = _open_signers(self.settings).get(self.family)
+        return open_already or {s.family: s for s in signers(self.settings)}[self.family]
 
 
-def signers(settings: KeySettings) -> list[Signer]:
+def signers(settings: KeySettings) -> list[Wallet]:
     found = _open_signers(settings)
     if EVM not in found and settings.keystore:
         found[EVM] = _unlock(settings.keystore)
@@ -55,7 +63,7 @@ def addresses(settings: KeySettings) -> dict[str, str]:
     return found
 
 
-def _open_signers(settings: KeySettings) -> dict[str, Signer]:
+def _open_signers(settings: KeySettings) -> dict[str, Wallet]:
     """Those that need no passphrase."""
     found = environment_signers(settings.clear_memo)
     if SOLANA not in found and (file := settings.solana_key_file):
@@ -66,8 +74,8 @@ def _open_signers(settings: KeySettings) -> dict[str, Signer]:
     return found
 
 
-def environment_signers(clear_memo: bool = False) -> dict[str, Signer]:
-    readers: dict[str, Callable[[str], Signer]] = {
+def environment_signers(clear_memo: bool = False) -> dict[str, Wallet]:
+    readers: dict[str, Callable[[str], Wallet]] = {
         "GUARD402_EVM_KEY": EvmSigner.from_key,
         "GUARD402_SOLANA_KEY": partial(SolanaSigner.from_key, clear_memo=clear_memo),
     }

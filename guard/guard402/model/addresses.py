@@ -1,11 +1,16 @@
 """EVM and Solana addresses."""
 
 import re
+from collections.abc import Callable
 from functools import lru_cache
+from typing import NamedTuple
 
 from Crypto.Hash import keccak
 
+from guard402.model.networks import EVM, SOLANA
+
 _EVM_ADDRESS = re.compile(r"0x[0-9a-fA-F]{40}")
+_TRANSACTION_ID = re.compile(r"0x[0-9a-fA-F]{64}|[1-9A-HJ-NP-Za-km-z]{86,88}")
 
 
 def keccak256(data: bytes) -> bytes:
@@ -24,6 +29,11 @@ def is_solana_address(text: str) -> bool:
     except ValueError:
         return False
     return True
+
+
+def is_transaction_id(text: str) -> bool:
+    """Whether this is an EVM transaction hash or a Solana signature."""
+    return _TRANSACTION_ID.fullmatch(text) is not None
 
 
 def canonical_address(address: str) -> str:
@@ -48,3 +58,18 @@ def has_bad_checksum(address: str) -> bool:
     """An address all in one case carries no checksum, so it cannot have a bad one."""
     digits = address[2:]
     return digits not in (digits.lower(), digits.upper()) and address != checksummed(address)
+
+
+class Family(NamedTuple):
+    """What addresses and amounts look like on one family of networks."""
+
+    is_address: Callable[[str], bool]
+    has_bad_checksum: Callable[[str], bool]
+    zero_address: str
+    amount_bits: int
+
+
+FAMILIES = {
+    EVM: Family(is_evm_address, has_bad_checksum, "0x" + "0" * 40, 256),
+    SOLANA: Family(is_solana_address, lambda address: False, "1" * 32, 64),
+}

@@ -15,7 +15,7 @@ from pydantic import Field, model_validator
 
 from guard402.model.addresses import canonical_address, is_evm_address, is_solana_address
 from guard402.model.money import to_decimal, to_micros
-from guard402.model.networks import EVM, SOLANA, family_of
+from guard402.model.networks import BASE, EVM, SOLANA, SOLANA_MAINNET, family_of
 from guard402.model.settings import Network, Settings
 
 
@@ -70,6 +70,8 @@ class AssetTable:
             for asset in (*_built_in(), *extra)
         }
         self.networks = tuple(dict.fromkeys(network for network, _ in self._assets))
+        # The order in which networks are chosen when the policy gives none.
+        self.preferred_networks = (BASE, SOLANA_MAINNET, *self.networks)
 
     def find(self, network: str, address: str) -> Asset | None:
         return self._assets.get((network, canonical_address(address)))

@@ -34,7 +34,8 @@ class Question:
     terms: tuple[tuple[int, str], ...] = ()  # each (amount, payee) that would be right
     terms_source: Literal["ledger", "payment_payload", "none"] = "none"
     authorized: tuple[int, str] | None = None  # what a header's signature covers
-    signed: "SignedTransfer | None" = field(default=None, repr=False)  # on Solana
+    signed: SignedTransfer | None = field(default=None, repr=False)  # on Solana
+    scheme: str | None = None  # its stored id; None means the usual scheme of the network
 
 
 class Transfer(NamedTuple):
@@ -62,7 +63,7 @@ class Mined(NamedTuple):
     block: int
     succeeded: bool
     transfers: tuple[Transfer, ...] = ()
-    signed: "SignedTransfer | None" = None  # on Solana, if it has the form of an x402 payment
+    signed: SignedTransfer | None = None  # on Solana, if it has the form of an x402 payment
 
 
 class Reading(NamedTuple):

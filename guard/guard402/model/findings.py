@@ -1,7 +1,10 @@
 """Findings, and the named reasons that they come from."""
 
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Literal
+
+from guard402.model.errors import GuardError
+from guard402.model.json_form import JsonForm
 
 Status = Literal["PASS", "FAIL", "INCONCLUSIVE"]
 
@@ -9,7 +12,7 @@ SELLER_MUST_FIX = "Only the seller can mend this: report it to them, or use anot
 
 
 @dataclass(frozen=True, slots=True)
-class Finding:
+class Finding(JsonForm):
     """What one rule made of a challenge. `blocking` means that it stops a payment."""
 
     rule: str
@@ -21,9 +24,6 @@ class Finding:
 
     def about(self, option: int) -> "Finding":
         return Finding(self.rule, self.status, self.blocking, self.message, self.fix, option)
-
-    def to_json(self) -> dict[str, Any]:
-        return {name: getattr(self, name) for name in self.__slots__}
 
 
 @dataclass(frozen=True, slots=True)
@@ -46,6 +46,10 @@ class Reason:
 
     def unknown(self, message: str, fix: str = "", *, blocking: bool | None = None) -> Finding:
         return self._finding("INCONCLUSIVE", message, fix, blocking)
+
+    def error(self, message: str) -> GuardError:
+        """What a scheme or a wallet raises to refuse for this reason."""
+        return GuardError(self.slug, message, self.fix)
 
     def _finding(self, status: Status, message: str, fix: str, blocking: bool | None) -> Finding:
         if blocking is None:

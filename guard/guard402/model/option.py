@@ -98,3 +98,11 @@ def _transfer_method(extra: dict[str, Any]) -> str:
     if extra.get("name") == "GatewayWalletBatched":
         return "gateway"
     return str(extra.get("assetTransferMethod") or "eip3009")
+
+
+def deposit_multiple(option: Option) -> int:
+    """How many times its price the official clients lock up to pay this option. 0 for none."""
+    if option.scheme == "exact" or (option.scheme, option.family) == ("upto", EVM):
+        return 0
+    # A scheme that we do not know is taken to open a channel, for which they put down five prices.
+    return 1 if option.scheme in ("upto", "auth-capture") else 5

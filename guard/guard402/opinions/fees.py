@@ -5,9 +5,12 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
-from guard402.dialects.challenge import read_challenge
+from guard402.dialects.dialect import Dialect, find_challenge
+from guard402.dialects.dialect import Reply as PaywallReply
+from guard402.dialects.registry import HTTP_DIALECTS
+from guard402.io.body import Body
 from guard402.io.runtime import HttpRuntime
-from guard402.model.challenge import CHALLENGE_HEADER, Challenge
+from guard402.model.challenge import Challenge
 from guard402.model.errors import ChallengeError
 from guard402.model.money import cap_micros, format_dollars, to_decimal, to_micros
 from guard402.model.networks import network_name
@@ -46,18 +49,20 @@ class FeeCourier:
         if reply.status != 402 or call.tariff is None:
             await self._keep_away(call, reply, runtime)
             return reply.answer(call.service)
-        challenge = _payable(call, reply)
+        dialect, challenge = _payable(call, reply)
         _check_tariff(call, call.tariff, reply, challenge, self.ports.policy)
-        return await self._pay(line, call.tariff, challenge)
+        return await self._pay(line, call.tariff, dialect, challenge)
 
-    async def _pay(self, line: Line, tariff: Tariff, challenge: Challenge) -> ServiceAnswer:
+    async def _pay(
+        self, line: Line, tariff: Tariff, dialect: Dialect, challenge: Challenge
+    ) -> ServiceAnswer:
         """After an uncertain answer the flow runs again, and so resends what it signed."""
         call, runtime = line.call, line.runtime
         request = describe_request(call.method, call.url, {}, [call.body or b""])
         fees: list[Payment] = []
         ports = self._fee_buyer(request, tariff, fees)
         for left in reversed(range(SENDINGS)):
-            flow = Flow(ports, runtime, request, challenge, self._fee_account())
+            flow = Flow(ports, runtime, request, challenge, dialect, self._fee_account())
             try:
                 attempt, reply = await flow.buy(line)
             except (PaymentRefused, PaymentFailed, ServiceError) as error:
@@ -134,19 +139,19 @@ def _allowance(call: ServiceCall) -> str:
     return f"{call.url.partition('?')[0]} {call.quota}"
 
 
-def _payable(call: ServiceCall, reply: Reply) -> Challenge:
+def _payable(call: ServiceCall, reply: Reply) -> tuple[Dialect, Challenge]:
     answer, raw = reply.answer(call.service), reply.raw
     # 402xAgent answers a missing or placeholder URL with a 402 that could really be paid.
     marked = raw.get("discovery") is True or raw.get("input_error")
     if marked or "input_error" in raw.values() or "x-402-input-error" in reply.headers:
         raise failure(answer, "request_rejected", "its 402 means that the input is bad")
     try:
-        challenge = read_challenge(reply.headers.get(CHALLENGE_HEADER), reply.content)
+        found = find_challenge(HTTP_DIALECTS, PaywallReply(402, reply.headers, Body(reply.content)))
     except ChallengeError:
-        challenge = None
-    if challenge is None:
+        found = None
+    if found is None:
         raise failure(answer, "answer_unreadable", "its 402 holds no challenge that can be read")
-    return challenge
+    return found
 
 
 def _check_tariff(

@@ -24,7 +24,7 @@ from guard402.opinions.triggers import Occasion, read_occasion
 from guard402.opinions.verdicts import OPINION_SECONDS, Opinion
 from guard402.policy.drift.terms import terms_digest
 from guard402.policy.settings import host_policy
-from guard402.purchase.baselines import exact_terms
+from guard402.purchase.baselines import approval_terms
 from guard402.purchase.ports import Attribution, Case, Ports, Runtime
 from guard402.store.ledger import SqlStore
 
@@ -104,7 +104,7 @@ class Panel:
             except ServiceError as error:
                 return _unanswered(error)
 
-        key = digest(name, exact_terms(case.request, case.quote), terms_digest(case.challenge))
+        key = digest(name, approval_terms(case.request, case.quote), terms_digest(case.challenge))
         patience = _WAITS_PER_OPINION * self._settings.wait_seconds
         opinion = await self._shared.get(key, ask, runtime, patience)
         return opinion or Opinion("undecided", "another caller is still waiting for this opinion")

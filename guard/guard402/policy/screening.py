@@ -10,11 +10,12 @@ from guard402.model.assets import Asset
 from guard402.model.challenge import Challenge
 from guard402.model.findings import SELLER_MUST_FIX, Finding
 from guard402.model.money import cap_micros, format_dollars, to_micros
-from guard402.model.networks import BASE, EVM, SOLANA_MAINNET, network_name
-from guard402.model.option import Option, parse_amount
+from guard402.model.networks import network_name
+from guard402.model.option import Option, deposit_multiple, parse_amount
 from guard402.model.request import RequestFacts
 from guard402.model.text import quoted
-from guard402.policy.rules import check_option, fee_payer, scheme
+from guard402.policy.rules import check_option, scheme
+from guard402.policy.rules.subject import SchemeCatalogue, SchemeChecks
 from guard402.policy.settings import (
     HostPolicy,
     Policy,
@@ -24,8 +25,6 @@ from guard402.policy.settings import (
     matches,
 )
 
-# The official clients put down this many times the price when they open a channel.
-_DEPOSIT_MULTIPLE = 5
 _LEDGER_CAP = Decimal(limits.MAX_DOLLARS)
 
 
@@ -35,9 +34,10 @@ class Quote:
 
     option: Option
     asset: Asset
-    amount: int
+    amount: int  # the most that can be charged, in atomic units
     micros: int
     advisories: tuple[Finding, ...]
+    scheme: str  # the id of the scheme that signs it; empty if only another client can
 
 
 @dataclass(frozen=True, slots=True)
@@ -66,15 +66,17 @@ def screen(
     challenge: Challenge,
     request: RequestFacts,
     policy: Policy,
-    payers: Mapping[str, str] | None,
+    schemes: SchemeCatalogue,
+    payers: Mapping[str, str] | None = None,
     *,
     other_payer: bool = False,
 ) -> Screening:
-    """`payers` maps a network family to our address there; None means not to ask for a key.
+    """Sorts a challenge's options into quotes and misses.
 
-    With `other_payer`, someone else signs, so schemes that we cannot sign stay in.
+    `payers` maps a family of networks to our wallet's address there. With None, an option needs
+    no wallet. With `other_payer`, another client signs, so schemes that we cannot sign stay in.
     """
-    screener = _Screener(challenge, request, policy, host_policy(policy, request), payers)
+    screener = _Screener(challenge, request, policy, host_policy(policy, request), schemes, payers)
     quotes, misses = [], []
     for option in challenge.options:
         outcome = screener.screen(option, other_payer)
@@ -97,28 +99,31 @@ class _Screener:
     request: RequestFacts
     policy: Policy
     host: HostPolicy
+    schemes: SchemeCatalogue
     payers: Mapping[str, str] | None
 
     def screen(self, option: Option, other_payer: bool) -> Quote | list[Finding]:
         assets = asset_table(self.policy)
         findings = [
             finding
-            for finding in check_option(self.challenge, option, assets, self.request)
+            for finding in check_option(self.challenge, option, assets, self.request, self.schemes)
             if finding.status != "PASS" and not (other_payer and finding.rule == scheme.RULE.slug)
         ]
         blocking = [finding for finding in findings if finding.blocking]
         asset = assets.find(option.network, option.asset)
-        if blocking or asset is None or option.amount is None:
+        ours = self.schemes.handling(option)
+        amount = ours.ceiling(option) if ours else option.amount
+        if blocking or asset is None or amount is None:
             return blocking
-        micros = to_micros(option.amount, asset.decimals)
+        micros = to_micros(amount, asset.decimals)
         denials = [
-            *self._wallet(option),
+            *self._wallet(option, ours),
             *self._payee(option),
-            *(self._deposit(option, asset, micros) if _locks_funds(option) else self._cap(micros)),
+            *(self._cap(micros) if ours else self._foreign_price(option, asset, micros)),
         ]
         if denials:
             return [finding.about(option.index) for finding in denials]
-        return Quote(option, asset, option.amount, micros, tuple(findings))
+        return Quote(option, asset, amount, micros, tuple(findings), ours.id if ours else "")
 
     def rank(self, quote: Quote) -> tuple[Any, ...]:
         """The first network, then the cheapest option on it, then paying after the work."""
@@ -134,10 +139,10 @@ class _Screener:
 
     def _network_rank(self, network: str, testnet: bool) -> tuple[bool, int]:
         chosen = self.policy.networks
-        order = chosen or (BASE, SOLANA_MAINNET, *asset_table(self.policy).networks)
+        order = chosen or asset_table(self.policy).preferred_networks
         return testnet and not chosen, order.index(network) if network in order else len(order)
 
-    def _wallet(self, option: Option) -> Iterator[Finding]:
+    def _wallet(self, option: Option, ours: SchemeChecks | None) -> Iterator[Finding]:
         name = network_name(option.network)
         if self.policy.networks is not None and option.network not in self.policy.networks:
             yield reasons.NETWORK_DENIED.failed(f"{name} is not in policy.networks")
@@ -145,8 +150,8 @@ class _Screener:
             return
         if option.family not in self.payers:
             yield reasons.NO_SIGNER.failed(f"there is no key for {name}")
-        elif option.extra.get("feePayer") == self.payers[option.family]:
-            yield fee_payer.RULE.failed("the fee payer is our own key, so we would pay the fees")
+        elif ours:
+            yield from ours.check_payer(option, self.payers[option.family])
 
     def _payee(self, option: Option) -> Iterator[Finding]:
         if option.payee in self.policy.deny_payees:
@@ -157,6 +162,11 @@ class _Screener:
         ):
             if allowed is not None and option.payee not in allowed:
                 yield reasons.PAYEE_DENIED.failed(f"the payee {option.pay_to} is not in {setting}")
+
+    def _foreign_price(self, option: Option, asset: Asset, micros: int) -> Iterator[Finding]:
+        """Another client may lock up more than the price, and then the cap applies to that."""
+        multiple = deposit_multiple(option)
+        return self._deposit(option, asset, micros * multiple) if multiple else self._cap(micros)
 
     def _cap(self, micros: int, what: str = "price") -> Iterator[Finding]:
         limit = self.policy.per_payment
@@ -176,15 +186,8 @@ class _Screener:
         if option.scheme not in self.policy.deposit_schemes:
             yield reasons.DEPOSIT.failed(f"the scheme {quoted(option.scheme)} may take a deposit")
             return
-        if option.scheme not in ("upto", "auth-capture"):  # These two lock the price, no more.
-            micros *= _DEPOSIT_MULTIPLE
         asked = parse_amount(option.extra.get("minDeposit", "0"))
         if asked is None:
             yield reasons.DEPOSIT.failed("extra.minDeposit cannot be read", SELLER_MUST_FIX)
             return
         yield from self._cap(max(micros, to_micros(asked, asset.decimals)), "deposit")
-
-
-def _locks_funds(option: Option) -> bool:
-    """True for schemes that we do not know, too."""
-    return option.scheme != "exact" and (option.scheme, option.family) != ("upto", EVM)

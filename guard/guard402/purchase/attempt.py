@@ -1,34 +1,33 @@
 """One sending of a committed payment, up to the record of how it ended."""
 
-import re
 from collections.abc import Awaitable
 from contextlib import suppress
 from typing import Any, TypeVar
 
 from guard402.model import reasons
+from guard402.model.addresses import is_transaction_id
 from guard402.model.errors import StoreError
 from guard402.model.redaction import payment_secrets
 from guard402.model.request import RequestFacts
 from guard402.model.text import excerpt
+from guard402.purchase import states
 from guard402.purchase.context import CallContext, log
 from guard402.purchase.errors import RETRY_IS_SAFE, PaymentFailed, payment_failed
 from guard402.purchase.ledger import Lease, Ledger
 from guard402.purchase.payment import Purchase
-from guard402.purchase.ports import Answer, Seller
+from guard402.purchase.ports import Answer, Receipt, Seller
 
 R = TypeVar("R")
-
-_TRANSACTION = re.compile(r"0x[0-9a-fA-F]{64}|[1-9A-HJ-NP-Za-km-z]{86,88}")  # EVM or Solana
 
 
 class Attempt:
     """Holds the purchase's lease until `end`. If that never runs, the lease dies with it."""
 
     def __init__(
-        self, desk: CallContext, request: RequestFacts, purchase: Purchase, lease: Lease
+        self, context: CallContext, request: RequestFacts, purchase: Purchase, lease: Lease
     ) -> None:
         self.purchase = purchase
-        self._desk = desk
+        self._context = context
         self._request = request
         self._lease = lease
         self._answer: Answer[None] | None = None
@@ -36,7 +35,7 @@ class Attempt:
 
     async def send(self, seller: Seller[R]) -> R:
         """The caller must `end` the attempt once it knows whether the body arrived."""
-        answer = await self.watch(seller.pay(self.purchase.version, self.purchase.header))
+        answer = await self.watch(seller.pay(self.purchase.dialect, self.purchase.header))
         # Without the response, which refers to this attempt: a cycle would keep the lease alive.
         self._answer = Answer(None, answer.status, answer.receipt, answer.reason)
         self.purchase = self._answered(self.purchase)
@@ -80,53 +79,50 @@ class Attempt:
         await self.end(delivered=False)
 
     async def _record(self, delivered: bool, take_back: bool = False) -> None:
+        rejected = self._answer is not None and self._answer.status == 402
+
         def write(ledger: Ledger) -> Purchase:
             current = ledger.payments.get(self.purchase.id)
-            # Otherwise a loop that keeps meeting 402s would hold the purchase open for ever.
-            rejected = self._answer is not None and self._answer.status == 402
-            changed = self._answered(current)._replace(
+            changed = states.ended(
+                states.disowned(self._answered(current), self._lease.id),
+                ledger.now,
                 delivered=delivered or (current.delivered and not take_back),
-                owner=None if current.owner == self._lease.id else current.owner,
-                ended_at=current.ended_at if rejected and current.ended_at else ledger.now,
-                first_ended_at=current.first_ended_at or ledger.now,
+                rejected=rejected,
             )
             ledger.payments.change(current, changed)
             return changed
 
         try:
-            self.purchase = await self._desk.write(write)
+            self.purchase = await self._context.write(write)
         except StoreError as error:
             message = f"the outcome of {self.purchase.id} was not recorded: {error.message}"
-            await self._desk.alert([reasons.UNRECORDED.failed(message)])
+            await self._context.alert([reasons.UNRECORDED.failed(message)])
 
     def _answered(self, purchase: Purchase) -> Purchase:
         if self._answer is None:
             return purchase
-        receipt = self._answer.receipt
-        reason = (receipt.reason if receipt else "") or self._answer.reason
-        changes: dict[str, Any] = {
-            "http_status": self._answer.status,
-            "seller_reason": excerpt(self._redacted(reason), 200) if reason else None,
-        }
-        if receipt and not purchase.confirmed:
-            is_hash = _TRANSACTION.fullmatch(receipt.transaction)
-            named = receipt.transaction if is_hash else self._redacted(receipt.transaction)
-            changes["tx"] = named or purchase.tx
-            changes["state"] = "settled" if receipt.success else purchase.state
-        return purchase._replace(**changes)
+        receipt = self._answer.receipt or Receipt(False, "", "")
+        reason, transaction = receipt.reason or self._answer.reason, receipt.transaction
+        return states.answered(
+            purchase,
+            self._answer.status,
+            excerpt(self._redacted(reason), 200) if reason else None,
+            receipt.success,
+            transaction if is_transaction_id(transaction) else self._redacted(transaction),
+        )
 
     def _redacted(self, text: str) -> str:
         return self._request.redacted(text, *payment_secrets(self.purchase.header))
 
     async def _announce(self) -> None:
-        purchase, callback = self.purchase, self._desk.ports.on_payment
+        purchase, callback = self.purchase, self._context.ports.on_payment
         outcome = "delivered" if purchase.delivered else "not delivered"
-        log.info("Payment %s to %s: %s", purchase.id, self._desk.endpoint, outcome)
+        log.info("Payment %s to %s: %s", purchase.id, self._context.endpoint, outcome)
         if callback is not None:
-            await self._desk.notify(callback, purchase.to_payment())
+            await self._context.notify(callback, purchase.to_payment())
 
     async def _failure(self, answer: Answer[Any]) -> PaymentFailed:
         if self.purchase.state == "exposed":
             with suppress(StoreError):
-                self.purchase = await self._desk.ask_chain(self.purchase)
+                self.purchase = await self._context.ask_chain(self.purchase)
         return payment_failed(self.purchase, self._request.label, answer)

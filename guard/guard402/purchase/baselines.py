@@ -75,14 +75,14 @@ def _learn(
     return baseline
 
 
-def exact_terms(request: RequestFacts, quote: Quote) -> str:
+def approval_terms(request: RequestFacts, quote: Quote) -> str:
     """What an approval is bound to."""
     return digest(request.fingerprint, tuple(quote.option.key), quote.amount, quote.option.payee)
 
 
 def place_hold(ledger: Ledger, request: RequestFacts, quote: Quote, held: list[Finding]) -> Hold:
     """The same terms keep the same id, so a retry loop does not bury the approver."""
-    terms = exact_terms(request, quote)
+    terms = approval_terms(request, quote)
     hold = ledger.holds.with_terms(terms)
     if hold is not None:
         return hold

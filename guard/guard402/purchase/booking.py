@@ -1,15 +1,12 @@
 """Orders a signature and commits it to the ledger. Nothing is sent before that."""
 
-import json
 import secrets
 from dataclasses import dataclass
-from typing import Any
 
-from guard402.dialects.payload import payment_header
 from guard402.model import reasons
 from guard402.model.encoding import dump_json
 from guard402.model.findings import Finding
-from guard402.purchase import pay_once
+from guard402.purchase import pay_once, states
 from guard402.purchase.ledger import Ledger
 from guard402.purchase.payment import Purchase
 from guard402.purchase.planning import Plan, Planner, frozen
@@ -36,8 +33,6 @@ def order_for(planner: Planner, plan: Plan, attribution: Attribution) -> Order:
     booked_to = earlier or attribution
     return Order(
         quote=quote,
-        version=planner.challenge.version,
-        # A token honours a nonce once, so the chain itself allows a purchase one charge.
         nonce=earlier.nonce if earlier else f"0x{secrets.token_hex(32)}",
         number=earlier.signatures if earlier else 0,
         now=plan.now,
@@ -69,12 +64,13 @@ def draft(
         method=request.method,
         url=request.url,
         host=request.host,
+        scheme=quote.scheme,
         network=asset.network,
         asset=asset.address,
         symbol=asset.symbol,
         decimals=asset.decimals,
         testnet=asset.testnet,
-        payer=planner.ports.signers[asset.family].address,
+        payer=planner.ports.wallets[asset.family].address,
         nonce=order.nonce,
         amount=str(quote.amount),
         micros=quote.micros,
@@ -82,9 +78,11 @@ def draft(
         expires_at=signature.valid_until,
         signatures=1,
         signed_terms=dump_json([[str(quote.amount), quote.option.payee]]),
-        offer=pay_once.offer_digest(order.version, quote.option),
-        version=order.version,
-        header=payment_header(planner.challenge, quote.option, signature.payload, payment_id),
+        offer=planner.dialect.offer_digest(quote.option),
+        dialect=planner.dialect.id,
+        header=planner.dialect.write_payment(
+            planner.challenge, quote.option, signature.payload, payment_id
+        ),
         valid_until=signature.valid_until,
         memo=signature.memo,
         owner=planner.lease.id,
@@ -107,7 +105,7 @@ def commit(ledger: Ledger, planner: Planner, plan: Plan, signed: Purchase) -> Bo
         purchase = signed._replace(created_at=ledger.now)
         ledger.payments.add(purchase)
     else:
-        purchase = _signed_again(earlier, signed)
+        purchase = states.signed_again(earlier, signed)
         ledger.payments.change(earlier, purchase)
     ledger.quotes.record(planner.request, planner.challenge, planner.terms_digest)
     return Booking(purchase, room.warnings)
@@ -134,19 +132,3 @@ def _too_late(signed: Purchase, now: float) -> list[Finding]:
     if signed.valid_until - now >= _SETTLE_SECONDS:
         return []
     return [reasons.SIGNER_FAILED.failed("signing took so long that the payment would expire")]
-
-
-def _signed_again(earlier: Purchase, signed: Purchase) -> Purchase:
-    terms = json.loads(earlier.signed_terms)
-    terms += [entry for entry in json.loads(signed.signed_terms) if entry not in terms]
-    latest = ("credentials", "offer", "version", "header", "valid_until", "memo")
-    changes: dict[str, Any] = {name: getattr(signed, name) for name in latest}
-    changes.update(signatures=earlier.signatures + 1, signed_terms=dump_json(terms))
-    if earlier.state == "settled" and earlier.confirmed:
-        return earlier._replace(**changes)  # The nonce is used, so the charge cannot change.
-    changes.update(expires_at=max(earlier.expires_at, signed.valid_until))
-    if earlier.state == "lapsed":
-        changes.update(state="exposed", confirmed=False)
-    if earlier.state == "lapsed" or int(signed.amount) >= int(earlier.amount):
-        changes.update(amount=signed.amount, micros=signed.micros, pay_to=signed.pay_to)
-    return earlier._replace(**changes)

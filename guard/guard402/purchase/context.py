@@ -31,9 +31,9 @@ class CallContext:
         """The purchase, brought up to date if an RPC is set and can tell."""
         if not self.ports.chain.covers(purchase.network):
             return purchase
-        landing = await self.runtime.call(self.ports.chain.landing, purchase)
+        shown = await self.runtime.call(self.ports.chain.outcome, purchase)
         return await self.write(
-            lambda ledger: apply_chain_outcome(ledger, purchase, landing, own_lease)
+            lambda ledger: apply_chain_outcome(ledger, purchase, shown, own_lease)
         )
 
     async def alert(

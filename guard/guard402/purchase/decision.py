@@ -4,43 +4,48 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from decimal import Decimal
-from typing import Any, Literal
+from typing import Literal
 
 from guard402.model.findings import Finding
+from guard402.model.json_form import AtomicUnits, JsonForm
 from guard402.model.money import to_decimal
-from guard402.model.times import iso
 from guard402.policy.screening import Quote
 
 Verdict = Literal["pay", "hold", "refuse"]
 
 
 @dataclass(frozen=True, slots=True)
-class Decision:
-    """The terms are those of the chosen option, and None when no option is acceptable."""
+class Decision(JsonForm):
+    """What the guard makes of one challenge.
+
+    The terms, from `scheme` to `pay_to`, are those of the chosen option. They are None when no
+    option is acceptable.
+
+    Attributes:
+        verdict: `pay`, `hold` for approval, or `refuse`.
+        endpoint: The method and the URL without its query.
+        findings: The reasons, with the deciding one first.
+        id: The id of a hold, which `Guard.approve` takes.
+    """
+
+    _also_json = ("code",)
 
     verdict: Verdict
     endpoint: str
-    findings: tuple[Finding, ...]  # the deciding one first
-    id: str | None = None  # of a hold, for `guard402 approve`
+    findings: tuple[Finding, ...]
+    id: str | None = None
     scheme: str | None = None
     network: str | None = None
     asset: str | None = None
     symbol: str | None = None
-    amount: int | None = None
+    amount: AtomicUnits | None = None
     usd: Decimal | None = None
     pay_to: str | None = None
 
     @property
     def code(self) -> str | None:
+        """The slug of the deciding finding, or None if the verdict is `pay`."""
         return None if self.verdict == "pay" else self.findings[0].rule
-
-    def to_json(self) -> dict[str, Any]:
-        return {name: getattr(self, name) for name in self.__slots__} | {
-            "code": self.code,
-            "findings": [finding.to_json() for finding in self.findings],
-            "amount": self.amount and str(self.amount),
-            "usd": self.usd and str(self.usd),
-        }
 
 
 def decide(
@@ -68,21 +73,24 @@ def decide(
 
 
 @dataclass(frozen=True, slots=True)
-class Alert:
-    """Something an operator should know. It never holds query values."""
+class Alert(JsonForm):
+    """Something that an operator should know. It never holds the values of a query.
+
+    Attributes:
+        code: The slug of the rule or reason, as `guard402 rules` lists it.
+        fix: What to do next.
+        hold_id: The id to approve, if the payment is held.
+        fields: For drift, the grade of each field, as `guard402 diff` gives it.
+    """
 
     code: str
     endpoint: str
     message: str
     fix: str = ""
     hold_id: str | None = None
-    fields: Mapping[str, str] = field(default_factory=dict)  # for drift: each field's grade
+    fields: Mapping[str, str] = field(default_factory=dict)
     at: datetime = field(default_factory=lambda: datetime.now(UTC))
 
     def __str__(self) -> str:
         approve = f" To accept it: guard402 approve {self.hold_id}" if self.hold_id else ""
         return f"{self.endpoint}: {self.message} ({self.code}).{approve}"
-
-    def to_json(self) -> dict[str, Any]:
-        values = {name: getattr(self, name) for name in self.__slots__}
-        return values | {"fields": dict(self.fields), "at": iso(self.at)}

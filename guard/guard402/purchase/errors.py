@@ -1,4 +1,4 @@
-"""The two ways that a purchase ends without content."""
+"""The two ways in which a purchase ends without content, and what each tells the user."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -16,7 +16,14 @@ _OTHER_FINDINGS_SHOWN = 3
 
 
 class PaymentRefused(GuardError):
-    """Nothing was sent for this challenge. `paid` has any fee or earlier hop that was."""
+    """The guard sent no payment for this challenge.
+
+    Attributes:
+        code: The slug of the deciding finding, as `guard402 rules` lists it.
+        decision: The decision. For a hold, its `id` is what `Guard.approve` takes.
+        findings: Every reason, with the deciding one first.
+        paid: The payments that this request did send: a fee, or an earlier attempt or hop.
+    """
 
     def __init__(
         self, decision: Decision, paid: Sequence[Purchase] = (), *, signed: bool = False
@@ -40,7 +47,13 @@ class PaymentRefused(GuardError):
 
 
 class PaymentFailed(GuardError):
-    """The seller answered a payment with a 402. The message says whether money may have moved."""
+    """The seller answered a payment with a 402. The message says whether money may have moved.
+
+    Attributes:
+        code: `payment_rejected`, `insufficient_funds`, `settlement_failed` or `paid_not_delivered`.
+        payment: The payment that was sent.
+        response: The seller's answer, with its body read.
+    """
 
     def __init__(self, code: str, message: str, fix: str, payment: Payment, response: Any) -> None:
         super().__init__(code, message, fix)

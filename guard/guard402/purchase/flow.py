@@ -25,7 +25,7 @@ from guard402.purchase.errors import PaymentRefused
 from guard402.purchase.ledger import Hold, Ledger
 from guard402.purchase.payment import Purchase
 from guard402.purchase.planning import Plan, Planner
-from guard402.purchase.ports import Attribution, Case, Ports, Runtime, Seller
+from guard402.purchase.ports import Attribution, Case, PaymentWriter, Ports, Runtime, Seller
 
 R = TypeVar("R")
 
@@ -47,12 +47,15 @@ class Flow:
         runtime: Runtime,
         request: RequestFacts,
         challenge: Challenge,
+        dialect: PaymentWriter,
         attribution: Attribution | None,
     ) -> None:
         """No `attribution` means that another payer signs, so budgets and pay-once do not apply."""
         self._ports, self._request, self._attribution = ports, request, attribution or Attribution()
-        self._desk = CallContext(ports, runtime, request.endpoint)
-        self._planner = Planner(ports, request, challenge.without(request.secrets), attribution)
+        self._context = CallContext(ports, runtime, request.endpoint)
+        self._planner = Planner(
+            ports, request, challenge.without(request.secrets), dialect, attribution
+        )
         self._id = f"pay_{int(time.time()):08x}{secrets.token_hex(8)}"
         self._plan = Plan(now=0)
         self._consulted: set[str] = set()
@@ -66,7 +69,7 @@ class Flow:
         except BaseException:
             lease.release()
             raise
-        attempt = Attempt(self._desk, self._request, purchase, lease)
+        attempt = Attempt(self._context, self._request, purchase, lease)
         return attempt, await attempt.send(seller)
 
     async def _purchase(self) -> Purchase:
@@ -99,7 +102,7 @@ class Flow:
         plan = await self._replan()
         waited = 0.0
         while _stopped_by(plan, reasons.KEY_IN_FLIGHT) and waited < self._ports.paid_timeout:
-            await self._desk.runtime.sleep(_POLL_SECONDS)
+            await self._context.runtime.sleep(_POLL_SECONDS)
             waited += _POLL_SECONDS
             plan = await self._replan()
         if await self._resolve_on_chain(plan):
@@ -107,13 +110,13 @@ class Flow:
         return plan
 
     async def _replan(self) -> Plan:
-        plan = self._plan = await self._desk.write(self._planner.plan)
+        plan = self._plan = await self._context.write(self._planner.plan)
         if plan.quote and plan.comparison:
             past, waiting = plan.comparison, plan.waiting
             drift = [*(plan.held if waiting else ()), *(past.findings if past.is_news else ())]
             hold_id = waiting.id if waiting else None
-            await self._desk.alert(dict.fromkeys(drift), hold_id, past.grades)
-            await self._desk.alert(f for f in plan.quote.advisories if f.status == "FAIL")
+            await self._context.alert(dict.fromkeys(drift), hold_id, past.grades)
+            await self._context.alert(f for f in plan.quote.advisories if f.status == "FAIL")
         return plan
 
     async def _resolve_on_chain(self, plan: Plan) -> bool:
@@ -126,10 +129,10 @@ class Flow:
         if plan.full:
             known = asset_table(self._ports.policy).networks
             networks = list(filter(self._ports.chain.covers, known))
-            doubtful += await self._desk.write(lambda ledger: _expired(ledger, plan, networks))
+            doubtful += await self._context.write(lambda ledger: _expired(ledger, plan, networks))
         lease = self._planner.lease
         resolved = [
-            await self._desk.ask_chain(old, lease.id if lease else None) for old in doubtful
+            await self._context.ask_chain(old, lease.id if lease else None) for old in doubtful
         ]
         return resolved != doubtful
 
@@ -138,7 +141,7 @@ class Flow:
         assert quote and past
         if opinions is None:
             return False
-        terms = baselines.exact_terms(self._request, quote)
+        terms = baselines.approval_terms(self._request, quote)
         if terms in self._consulted:
             return False
         self._consulted.add(terms)
@@ -151,8 +154,8 @@ class Flow:
             previous=past.previous,
             attribution=self._attribution,
         )
-        findings = await opinions.consult(case, self._desk.runtime)
-        await self._desk.alert(finding for finding in findings if not finding.blocking)
+        findings = await opinions.consult(case, self._context.runtime)
+        await self._context.alert(finding for finding in findings if not finding.blocking)
         if stops := [finding for finding in findings if finding.blocking]:
             raise _Stopped(stops)
         return True
@@ -161,20 +164,21 @@ class Flow:
         assert self._ports.approver
         decision = replace(hold.decision, findings=tuple(held))
         try:
-            answer = await self._desk.runtime.call(self._ports.approver, decision)
+            answer = await self._context.runtime.call(self._ports.approver, decision)
         except Exception:
             log.exception("The approver raised, which counts as a no.")
             answer = False
         if answer is not True:  # A stray truthy value, such as "no", must not spend money.
             raise _Stopped(held, hold.id)
-        await self._desk.write(lambda ledger: baselines.approve(ledger, hold, for_later=False))
+        await self._context.write(lambda ledger: baselines.approve(ledger, hold, for_later=False))
         self._planner.approved.add(hold.terms)
 
     async def _sign(self, plan: Plan) -> Purchase:
         order = booking.order_for(self._planner, plan, self._attribution)
-        signer = self._ports.signers[order.quote.option.family]
+        scheme = self._ports.schemes[order.quote.scheme]
+        wallet = self._ports.wallets[order.quote.option.family]
         try:
-            signature = await signer.sign(order, self._desk.runtime)
+            signature = await scheme.sign(order, wallet, self._context.runtime)
         except GuardError as error:
             raise _Stopped([Finding(error.code, "FAIL", True, error.message, error.fix)]) from None
         except Exception as error:
@@ -185,12 +189,12 @@ class Flow:
         return booking.draft(self._planner, self._payment_id, self._attribution, order, signature)
 
     async def _commit(self, plan: Plan, signed: Purchase) -> Purchase:
-        booked = await self._desk.write(
+        booked = await self._context.write(
             lambda ledger: booking.commit(ledger, self._planner, plan, signed)
         )
         if booked.purchase is None:
             raise _Stopped(booked.findings)
-        await self._desk.alert(booked.findings)
+        await self._context.alert(booked.findings)
         return booked.purchase
 
     async def clear(self) -> Quote:
@@ -210,7 +214,7 @@ class Flow:
         hold_id = plan.waiting.id if plan.waiting else None
         verdict: Verdict = "refuse" if plan.stops else "hold" if hold_id else "pay"
         decision = decide(verdict, self._request.endpoint, findings, quote, hold_id)
-        await self._desk.write(lambda ledger: self._capture(ledger, decision.code or ""))
+        await self._context.write(lambda ledger: self._capture(ledger, decision.code or ""))
         return decision
 
     async def _clearance(self) -> Quote:
@@ -220,7 +224,7 @@ class Flow:
             booking.use_approval(ledger, plan)
             self._capture(ledger, "")
 
-        await self._desk.write(note)
+        await self._context.write(note)
         assert plan.quote
         return plan.quote
 
@@ -234,7 +238,7 @@ class Flow:
                 raise await self._refusal(stop) from stop.__cause__
             except StoreError as error:
                 finding = reasons.STORE_UNAVAILABLE.failed(error.message.rstrip("."), error.fix)
-                raise await self._desk.refusal(finding, signed=self._signed) from None
+                raise await self._context.refusal(finding, signed=self._signed) from None
 
     async def _refusal(self, stop: _Stopped) -> PaymentRefused:
         plan, lease = self._plan, self._planner.lease
@@ -247,9 +251,9 @@ class Flow:
 
         paid = []
         with suppress(StoreError):  # The refusal matters more than its record.
-            paid = await self._desk.write(note)
+            paid = await self._context.write(note)
         if stop.hold_id is None:
-            await self._desk.alert(stop.findings[:1])
+            await self._context.alert(stop.findings[:1])
         verdict: Verdict = "hold" if stop.hold_id else "refuse"
         decision = decide(verdict, self._request.endpoint, stop.findings, plan.quote, stop.hold_id)
         earlier = [plan.earlier] if plan.earlier and plan.earlier.state != "lapsed" else []

@@ -1,4 +1,4 @@
-"""The store, as the purchase flow needs it: one transaction at a time, alone in the ledger."""
+"""The store seam: what the purchase flow reads and writes."""
 
 from collections.abc import Callable, Sequence
 from typing import NamedTuple, Protocol, TypeVar
@@ -116,6 +116,13 @@ class Ledger(Protocol):
 
 class Store(Protocol):
     def write(self, work: Callable[[Ledger], T]) -> T:
-        """Blocks. All of `work` is durable on return, and none if it raises. Raises StoreError."""
+        """Runs `work` alone in the ledger. Blocks, and raises StoreError.
+
+        All of its changes are durable on return, and none is made if it raises. A store that a
+        newer release has upgraded meanwhile is refused.
+        """
+
+    def read(self, work: Callable[[Ledger], T]) -> T:
+        """Runs `work` on a snapshot, which it cannot change. No writer waits for it."""
 
     def lease(self) -> Lease: ...

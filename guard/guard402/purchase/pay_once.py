@@ -3,17 +3,15 @@
 from guard402.model import limits, reasons
 from guard402.model.addresses import canonical_address
 from guard402.model.digests import digest
-from guard402.model.encoding import object_at
 from guard402.model.findings import Finding
-from guard402.model.option import Option
 from guard402.model.request import RequestFacts
 from guard402.policy.screening import Quote
+from guard402.purchase import states
 from guard402.purchase.ledger import Lease, Ledger
 from guard402.purchase.payment import Purchase
+from guard402.purchase.ports import PaymentWriter
 
 IDLE_WINDOWS = 4
-# Sellers draw these anew for each quote, and do not match them against the echo.
-_UNMATCHED = ("recentBlockhash", "lastValidBlockHeight")
 
 
 def claim(
@@ -71,8 +69,7 @@ def _within_window(purchase: Purchase, now: float, window: float) -> bool:
 
 def _take(ledger: Ledger, purchase: Purchase, lease: Lease) -> Purchase:
     lease.take()
-    died = purchase.owner is not None
-    taken = purchase._replace(owner=lease.id, ended_at=ledger.now if died else purchase.ended_at)
+    taken = states.taken_over(purchase, lease.id, ledger.now)
     ledger.payments.change(purchase, taken)
     return taken
 
@@ -80,14 +77,7 @@ def _take(ledger: Ledger, purchase: Purchase, lease: Lease) -> Purchase:
 def give_back(ledger: Ledger, payment_id: str, lease: Lease) -> None:
     """Leave a purchase that was taken over but not sent, as it was found."""
     purchase = ledger.payments.get(payment_id)
-    if purchase.owner == lease.id:
-        ledger.payments.change(purchase, purchase._replace(owner=None))
-
-
-def offer_digest(version: int, option: Option) -> str:
-    """Equal when a payment made for one option would be accepted for the other."""
-    extra = {key: value for key, value in option.extra.items() if key not in _UNMATCHED}
-    return digest(version, object_at(option.raw) | {"extra": extra})
+    ledger.payments.change(purchase, states.disowned(purchase, lease.id))
 
 
 def credentials_digest(request: RequestFacts, nonce: str) -> str:
@@ -96,7 +86,11 @@ def credentials_digest(request: RequestFacts, nonce: str) -> str:
 
 
 def can_resend(
-    earlier: Purchase, request: RequestFacts, version: int, quotes: tuple[Quote, ...], now: float
+    earlier: Purchase,
+    request: RequestFacts,
+    dialect: PaymentWriter,
+    quotes: tuple[Quote, ...],
+    now: float,
 ) -> bool:
     if earlier.credentials != credentials_digest(request, earlier.nonce):
         return False  # A seller that replays by payment would hand over another user's content.
@@ -104,10 +98,15 @@ def can_resend(
         return True  # No new signature can be cashed, but some sellers replay the answer.
     if earlier.state == "lapsed" or earlier.valid_until - now < limits.SHORTEST_VALIDITY_SECONDS:
         return False
-    return any(offer_digest(version, quote.option) == earlier.offer for quote in quotes)
+    return any(dialect.offer_digest(quote.option) == earlier.offer for quote in quotes)
 
 
 def shares_nonce(earlier: Purchase, quote: Quote, payer: str | None) -> bool:
-    """A token keeps nonces by payer, so only this option's signature excludes the earlier ones."""
-    ours = quote.asset.network, canonical_address(quote.asset.address), payer
-    return ours == (earlier.network, canonical_address(earlier.asset), earlier.payer)
+    """Whether a signature for `quote` would exclude the earlier ones. Nonces are kept by these."""
+    ours = quote.scheme, quote.asset.network, canonical_address(quote.asset.address), payer
+    return ours == (
+        earlier.scheme,
+        earlier.network,
+        canonical_address(earlier.asset),
+        earlier.payer,
+    )

@@ -1,20 +1,35 @@
 """A purchase as the ledger keeps it, and as users see it."""
 
 import json
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field
 from datetime import datetime
 from decimal import Decimal
-from typing import Any, Literal, NamedTuple
+from typing import Literal, NamedTuple
 
+from guard402.model.json_form import AtomicUnits, JsonForm
 from guard402.model.money import to_decimal
-from guard402.model.times import iso, utc
+from guard402.model.times import utc
 
 State = Literal["exposed", "settled", "lapsed"]
 
 
 @dataclass(frozen=True, slots=True)
-class Payment:
-    """One purchase, however many times it was signed or sent. It is charged once at most."""
+class Payment(JsonForm):
+    """One purchase, however many times it was signed or sent. It is charged once at most.
+
+    Attributes:
+        endpoint: The method and the URL without its query.
+        state: `exposed` while it may be cashed, `settled` once it was, and `lapsed` once the
+            chain shows that it never can be.
+        delivered: Whether the caller got the content.
+        usd: The largest amount that was signed, until the chain shows less.
+        amount: The same, in the token's smallest unit.
+        expires_at: When the last of its signatures expires.
+        confirmed: Whether `state` was read from the chain, and not from the seller's receipt.
+        http_status: The status of the seller's last answer.
+        seller_reason: Why the seller rejected it, if it said.
+        fee_for: For a service's fee, the id of the purchase that the service advised on.
+    """
 
     id: str
     created_at: datetime
@@ -22,8 +37,8 @@ class Payment:
     url: str = field(repr=False)
     state: State
     delivered: bool
-    usd: Decimal  # the largest amount signed, until the chain shows less
-    amount: int  # the same, in atomic units
+    usd: Decimal
+    amount: AtomicUnits
     symbol: str
     network: str
     asset: str
@@ -31,24 +46,16 @@ class Payment:
     payer: str
     pay_to: str
     nonce: str
-    expires_at: datetime  # of the last signature
-    confirmed: bool  # `state` was read from the chain, not taken from the seller's receipt
+    expires_at: datetime
+    confirmed: bool
     transaction: str | None
-    http_status: int | None  # of the last answer
+    http_status: int | None
     seller_reason: str | None
     run: str | None
     task: str | None
     memo: str | None
-    fee_for: str | None  # for a service's fee: the purchase that it advised on, if any
+    fee_for: str | None
     kind: Literal["purchase", "fee"]
-
-    def to_json(self) -> dict[str, Any]:
-        return {item.name: getattr(self, item.name) for item in fields(self)} | {
-            "created_at": iso(self.created_at),
-            "expires_at": iso(self.expires_at),
-            "usd": str(self.usd),
-            "amount": str(self.amount),
-        }
 
 
 class Purchase(NamedTuple):
@@ -69,6 +76,7 @@ class Purchase(NamedTuple):
     url: str
     host: str
     # What every signature shares
+    scheme: str  # the id of the scheme that signed it
     network: str
     asset: str
     symbol: str
@@ -85,11 +93,11 @@ class Purchase(NamedTuple):
     signatures: int
     signed_terms: str  # JSON: each distinct [amount, payee]
     offer: str  # a digest of the option that `header` echoes
-    version: int
+    dialect: str  # the id of the dialect that wrote `header`
     header: str
     valid_until: float
     memo: str | None
-    # What became of it
+    # What became of it. Only purchase/states.py changes these.
     state: State = "exposed"
     confirmed: bool = False
     delivered: bool = False
@@ -99,6 +107,7 @@ class Purchase(NamedTuple):
     owner: str | None = None  # the lease of the call that is on it, or that died on it
     ended_at: float | None = None  # when the retry window began
     first_ended_at: float | None = None
+    store_format: int = 5  # under 5 if release 0.1.0 made its digests
 
     def __repr__(self) -> str:
         return f"<Purchase {self.id} {self.state}>"

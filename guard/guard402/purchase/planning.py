@@ -6,7 +6,7 @@ from guard402.model import reasons
 from guard402.model.challenge import Challenge
 from guard402.model.findings import Finding
 from guard402.model.money import cap_micros, format_dollars
-from guard402.model.networks import SOLANA, family_of, network_name
+from guard402.model.networks import network_name
 from guard402.model.request import RequestFacts
 from guard402.policy.budgets import Scope
 from guard402.policy.drift.terms import terms_digest
@@ -15,7 +15,7 @@ from guard402.purchase import baselines, pay_once
 from guard402.purchase.baselines import Comparison
 from guard402.purchase.ledger import Hold, Lease, Ledger
 from guard402.purchase.payment import Purchase
-from guard402.purchase.ports import Attribution, Ports
+from guard402.purchase.ports import Attribution, PaymentWriter, Ports
 from guard402.purchase.spending import Spending
 
 
@@ -45,14 +45,16 @@ class Planner:
         ports: Ports,
         request: RequestFacts,
         challenge: Challenge,
+        dialect: PaymentWriter,
         attribution: Attribution | None,
     ) -> None:
         self.ports, self.request, self.challenge = ports, request, challenge
+        self.dialect = dialect
         self.terms_digest = terms_digest(challenge)
         # With no key at all, a preview still has a use; `_option` stops a payment.
-        payers = {family: signer.address for family, signer in ports.signers.items()} or None
+        payers = {family: wallet.address for family, wallet in ports.wallets.items()} or None
         self.screening = screen(
-            challenge, request, ports.policy, payers, other_payer=not attribution
+            challenge, request, ports.policy, ports.schemes, payers, other_payer=not attribution
         )
         self.spending = (
             Spending(ports.policy, request.host, self.screening.host, attribution)
@@ -91,19 +93,18 @@ class Planner:
         elif found is not None:
             plan.earlier, self._taken_id = found, found.id
             plan.resend = pay_once.can_resend(
-                found, self.request, self.challenge.version, self.screening.quotes, plan.now
+                found, self.request, self.dialect, self.screening.quotes, plan.now
             )
 
     def _option(self, ledger: Ledger, plan: Plan) -> None:
         quotes, earlier = self.screening.quotes, plan.earlier
         if not quotes:
             plan.stops = list(self.screening.skipped)
-        elif self.lease and not self.ports.signers:
+        elif self.lease and not self.ports.wallets:
             plan.stops = [reasons.NO_SIGNER.failed("there is no key to sign with")]
         elif earlier is None:
             plan.quote = quotes[0]
-        elif family_of(earlier.network) == SOLANA and earlier.state != "lapsed":
-            # Solana has no nonce to share: two live transactions are two charges.
+        elif self.ports.schemes[earlier.scheme].retry == "after_dead" and earlier.state != "lapsed":
             message = f"the earlier transaction of {earlier.id} may still land, or has landed"
             plan.stops = [reasons.RETRY_UNSAFE.failed(message)]
         else:
@@ -113,7 +114,7 @@ class Planner:
 
     def _fits(self, earlier: Purchase, quote: Quote) -> bool:
         return pay_once.shares_nonce(
-            earlier, quote, self.ports.signers[quote.option.family].address
+            earlier, quote, self.ports.wallets[quote.option.family].address
         )
 
     def _drift(self, ledger: Ledger, plan: Plan) -> None:
@@ -136,7 +137,7 @@ class Planner:
         if line is not None and quote.micros > cap_micros(line) and not signed_before:
             message = f"{format_dollars(quote.micros)} needs approval, being over ${line:,f}"
             plan.held.append(reasons.APPROVE_ABOVE.failed(message))
-        if plan.held and baselines.exact_terms(self.request, quote) not in self.approved:
+        if plan.held and baselines.approval_terms(self.request, quote) not in self.approved:
             plan.hold = baselines.place_hold(ledger, self.request, quote, plan.held)
 
 

@@ -1,4 +1,4 @@
-"""All that the purchase flow awaits, besides the ledger."""
+"""All that the purchase flow awaits, besides the ledger. The layers above implement it."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -6,8 +6,10 @@ from typing import Any, Generic, Literal, Protocol, TypeVar
 
 from guard402.model.challenge import Challenge
 from guard402.model.findings import Finding
+from guard402.model.option import Option
 from guard402.model.request import RequestFacts
 from guard402.policy.budgets import Budget
+from guard402.policy.rules.subject import SchemeCatalogue, SchemeChecks
 from guard402.policy.screening import Quote
 from guard402.policy.settings import Policy
 from guard402.purchase.decision import Alert, Decision
@@ -22,15 +24,34 @@ class Runtime(Protocol):
     """How the flow waits. The sync runtime never suspends."""
 
     async def finish(self, work: Callable[[], T]) -> T:
-        """Run blocking work to its end, even when the caller is cancelled meanwhile."""
+        """Runs blocking work to its end, even when the caller is cancelled meanwhile."""
 
     async def call(self, function: Callable[..., Any], *args: Any) -> Any:
-        """Run a slow function, sync or async, that is safe to abandon."""
+        """Runs a slow function, sync or async, that is safe to abandon."""
 
     async def resolve(self, value: Any) -> Any:
-        """Await what a quick callback returned, if it needs that."""
+        """Awaits what a quick callback returned, if it is awaitable."""
 
     async def sleep(self, seconds: float) -> None: ...
+
+
+# The seller
+
+
+class PaymentWriter(Protocol):
+    """The part of a dialect that the flow uses."""
+
+    @property
+    def id(self) -> str:
+        """The name that the store keeps with each payment. It never changes."""
+
+    def write_payment(
+        self, challenge: Challenge, option: Option, payload: dict[str, Any], payment_id: str
+    ) -> str:
+        """Wraps a scheme's signed payload into the text that is stored and sent."""
+
+    def offer_digest(self, option: Option) -> str:
+        """Equal for two options if a payment written for one would be accepted for the other."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -49,12 +70,15 @@ class Answer(Generic[R]):
     response: R
     status: int
     receipt: Receipt | None
-    reason: str = ""  # what a new challenge gives as its error
+    reason: str = ""  # why the seller asks again, if it does
 
 
 class Seller(Protocol[R]):
-    async def pay(self, version: int, header: str) -> Answer[R]:
-        """Repeat the request, with this payment."""
+    async def pay(self, dialect: str, payment: str) -> Answer[R]:
+        """Repeats the request, with a payment that the named dialect wrote."""
+
+
+# The chain
 
 
 @dataclass(frozen=True, slots=True)
@@ -68,27 +92,38 @@ class ChainOutcome:
 
 
 class Chain(Protocol):
-    def covers(self, network: str) -> bool: ...
-    def landing(self, purchase: Purchase) -> ChainOutcome:
+    def covers(self, network: str) -> bool:
+        """Whether the user has set an RPC for this network."""
+
+    def outcome(self, purchase: Purchase) -> ChainOutcome:
         """Blocks. An RPC that fails gives `unknown`."""
 
-    def blockhash(self, network: str) -> str:
-        """A recent one on Solana. Blocks, and raises GuardError if no RPC answers."""
+    def first_answer(self, network: str, work: Callable[[Any], T]) -> T:
+        """Gives each RPC in turn to a scheme's `work`. Blocks. Raises GuardError if all fail."""
 
-    def lacks_account(self, network: str, address: str) -> bool:
-        """Whether Solana has no such token account. Blocks. An RPC that fails gives False."""
+
+# Signing
+
+
+class Wallet(Protocol):
+    """Holds a key. It signs what a scheme hands it, and knows nothing of purchases."""
+
+    family: str
+    address: str
+
+    async def sign(self, payload: Any, runtime: Runtime) -> bytes:
+        """Signs typed data or a transaction, in the form that its family of networks uses."""
 
 
 @dataclass(frozen=True, slots=True)
 class Order:
-    """What a signer is asked to sign."""
+    """What a scheme is asked to sign."""
 
     quote: Quote
-    version: int
     nonce: str  # the same for every signature of one purchase
     number: int  # how many signatures the purchase already has
     now: float
-    quoted_at: float  # earlier than `now` when an approver or a service was waited for
+    quoted_at: float  # earlier than `now` when the call waited for an approver or a service
     valid_until: int
     run: str | None
     task: str | None
@@ -102,12 +137,37 @@ class Signature:
     memo: str | None = None
 
 
-class Signer(Protocol):
-    family: str
-    address: str
+class SchemeSigning(SchemeChecks, Protocol):
+    """The part of a scheme that the flow uses."""
 
-    async def sign(self, order: Order, runtime: Runtime) -> Signature:
+    @property
+    def retry(self) -> Literal["same_nonce", "after_dead"]:
+        """How a purchase that is signed twice stays one charge.
+
+        `same_nonce`: the chain honours only one of the signatures that share the order's nonce.
+        `after_dead`: it would honour both, so the chain must first show the earlier one dead.
+        """
+
+    async def sign(self, order: Order, wallet: Wallet, runtime: Runtime) -> Signature:
         """A GuardError becomes a refusal with its code, message and fix."""
+
+
+class SchemeRegistry(SchemeCatalogue, Protocol):
+    def __getitem__(self, scheme_id: str, /) -> SchemeSigning: ...
+
+
+# Second opinions
+
+
+@dataclass(frozen=True, slots=True)
+class Attribution:
+    """What a payment is booked to."""
+
+    run: str | None = None
+    task: str | None = None
+    kind: Literal["purchase", "fee"] = "purchase"
+    fee_for: str | None = None
+    budgets: tuple[Budget, ...] = ()  # these apply on top of the policy's
 
 
 @dataclass(frozen=True, slots=True)
@@ -120,7 +180,7 @@ class Case:
     quote: Quote
     drift: tuple[Finding, ...]
     previous: Challenge | None  # the endpoint's last quote, when the terms moved
-    attribution: "Attribution"
+    attribution: Attribution
 
 
 class Opinions(Protocol):
@@ -129,23 +189,13 @@ class Opinions(Protocol):
 
 
 @dataclass(frozen=True, slots=True)
-class Attribution:
-    """What a payment is booked to."""
-
-    run: str | None = None
-    task: str | None = None
-    kind: Literal["purchase", "fee"] = "purchase"
-    fee_for: str | None = None
-    budgets: tuple[Budget, ...] = ()  # on top of the policy's; each applies on its kind of network
-
-
-@dataclass(frozen=True, slots=True)
 class Ports:
     """The ports and settings that all of a guard's purchases share."""
 
     policy: Policy
     store: Store
-    signers: dict[str, Signer]  # by network family
+    schemes: SchemeRegistry
+    wallets: dict[str, Wallet]  # by family of networks
     chain: Chain
     opinions: Opinions | None
     approver: Callable[[Decision], Any] | None

@@ -1,31 +1,130 @@
-"""Moves a payment to `settled` or `lapsed` on the chain's word."""
+"""The states of a payment, and every change that the flow makes to its row."""
+
+import json
+from enum import Enum
+from typing import cast
 
 from guard402.model.addresses import canonical_address
+from guard402.model.encoding import dump_json
 from guard402.model.money import to_micros
 from guard402.purchase.ledger import Ledger
-from guard402.purchase.payment import Purchase
+from guard402.purchase.payment import Purchase, State
 from guard402.purchase.ports import ChainOutcome
 
 
-def apply_chain_outcome(
-    ledger: Ledger, seen: Purchase, landing: ChainOutcome, own_lease: str | None = None
+class Standing(Enum):
+    """What is known of a payment's money. Each value is a row's `state` and `confirmed`."""
+
+    EXPOSED = ("exposed", False)  # signed and sent, so it may be cashed
+    REPORTED = ("settled", False)  # the seller's receipt says that it was
+    SETTLED = ("settled", True)  # the chain shows that it was
+    LAPSED = ("lapsed", True)  # it can never be cashed, so it counts against no budget
+
+
+class Event(Enum):
+    RECEIPT = "a receipt of success"
+    LANDED = "the chain shows it cashed"
+    DEAD = "the chain shows it dead"
+    SIGNED = "it is signed again"
+
+
+# Any other event leaves a payment as it is. docs/architecture.md draws this table.
+TRANSITIONS = {
+    (Standing.EXPOSED, Event.RECEIPT): Standing.REPORTED,
+    (Standing.EXPOSED, Event.LANDED): Standing.SETTLED,
+    (Standing.EXPOSED, Event.DEAD): Standing.LAPSED,
+    (Standing.REPORTED, Event.LANDED): Standing.SETTLED,
+    (Standing.REPORTED, Event.DEAD): Standing.LAPSED,
+    (Standing.LAPSED, Event.LANDED): Standing.SETTLED,
+    (Standing.LAPSED, Event.SIGNED): Standing.EXPOSED,
+}
+
+
+def standing(purchase: Purchase) -> Standing:
+    return Standing((purchase.state, bool(purchase.confirmed)))
+
+
+def after(purchase: Purchase, event: Event) -> Purchase:
+    before = standing(purchase)
+    state, confirmed = TRANSITIONS.get((before, event), before).value
+    return purchase._replace(state=cast(State, state), confirmed=confirmed)
+
+
+# A new signature
+
+
+def signed_again(earlier: Purchase, signed: Purchase) -> Purchase:
+    """`earlier` with one more signature. `signed` is the row that this signature would be alone."""
+    terms = json.loads(earlier.signed_terms)
+    terms += [entry for entry in json.loads(signed.signed_terms) if entry not in terms]
+    latest = ("credentials", "offer", "dialect", "header", "valid_until", "memo")
+    purchase = after(earlier, Event.SIGNED)._replace(
+        signatures=earlier.signatures + 1,
+        signed_terms=dump_json(terms),
+        **{name: getattr(signed, name) for name in latest},
+    )
+    if standing(earlier) is Standing.SETTLED:
+        return purchase  # The nonce is used, so the charge cannot change.
+    if standing(earlier) is Standing.LAPSED or int(signed.amount) >= int(earlier.amount):
+        purchase = purchase._replace(
+            amount=signed.amount, micros=signed.micros, pay_to=signed.pay_to
+        )
+    return purchase._replace(expires_at=max(earlier.expires_at, signed.valid_until))
+
+
+# The calls that own it, one at a time
+
+
+def taken_over(purchase: Purchase, lease_id: str, now: float) -> Purchase:
+    # Nobody saw when a dead owner's attempt ended, so it counts as ending now.
+    ended_at = purchase.ended_at if purchase.owner is None else now
+    return purchase._replace(owner=lease_id, ended_at=ended_at)
+
+
+def disowned(purchase: Purchase, lease_id: str) -> Purchase:
+    return purchase._replace(owner=None) if purchase.owner == lease_id else purchase
+
+
+def answered(
+    purchase: Purchase, status: int, reason: str | None, receipt_says: bool, transaction: str
 ) -> Purchase:
-    """`seen` is the purchase as it was before the chain was read."""
+    """With the seller's answer. `receipt_says` is whether it came with a receipt of success."""
+    purchase = purchase._replace(http_status=status, seller_reason=reason)
+    if transaction and not purchase.confirmed:
+        purchase = purchase._replace(tx=transaction)
+    return after(purchase, Event.RECEIPT) if receipt_says else purchase
+
+
+def ended(purchase: Purchase, now: float, *, delivered: bool, rejected: bool) -> Purchase:
+    # If a rejection restarted the window, a loop of retries would keep it open for ever.
+    ended_at = purchase.ended_at if rejected and purchase.ended_at else now
+    return purchase._replace(
+        delivered=delivered, ended_at=ended_at, first_ended_at=purchase.first_ended_at or now
+    )
+
+
+# The chain's word
+
+
+def apply_chain_outcome(
+    ledger: Ledger, seen: Purchase, shown: ChainOutcome, own_lease: str | None = None
+) -> Purchase:
+    """Records what the chain showed. `seen` is the purchase as it was before the chain was read."""
     current = ledger.payments.get(seen.id)
-    if landing.outcome == "landed":
-        changed = _landed(current, landing)
-    elif landing.outcome == "dead" and _may_lapse(ledger, seen, current, own_lease):
-        changed = current._replace(state="lapsed", confirmed=True, tx=None)
+    if shown.outcome == "landed":
+        changed = _landed(current, shown)
+    elif shown.outcome == "dead" and _may_lapse(ledger, seen, current, own_lease):
+        changed = after(current, Event.DEAD)._replace(tx=None)
     else:
         return current
     ledger.payments.change(current, changed)
     return changed
 
 
-def _landed(purchase: Purchase, landing: ChainOutcome) -> Purchase:
-    settled = purchase._replace(state="settled", confirmed=True, tx=landing.transaction)
-    amount, pay_to = landing.amount, landing.pay_to or ""
-    # An RPC is untrusted too: it may only pick one of the terms that we signed.
+def _landed(purchase: Purchase, shown: ChainOutcome) -> Purchase:
+    settled = after(purchase, Event.LANDED)._replace(tx=shown.transaction)
+    amount, pay_to = shown.amount, shown.pay_to or ""
+    # An RPC is untrusted too, so it may only pick one of the terms that we signed.
     if amount is None or (amount, canonical_address(pay_to)) not in purchase.terms:
         return settled
     same_payee = canonical_address(pay_to) == canonical_address(purchase.pay_to)
@@ -39,6 +138,6 @@ def _landed(purchase: Purchase, landing: ChainOutcome) -> Purchase:
 def _may_lapse(ledger: Ledger, seen: Purchase, current: Purchase, own_lease: str | None) -> bool:
     if current.signatures != seen.signatures:
         return False  # The chain was not asked about the newest one.
-    if current.state == "settled" and current.confirmed:
+    if (standing(current), Event.DEAD) not in TRANSITIONS:
         return False
     return current.owner in (None, own_lease) or not ledger.is_alive(str(current.owner))

@@ -7,7 +7,8 @@ from guard402.model import codes, reasons
 from guard402.model.errors import InputError
 from guard402.model.settings import did_you_mean
 from guard402.model.text import quoted
-from guard402.policy.rules import RULES
+from guard402.policy.rules import all_rules
+from guard402.schemes.registry import SCHEMES
 from guard402.sellers.quality import QUALITY_CODES
 
 GROUPS = {
@@ -41,7 +42,7 @@ class Explanation:
 
 def catalogue() -> list[Explanation]:
     named = {
-        "rule": [rule.RULE for rule in RULES],
+        "rule": [rule.RULE for rule in all_rules(SCHEMES)],
         "reason": list(reasons.REASONS.values()),
         "shell": list(codes.SHELL_RULES),
     }

@@ -22,6 +22,7 @@ from guard402.policy.drift.options import diff_options
 from guard402.policy.drift.terms import other_changes
 from guard402.policy.screening import Quote, Screening, screen
 from guard402.policy.settings import HostPolicy, Policy, asset_table, host_policy
+from guard402.schemes.registry import SCHEMES
 
 _PRICE = {reasons.PRICE_RISE.slug, reasons.PRICE_CHANGE.slug}
 _PAYEE = {reasons.PAYEE_CHANGE.slug, reasons.NEW_PAYEE.slug}
@@ -55,7 +56,7 @@ class Follower:
     def step(
         self, state: Watched, challenge: Challenge, request: RequestFacts, same_request: bool = True
     ) -> Step:
-        screening = screen(challenge, request, self._rules, payers=None)
+        screening = screen(challenge, request, self._rules, SCHEMES)
         quote, failing = next(iter(screening.quotes), None), _failing(challenge, screening)
         after = state._replace(capture=challenge.to_capture(), failing=sorted(failing))
         if quote:

@@ -13,6 +13,7 @@ from guard402.model.request import RequestFacts
 from guard402.policy.drift.terms import terms_digest
 from guard402.policy.screening import Screening, screen
 from guard402.policy.settings import Policy
+from guard402.schemes.registry import SCHEMES
 from guard402.sellers.checks.result import rule_on
 from guard402.sellers.expectations import Expected
 from guard402.sellers.observation import Observation
@@ -58,7 +59,7 @@ class Inspector:
         seen = self.prober.probe(target)
         screening = None
         if seen.challenge and seen.answered:
-            screening = screen(seen.challenge, seen.answered, self.policy, payers=None)
+            screening = screen(seen.challenge, seen.answered, self.policy, SCHEMES)
         return Inspection(seen, screening, self._record(target.describe(), seen, screening))
 
     def _record(

@@ -10,9 +10,9 @@ import anyio
 import httpx
 
 from guard402.clients.binding import HasBinding
-from guard402.clients.exchange import payment_of
-from guard402.clients.wrap import wrap
-from guard402.dialects.payload import PAYMENT_HEADERS
+from guard402.clients.httpx.adapter import payment_of
+from guard402.clients.httpx.wrap import wrap
+from guard402.dialects.http import PAYMENT_HEADERS
 from guard402.io.body import Body, read_body
 from guard402.io.destinations import Destinations
 from guard402.io.pinning import AsyncPinnedTransport

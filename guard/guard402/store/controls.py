@@ -5,12 +5,12 @@ from guard402.store.sql import Table
 
 class Controls(Table):
     def frozen(self) -> bool:
-        return self._value("SELECT frozen_at FROM freezes") is not None
+        return self._value("SELECT frozen_at FROM payment_freezes") is not None
 
     def set_frozen(self, frozen: bool) -> None:
-        self._run("DELETE FROM freezes")
+        self._run("DELETE FROM payment_freezes")
         if frozen:
-            self._run("INSERT INTO freezes (frozen_at) VALUES (?)", self._now)
+            self._run("INSERT INTO payment_freezes (frozen_at) VALUES (?)", self._now)
 
     def run_budget(self, run: str) -> int | None:
         micros: int | None = self._value("SELECT micros FROM runs WHERE run = ?", run)

@@ -1,7 +1,7 @@
 """One transaction's view of the store, the same on every database."""
 
 from collections.abc import Callable
-from typing import Protocol, TypeVar
+from typing import Protocol, TypeVar, runtime_checkable
 
 from guard402.purchase.ledger import Lease
 from guard402.store.baselines import Baselines
@@ -13,13 +13,16 @@ from guard402.store.sql import Execute
 from guard402.store.tallies import Tallies
 
 T = TypeVar("T")
+Clock = Callable[[], float]  # gives Unix seconds
 
 
 class SqlLedger:
-    def __init__(self, execute: Execute, now: float, is_alive: Callable[[str], bool]) -> None:
+    def __init__(
+        self, execute: Execute, now: float, is_alive: Callable[[str], bool], *, writable: bool
+    ) -> None:
         self.execute = execute
         self.now = now
-        self.tallies = Tallies(execute, now)
+        self.tallies = Tallies(execute, now, writable=writable)
         self.payments = Payments(execute, now, self.tallies)
         self.baselines = Baselines(execute, now)
         self.quotes = Quotes(execute, now)
@@ -31,6 +34,7 @@ class SqlLedger:
         return self._is_alive(lease_id)
 
 
+@runtime_checkable
 class SqlStore(Protocol):
     """The purchase flow's `Store`, with the queries that reports need too."""
 

@@ -13,7 +13,7 @@ from typing import TypeVar
 from guard402.model import limits
 from guard402.model.errors import StoreError
 from guard402.store import file_leases, schema
-from guard402.store.ledger import SqlLedger
+from guard402.store.ledger import Clock, SqlLedger
 
 T = TypeVar("T")
 
@@ -27,48 +27,74 @@ _FIXES = {
 _USUAL_FIX = "Check that its folder is writable and the disk has room, or name another store."
 
 
+class _Session:
+    """One connection, which threads take turns at. It opens when it is first needed."""
+
+    def __init__(self) -> None:
+        self.turn = threading.RLock()
+        self.connection: sqlite3.Connection | None = None
+        with _opening:
+            _sessions.add(self)
+
+    def disconnect(self) -> None:
+        connection, self.connection = self.connection, None
+        if connection is not None:
+            connection.close()
+
+
 class SqliteStore:
-    def __init__(
-        self, path: str | os.PathLike[str], clock: Callable[[], float] = time.time
-    ) -> None:
+    """One connection writes. Each reader has its own, so that it holds nobody up."""
+
+    def __init__(self, path: str | os.PathLike[str], clock: Clock | None = None) -> None:
         # Resolved now, so that a later chdir cannot start a second budget.
         self.path = Path(path).expanduser().resolve()
-        self._clock = clock
-        self._turn = threading.RLock()
-        self._connection: sqlite3.Connection | None = None
+        self._clock = clock or time.time
+        self._writer = _Session()
+        self._idle_readers: list[_Session] = []
         self._lease_file = -1
-        with _opening:
-            _stores.add(self)
 
     def write(self, work: Callable[[SqlLedger], T]) -> T:
-        deadline = time.monotonic() + limits.STORE_WAIT_SECONDS
-        with self._turn:  # Ctrl-C can come between an `acquire` and its `try`, but not here.
-            # As when a signal handler calls the guard in the middle of this thread's transaction.
-            is_nested = self._connection is not None and self._connection.in_transaction
+        deadline, session = time.monotonic() + limits.STORE_WAIT_SECONDS, self._writer
+        with session.turn:  # Ctrl-C can come between an `acquire` and its `try`, but not here.
+            # A signal handler may call the guard in the middle of this thread's transaction.
+            is_nested = session.connection is not None and session.connection.in_transaction
             if is_nested or time.monotonic() > deadline:
                 raise self._failure("it stayed locked", _FIXES["SQLITE_BUSY"])
-            return self._write(work)
+            return self._transact(session, work, writable=True)
 
-    def _write(self, work: Callable[[SqlLedger], T]) -> T:
+    def read(self, work: Callable[[SqlLedger], T]) -> T:
         try:
-            connection = self._connection or self._connect()
+            session = self._idle_readers.pop()
+        except IndexError:
+            session = _Session()
+        try:
+            with session.turn:
+                return self._transact(session, work, writable=False)
+        finally:
+            self._idle_readers.append(session)
+
+    def _transact(self, session: _Session, work: Callable[[SqlLedger], T], writable: bool) -> T:
+        try:
+            connection = session.connection = session.connection or self._connect(writable)
             with connection:
                 # Taking the write lock first is what makes a budget check safe to act on.
-                connection.execute("BEGIN IMMEDIATE")
-                return work(SqlLedger(connection.execute, self._clock(), self._is_alive))
+                connection.execute("BEGIN IMMEDIATE" if writable else "BEGIN")
+                [(version,)] = connection.execute("PRAGMA user_version")
+                schema.refuse_newer(version, str(self.path))
+                now = self._clock()
+                return work(SqlLedger(connection.execute, now, self._is_alive, writable=writable))
         except (sqlite3.Error, OSError) as error:
-            self._disconnect()
+            session.disconnect()
             fix = _FIXES.get(getattr(error, "sqlite_errorname", ""), _USUAL_FIX)
             raise self._failure(getattr(error, "strerror", None) or str(error), fix) from None
-
-    read = write
 
     def lease(self) -> file_leases.FileLease:
         return file_leases.FileLease(lambda: self._lease_file)
 
     def close(self) -> None:
-        with self._turn:
-            self._disconnect()
+        for session in (*self._idle_readers, self._writer):
+            with session.turn:
+                session.disconnect()
 
     def _is_alive(self, lease_id: str) -> bool:
         return file_leases.is_alive(self._lease_file, lease_id)
@@ -77,12 +103,7 @@ class SqliteStore:
         message = f"the store at {self.path} cannot be used: {cause}"
         return StoreError("store_unavailable", message, fix)
 
-    def _disconnect(self) -> None:
-        connection, self._connection = self._connection, None
-        if connection is not None:
-            connection.close()
-
-    def _connect(self) -> sqlite3.Connection:
+    def _connect(self, writable: bool) -> sqlite3.Connection:
         self.path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
         # SQLite would create it world-readable. Never reopen it here: closing any handle on the
         # file drops this process's locks on it.
@@ -97,7 +118,8 @@ class SqliteStore:
         except BaseException:
             connection.close()
             raise
-        self._connection = connection
+        if not writable:
+            connection.execute("PRAGMA query_only = ON")
         return connection
 
     def _prepare(self, connection: sqlite3.Connection) -> None:
@@ -139,23 +161,23 @@ def _use_wal(connection: sqlite3.Connection) -> None:
 
 
 # A connection must not cross a fork: the child would believe that it holds the parent's locks.
-_stores: weakref.WeakSet[SqliteStore] = weakref.WeakSet()
-_paused: list[SqliteStore] = []
+_sessions: weakref.WeakSet[_Session] = weakref.WeakSet()
+_paused: list[_Session] = []
 _opening = threading.Lock()
 _creating = threading.Lock()
 
 
 def _before_fork() -> None:
     _opening.acquire()
-    for store in list(_stores):
-        store._turn.acquire()
-        _paused.append(store)
-        store._disconnect()
+    for session in list(_sessions):
+        session.turn.acquire()
+        _paused.append(session)
+        session.disconnect()
 
 
 def _after_fork() -> None:
     while _paused:
-        _paused.pop()._turn.release()
+        _paused.pop().turn.release()
     _opening.release()
 
 

@@ -9,7 +9,7 @@ from typing import Any
 
 from guard402.policy.budgets import Scope
 from guard402.purchase.payment import Purchase
-from guard402.store.sql import Table
+from guard402.store.sql import Execute, Table
 
 _EDGE_LAG_SECONDS = 10
 
@@ -27,6 +27,10 @@ def in_scope(scope: Scope, after: float) -> tuple[str, list[Any]]:
 
 
 class Tallies(Table):
+    def __init__(self, execute: Execute, now: float, *, writable: bool) -> None:
+        super().__init__(execute, now)
+        self._writable = writable
+
     def spent(self, scope: Scope) -> int:
         start = window_start(scope, self._now)
         key = f"{scope.by}:{scope.value}", scope.testnet, scope.span
@@ -40,12 +44,13 @@ class Tallies(Table):
             total = micros - self._sum(scope, edge, "state <> 'lapsed' AND expires_at <= ?", start)
             if start - edge < _EDGE_LAG_SECONDS:
                 return int(total)
-        self._run(
-            "INSERT INTO tallies (scope, testnet, span, edge, micros) VALUES (?, ?, ?, ?, ?)"
-            " ON CONFLICT (scope, testnet, span)"
-            " DO UPDATE SET edge = excluded.edge, micros = excluded.micros",
-            *(*key, start, total),
-        )
+        if self._writable:
+            self._run(
+                "INSERT INTO tallies (scope, testnet, span, edge, micros) VALUES (?, ?, ?, ?, ?)"
+                " ON CONFLICT (scope, testnet, span)"
+                " DO UPDATE SET edge = excluded.edge, micros = excluded.micros",
+                *(*key, start, total),
+            )
         return int(total)
 
     def at_risk(self, scope: Scope) -> int:

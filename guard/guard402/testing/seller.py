@@ -11,7 +11,7 @@ from typing import Any
 
 import httpx
 
-from guard402.dialects.payload import PAYMENT_HEADERS
+from guard402.dialects.http import PAYMENT_HEADERS
 from guard402.model.addresses import checksummed
 from guard402.model.assets import Asset, AssetTable
 from guard402.model.challenge import CHALLENGE_HEADER

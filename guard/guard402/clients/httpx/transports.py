@@ -3,7 +3,8 @@
 from typing import Any, Self
 
 from guard402.clients.binding import HasBinding
-from guard402.clients.exchange import Exchange
+from guard402.clients.exchange import guarded_call
+from guard402.clients.httpx.adapter import HttpxAdapter
 from guard402.io.runtime import ASYNC, SYNC, run_sync
 
 
@@ -12,8 +13,14 @@ class Guarded:
     _default_inner: Any
 
     def __init__(self, guard: HasBinding, inner: Any = None) -> None:
-        """`guard` is a Guard or a Run. `inner` sends, and holds the proxy and TLS settings."""
-        self._payer = guard
+        """Makes a transport to pass to a client, where `Guard.wrap` will not do.
+
+        Args:
+            guard: A Guard or a Run.
+            inner: The transport that sends, with any proxy and TLS settings. By default, the
+                library's own.
+        """
+        self._guard = guard
         if isinstance(inner, Guarded):
             inner = inner._inner  # Replace a guard, and never nest it.
         self._inner: Any = self._default_inner() if inner is None else inner
@@ -21,7 +28,9 @@ class Guarded:
 
 class SyncGuarded(Guarded):
     def handle_request(self, request: Any) -> Any:
-        return run_sync(Exchange(self._library, SYNC, self._inner, request).run(self._payer))
+        """Sends the request, and pays for it if the guard agrees. The client calls this."""
+        adapter = HttpxAdapter(self._library, SYNC, self._inner, request)
+        return run_sync(guarded_call(self._guard, adapter))
 
     def __enter__(self) -> Self:
         self._inner.__enter__()
@@ -37,7 +46,9 @@ class SyncGuarded(Guarded):
 
 class AsyncGuarded(Guarded):
     async def handle_async_request(self, request: Any) -> Any:
-        return await Exchange(self._library, ASYNC, self._inner, request).run(self._payer)
+        """Sends the request, and pays for it if the guard agrees. The client calls this."""
+        adapter = HttpxAdapter(self._library, ASYNC, self._inner, request)
+        return await guarded_call(self._guard, adapter)
 
     async def __aenter__(self) -> Self:
         await self._inner.__aenter__()

@@ -6,7 +6,8 @@ from typing import Any
 
 import httpx
 
-from guard402.dialects.payload import PAYMENT_HEADERS, RECEIPT_HEADERS, read_receipt
+from guard402.dialects import dialect as dialects
+from guard402.dialects.registry import dialect_named
 from guard402.io.body import Body, read_body
 from guard402.io.pinning import tls_context
 from guard402.io.runtime import SYNC, HttpRuntime
@@ -54,10 +55,11 @@ class Line:
             raw = {}
         return Reply(response.headers, response.status_code, body.content, raw)
 
-    async def pay(self, version: int, header: str) -> Answer[Reply]:
-        reply = await self.fetch({PAYMENT_HEADERS[version]: header})
-        receipt = next(filter(None, map(reply.headers.get, RECEIPT_HEADERS)), None)
-        return Answer(reply, reply.status, read_receipt(receipt))
+    async def pay(self, dialect: str, payment: str) -> Answer[Reply]:
+        speaker = dialect_named(dialect)
+        reply = await self.fetch(dict(speaker.payment_fields(payment)))
+        receipt = speaker.read_receipt(dialects.Reply(reply.status, reply.headers))
+        return Answer(reply, reply.status, receipt)
 
     async def _exchange(self, payment: dict[str, str]) -> tuple[httpx.Response, Body]:
         call, runtime, deadline = self.call, self.runtime, time.monotonic() + self.seconds

@@ -1,13 +1,8 @@
-"""The rules that the transport and the shell share: one a file, each a `RULE` and a `check`.
-
-A `check` returns None when its rule does not apply.
-"""
-
-from typing import Protocol
+"""The rules that a payment and a preflight share. Each is a file with a `RULE` and a `check`."""
 
 from guard402.model.assets import AssetTable
 from guard402.model.challenge import Challenge
-from guard402.model.findings import Finding, Reason
+from guard402.model.findings import Finding
 from guard402.model.option import Option
 from guard402.model.request import RequestFacts
 from guard402.policy.rules import (
@@ -16,37 +11,17 @@ from guard402.policy.rules import (
     bazaar_request,
     declaration,
     description_length,
-    eip712_domain,
-    fee_payer,
     header_body,
     header_size,
-    memo,
     network,
     payee,
     resource_url,
     scheme,
-    validity_window,
 )
-from guard402.policy.rules.subject import Subject
+from guard402.policy.rules.subject import Rule, SchemeCatalogue, Subject
 
-
-class Rule(Protocol):
-    RULE: Reason
-
-    def check(self, subject: Subject) -> Finding | None: ...
-
-
-RULES: tuple[Rule, ...] = (
-    declaration,
-    network,
-    scheme,
-    asset,
-    amount,
-    payee,
-    eip712_domain,
-    validity_window,
-    fee_payer,
-    memo,
+_ON_THE_OPTION: tuple[Rule, ...] = (declaration, network, scheme, asset, amount, payee)
+_ON_THE_CHALLENGE: tuple[Rule, ...] = (
     header_body,
     resource_url,
     bazaar_request,
@@ -55,13 +30,23 @@ RULES: tuple[Rule, ...] = (
 )
 
 
+def all_rules(schemes: SchemeCatalogue) -> tuple[Rule, ...]:
+    """The general rules and the schemes' own, in the order in which they report."""
+    return (*_ON_THE_OPTION, *schemes.rules, *_ON_THE_CHALLENGE)
+
+
 def check_option(
-    challenge: Challenge, option: Option, assets: AssetTable, request: RequestFacts | None
+    challenge: Challenge,
+    option: Option,
+    assets: AssetTable,
+    request: RequestFacts | None,
+    schemes: SchemeCatalogue,
 ) -> list[Finding]:
     """What every rule that applies makes of one option, passes included."""
-    subject = Subject(challenge, option, assets.find(option.network, option.asset), assets, request)
+    token = assets.find(option.network, option.asset)
+    subject = Subject(challenge, option, token, assets, request, schemes)
     findings = []
-    for rule in RULES:
+    for rule in all_rules(schemes):
         finding = rule.check(subject)
         if finding is not None:
             findings.append(finding.about(option.index))

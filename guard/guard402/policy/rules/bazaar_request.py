@@ -36,8 +36,8 @@ def check(subject: Subject) -> Finding | None:
     declaration = Declaration.find(extensions, raw_option)
     if declaration is None:
         return None
-    is_v1 = declaration.schema is None
-    declared = digest(declaration.input) if is_v1 else subject.challenge.bazaar_digest
+    in_option = declaration.schema is None
+    declared = digest(declaration.input) if in_option else subject.challenge.bazaar_digest
     key = declared, request.fingerprint, request.content_type[:100], request.body is None
     finding = _results.get(key)
     if finding is None:

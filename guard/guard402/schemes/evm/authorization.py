@@ -2,11 +2,11 @@
 
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import Any
 
 from guard402.model.addresses import checksummed, keccak256
 from guard402.model.assets import Asset
 from guard402.model.networks import chain_id
+from guard402.schemes.evm.wallet import TypedData
 
 PRIMARY_TYPE = "TransferWithAuthorization"
 FIELDS = (
@@ -43,9 +43,14 @@ class Authorization:
         )
         return keccak256(b"\x19\x01" + _domain_separator(asset) + keccak256(_TYPE_HASH + words))
 
-    def message(self) -> dict[str, Any]:
-        """The form that `sign_typed_data` takes."""
-        return {
+    def typed_data(self, asset: Asset) -> TypedData:
+        domain = {
+            "name": asset.eip712_name,
+            "version": asset.eip712_version,
+            "chainId": chain_id(asset.network),
+            "verifyingContract": checksummed(asset.address),
+        }
+        message = {
             "from": checksummed(self.payer),
             "to": checksummed(self.payee),
             "value": self.value,
@@ -53,6 +58,7 @@ class Authorization:
             "validBefore": self.valid_before,
             "nonce": bytes.fromhex(self.nonce[2:]),
         }
+        return TypedData(domain, {PRIMARY_TYPE: FIELDS}, PRIMARY_TYPE, message, self.digest(asset))
 
     def to_json(self) -> dict[str, str]:
         return {
@@ -63,15 +69,6 @@ class Authorization:
             "validBefore": str(self.valid_before),
             "nonce": self.nonce,
         }
-
-
-def domain_of(asset: Asset) -> dict[str, Any]:
-    return {
-        "name": asset.eip712_name,
-        "version": asset.eip712_version,
-        "chainId": chain_id(asset.network),
-        "verifyingContract": checksummed(asset.address),
-    }
 
 
 @lru_cache(maxsize=256)

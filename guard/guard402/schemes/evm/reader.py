@@ -11,9 +11,15 @@ from guard402.model.encoding import object_at
 from guard402.model.networks import chain_id, network_name
 from guard402.schemes.evm import answers
 from guard402.schemes.evm.logs import LogSearch
+from guard402.schemes.evm.verdict import judge as judge
 
 _AUTHORIZATION_STATE = "0xe94a0102"
 _BALANCE_OF = "0x70a08231"
+
+
+def complete_question(ledger_question: Question, payment: str) -> Question:
+    """The payer and the nonce, which the ledger has, are all that it takes."""
+    return ledger_question
 
 
 def read(rpc: Rpc, question: Question) -> Iterator[Reading]:

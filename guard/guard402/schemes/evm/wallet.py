@@ -1,23 +1,31 @@
-"""Signs EIP-3009 authorizations, with a local key or with one held elsewhere."""
+"""An EVM wallet, which signs EIP-712 typed data with a local key or with one held elsewhere."""
 
 import re
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from importlib.util import find_spec
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 from guard402.model import reasons
 from guard402.model.addresses import checksummed, is_evm_address, keccak256
-from guard402.model.assets import Asset
-from guard402.model.errors import GuardError, InputError
+from guard402.model.errors import InputError
 from guard402.model.networks import EVM
-from guard402.purchase.ports import Order, Runtime, Signature
-from guard402.schemes.evm import authorization as eip3009
-from guard402.schemes.evm.authorization import Authorization
+from guard402.purchase.ports import Runtime
 
 _CURVE_ORDER = 0xFFFFFFFFFFFFFFFFFFFFFFFFFFFFFFFEBAAEDCE6AF48A03BBFD25E8CD0364141
 _HEX_KEY = re.compile(r"(?:0[xX])?([0-9a-fA-F]{64})")
 
-_Sign = Callable[[Authorization, Asset, Runtime], Awaitable[bytes]]
+
+class TypedData(NamedTuple):
+    """An EIP-712 message. A local key signs `digest`, and an outside signer is shown the rest."""
+
+    domain: dict[str, Any]
+    types: Mapping[str, Sequence[tuple[str, str]]]  # the name and type of each struct's fields
+    primary_type: str
+    message: dict[str, Any]
+    digest: bytes
+
+
+_Sign = Callable[[TypedData, Runtime], Awaitable[bytes]]
 
 
 class EvmSigner:
@@ -37,8 +45,8 @@ class EvmSigner:
         """`key` is 32 bytes, or 64 hex digits with or without 0x."""
         public_key, sign_digest = load_key(_key_bytes(key))
 
-        async def sign(authorization: Authorization, asset: Asset, runtime: Runtime) -> bytes:
-            return _encode(*_decode(sign_digest(authorization.digest(asset))))
+        async def sign(typed: TypedData, runtime: Runtime) -> bytes:
+            return _encode(*_decode(sign_digest(typed.digest)))
 
         return cls(f"0x{keccak256(public_key)[-20:].hex()}", sign)
 
@@ -54,27 +62,15 @@ class EvmSigner:
             message = "An outside signer needs an EVM `address` and a `sign_typed_data` method."
             raise InputError("bad_key", message)
 
-        async def sign(authorization: Authorization, asset: Asset, runtime: Runtime) -> bytes:
-            arguments = _typed_data(signer, authorization, asset)
-            signed = await runtime.call(signer.sign_typed_data, *arguments)
-            return verified(getattr(signed, "signature", signed), authorization, asset)
+        async def sign(typed: TypedData, runtime: Runtime) -> bytes:
+            signed = await runtime.call(signer.sign_typed_data, *_arguments_for(signer, typed))
+            return verified(getattr(signed, "signature", signed), typed.digest, address)
 
         return cls(address, sign)
 
-    async def sign(self, order: Order, runtime: Runtime) -> Signature:
-        authorization = Authorization(
-            payer=self.address,
-            payee=order.quote.option.pay_to,
-            value=order.quote.amount,
-            # Long past, so that no clock can find it early. Signing is deterministic, and this
-            # also keeps each of a purchase's signatures different from all the others.
-            valid_after=order.number,
-            valid_before=order.valid_until,
-            nonce=order.nonce,
-        )
-        signature = await self._sign(authorization, order.quote.asset, runtime)
-        payload = {"signature": f"0x{signature.hex()}", "authorization": authorization.to_json()}
-        return Signature(payload, order.valid_until)
+    async def sign(self, payload: TypedData, runtime: Runtime) -> bytes:
+        """For the schemes: the 65-byte signature of typed data."""
+        return await self._sign(payload, runtime)
 
 
 def _key_bytes(key: object) -> bytes:
@@ -93,15 +89,19 @@ def _encode(parity: int, r: int, s: int) -> bytes:
     return r.to_bytes(32) + s.to_bytes(32) + bytes([27 + parity])
 
 
-def _typed_data(signer: Any, authorization: Authorization, asset: Asset) -> tuple[Any, ...]:
+def _arguments_for(signer: Any, typed: TypedData) -> tuple[Any, ...]:
+    """eth-account and the official SDK give `sign_typed_data` different arguments."""
     from eth_account.signers.local import LocalAccount
 
-    domain, message = eip3009.domain_of(asset), authorization.message()
-    fields = [{"name": name, "type": kind} for name, kind in eip3009.FIELDS]
-    if isinstance(signer, LocalAccount):
-        return domain, {eip3009.PRIMARY_TYPE: fields}, message
-    types = {eip3009.PRIMARY_TYPE: list(map(_SdkRecord, fields))}
-    return _SdkRecord(domain), types, eip3009.PRIMARY_TYPE, message
+    is_local = isinstance(signer, LocalAccount)
+    record = dict if is_local else _SdkRecord
+    types = {
+        struct: [record(name=name, type=kind) for name, kind in fields]
+        for struct, fields in typed.types.items()
+    }
+    if is_local:
+        return typed.domain, types, typed.message
+    return _SdkRecord(typed.domain), types, typed.primary_type, typed.message
 
 
 class _SdkRecord(dict[str, Any]):
@@ -114,7 +114,8 @@ class _SdkRecord(dict[str, Any]):
         return self[key]
 
 
-def verified(signature: str | bytes, authorization: Authorization, asset: Asset) -> bytes:
+def verified(signature: str | bytes, digest: bytes, address: str) -> bytes:
+    """The signature in the form that tokens take. Raises GuardError unless `address` made it."""
     from eth_keys.datatypes import Signature as Ecdsa
 
     raw = bytes.fromhex(signature.removeprefix("0x")) if isinstance(signature, str) else signature
@@ -122,14 +123,11 @@ def verified(signature: str | bytes, authorization: Authorization, asset: Asset)
         parity, r, s = _decode(raw)
         if s > _CURVE_ORDER // 2:  # Key services may return the twin that tokens reject.
             s, parity = _CURVE_ORDER - s, parity ^ 1
-        key = Ecdsa(vrs=(parity, r, s)).recover_public_key_from_msg_hash(
-            authorization.digest(asset)
-        )
-        if key.to_address() == authorization.payer.lower():
+        key = Ecdsa(vrs=(parity, r, s)).recover_public_key_from_msg_hash(digest)
+        if key.to_address() == address.lower():
             return _encode(parity, r, s)
-    failed = reasons.SIGNER_FAILED
-    message = f"the signer's signature does not recover to its address {authorization.payer}"
-    raise GuardError(failed.slug, message, failed.fix)
+    message = f"the signer's signature does not recover to its address {checksummed(address)}"
+    raise reasons.SIGNER_FAILED.error(message)
 
 
 def load_key(secret: bytes) -> tuple[bytes, Callable[[bytes], bytes]]:

@@ -3,6 +3,7 @@
 import base64
 import time
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
 from guard402.io.jsonrpc import Rpc
@@ -10,11 +11,19 @@ from guard402.model.assets import Asset
 from guard402.model.chain_evidence import Question, Reading
 from guard402.schemes.solana.answers import on_network, well_formed, whole_number
 from guard402.schemes.solana.search import TransactionSearch, fetch
-from guard402.schemes.solana.transaction import parse_blockhash, token_account
+from guard402.schemes.solana.transaction import parse_blockhash, token_account, transfer_in_header
+from guard402.schemes.solana.verdict import judge as judge
 
 _FINALIZED = {"commitment": "finalized"}
 _ACCOUNT = {"commitment": "confirmed", "encoding": "base64"}
 _BALANCE_BYTES = slice(64, 72)  # of a token account, in both token programs
+
+
+def complete_question(ledger_question: Question, payment: str) -> Question:
+    """Asks about the latest signature alone, since each earlier one was shown dead first."""
+    signed = transfer_in_header(payment)
+    hint = ledger_question.transaction if signed else None
+    return replace(ledger_question, nonce=None, signed=signed, transaction=hint)
 
 
 def read(rpc: Rpc, question: Question) -> Iterator[Reading]:

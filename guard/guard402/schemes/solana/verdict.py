@@ -18,7 +18,7 @@ from guard402.model.chain_evidence import (
 _ASK = "Ask with the payment's id or header."
 
 
-def judge_solana(question: Question, readings: Sequence[Reading]) -> ChainVerdict:
+def judge(question: Question, readings: Sequence[Reading]) -> ChainVerdict:
     """Any sign that it succeeded outranks every sign that it did not."""
     if not readings:
         return NO_ANSWER

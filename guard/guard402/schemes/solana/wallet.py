@@ -1,27 +1,18 @@
-"""Signs Solana `exact` payments. solders loads when the first signer is made."""
+"""A Solana wallet, which signs transactions. solders loads when the first one is made."""
 
-import base64
 import os
 from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
-from guard402.model import limits, reasons
-from guard402.model.encoding import load_json, text_at
-from guard402.model.errors import GuardError, InputError
-from guard402.model.findings import Reason
-from guard402.model.networks import SOLANA, network_name
-from guard402.policy.rules.memo import MAX_BYTES as MEMO_BYTES
-from guard402.purchase.ports import Order, Runtime, Signature
-from guard402.schemes.solana.memo import NONCE_BYTES, binding_memo
+from guard402.model import limits
+from guard402.model.encoding import load_json
+from guard402.model.errors import InputError
+from guard402.model.networks import SOLANA
+from guard402.purchase.ports import Runtime
 
 if TYPE_CHECKING:
-    from solders.hash import Hash
     from solders.keypair import Keypair
-
-# A blockhash lasts 150 blocks, whatever the option's timeout. Only the chain can say that it died.
-BLOCKHASH_SECONDS = 90
-_STALE_QUOTE_SECONDS = 30
 
 
 class SolanaSigner:
@@ -35,7 +26,7 @@ class SolanaSigner:
     def __init__(self, keypair: "Keypair", *, clear_memo: bool = False) -> None:
         self.address = str(keypair.pubkey())
         self._keypair = keypair
-        self._clear_memo = clear_memo
+        self.clear_memo = clear_memo
 
     def __repr__(self) -> str:
         return f"SolanaSigner({self.address})"
@@ -59,77 +50,9 @@ class SolanaSigner:
         """`path` is a key file as `solana-keygen` writes it."""
         return cls(_keypair(_read_key_file(path)), clear_memo=clear_memo)
 
-    async def sign(self, order: Order, runtime: Runtime) -> Signature:
-        from solders.message import to_bytes_versioned
-        from solders.signature import Signature as Ed25519
-        from solders.transaction import VersionedTransaction
-
-        from guard402.schemes.solana.transaction import transfer_message
-
-        option = order.quote.option
-        blockhash = await _blockhash(order, runtime)
-        await _require_token_account(order, runtime)
-        sellers_memo = text_at(option.extra, "memo")
-        memo = sellers_memo or self._own_memo(order)
-        message = transfer_message(
-            order.quote.asset,
-            order.quote.amount,
-            payer=self.address,
-            payee=option.pay_to,
-            fee_payer=option.extra["feePayer"],
-            memo=memo,
-            blockhash=blockhash,
-            # A seller's memo leaves no room for our nonce, and equal messages are one transaction.
-            variant=int(order.nonce, 16) if sellers_memo else 0,
-        )
-        signatures = [Ed25519.default(), self._keypair.sign_message(to_bytes_versioned(message))]
-        encoded = base64.b64encode(bytes(VersionedTransaction.populate(message, signatures)))
-        return Signature({"transaction": encoded.decode()}, order.now + BLOCKHASH_SECONDS, memo)
-
-    def _own_memo(self, order: Order) -> str:
-        nonce = order.nonce.removeprefix("0x")[: 2 * NONCE_BYTES]
-        if order.run is None or order.task is None:
-            return nonce
-        memo = binding_memo(order.run, order.task, nonce, clear=self._clear_memo)
-        fits = len(memo.encode()) <= MEMO_BYTES
-        return memo if fits else binding_memo(order.run, order.task, nonce)
-
-
-async def _blockhash(order: Order, runtime: Runtime) -> "Hash":
-    from guard402.schemes.solana.transaction import parse_blockhash
-
-    network = order.quote.asset.network
-    blockhash = parse_blockhash(order.quote.option.extra.get("recentBlockhash"))
-    lack, problem = "the seller gave no blockhash", "no RPC is set"
-    if blockhash and order.now - order.quoted_at > _STALE_QUOTE_SECONDS:
-        # A transaction that is born dead would also block this purchase's retries.
-        blockhash = None
-        lack = "the seller's blockhash went stale in the wait (repeat the request for a new one)"
-    if blockhash is None and order.chain.covers(network):
-        try:
-            blockhash = parse_blockhash(await runtime.call(order.chain.blockhash, network))
-        except GuardError as error:
-            problem = f"no RPC answered ({error.message})"
-    if blockhash is None:
-        message = f"{lack}, and for {network_name(network)} {problem}"
-        raise _refusal(reasons.NO_BLOCKHASH, message)
-    return blockhash
-
-
-async def _require_token_account(order: Order, runtime: Runtime) -> None:
-    from guard402.schemes.solana.transaction import token_account
-
-    asset, payee = order.quote.asset, order.quote.option.pay_to
-    if not order.chain.covers(asset.network):
-        return
-    account = str(token_account(payee, asset))
-    if await runtime.call(order.chain.lacks_account, asset.network, account):
-        message = f"the payee {payee} has no {asset.symbol} token account, so it cannot be paid"
-        raise _refusal(reasons.NO_TOKEN_ACCOUNT, message)
-
-
-def _refusal(reason: Reason, message: str) -> GuardError:
-    return GuardError(reason.slug, message, reason.fix)
+    async def sign(self, payload: bytes, runtime: Runtime) -> bytes:
+        """For the schemes: the 64-byte signature of a transaction's message."""
+        return bytes(self._keypair.sign_message(payload))
 
 
 def _keypair(secret: bytes) -> "Keypair":

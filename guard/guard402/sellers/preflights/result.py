@@ -17,6 +17,7 @@ from guard402.model.times import iso, utc
 from guard402.policy.rules import check_option
 from guard402.policy.screening import request_findings
 from guard402.policy.settings import Policy, asset_table
+from guard402.schemes.registry import SCHEMES
 from guard402.sellers.expectations import Expected, check_expectations
 from guard402.sellers.observation import Observation
 
@@ -166,7 +167,7 @@ def _check_options(
     if seen.challenge is None:
         return
     for option in seen.challenge.options:
-        findings = check_option(seen.challenge, option, assets, seen.answered)
+        findings = check_option(seen.challenge, option, assets, seen.answered, SCHEMES)
         yield option, [finding for finding in findings if finding.rule not in ignored]
 
 

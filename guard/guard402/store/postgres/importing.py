@@ -53,7 +53,7 @@ def _identity(store: SqlLedger) -> str:
     firsts = (
         "SELECT id FROM payments ORDER BY seq LIMIT 1",
         "SELECT first_seen FROM quotes ORDER BY seq LIMIT 1",
-        "SELECT frozen_at FROM freezes",
+        "SELECT frozen_at FROM payment_freezes",
         "SELECT run FROM runs ORDER BY rowid LIMIT 1",
     )
     return digest(next(filter(None, (store.execute(sql, ()).fetchone() for sql in firsts)), None))

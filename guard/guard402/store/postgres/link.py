@@ -3,7 +3,8 @@
 import os
 import re
 import time
-from collections.abc import Callable, Generator
+from collections.abc import Callable, Generator, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -55,9 +56,22 @@ class Address:
 
 
 class _Connection(psycopg.Connection[Any]):
+    has_deadline = True
+
     def wait(self, gen: Any, *args: Any, **kwargs: Any) -> Any:
         # The server's own timeouts are no help when it is the server that hangs.
-        return super().wait(_until(gen, limits.STORE_WAIT_SECONDS + 1), *args, **kwargs)
+        steps = _until(gen, limits.STORE_WAIT_SECONDS + 1) if self.has_deadline else gen
+        return super().wait(steps, *args, **kwargs)
+
+
+@contextmanager
+def patient(connection: Any) -> Iterator[None]:
+    """Lifts the deadline on answers, for a migration, whose time grows with the ledger."""
+    connection.has_deadline = False
+    try:
+        yield
+    finally:
+        connection.has_deadline = True
 
 
 def _until(steps: Generator[Any, Any, Any], seconds: float) -> Generator[Any, Any, Any]:

@@ -10,7 +10,7 @@ from guard402.model.errors import InputError
 C = TypeVar("C")
 
 
-def wrap(payer: HasBinding, client: C) -> C:
+def wrap(guard: HasBinding, client: C) -> C:
     transport = _transport_class(client)
     parts: Any = client
     if not hasattr(parts, "_transport") or not isinstance(getattr(parts, "_mounts", None), dict):
@@ -19,10 +19,10 @@ def wrap(payer: HasBinding, client: C) -> C:
             "This client has no `_transport` and `_mounts`, so guard402 cannot wrap it.",
             "Pass transport=GuardTransport(guard) when you make it, or upgrade guard402.",
         )
-    parts._transport = transport(payer, parts._transport)
+    parts._transport = transport(guard, parts._transport)
     # Proxies are mounts. A mount of None falls back to `_transport`.
     parts._mounts = {
-        pattern: None if mounted is None else transport(payer, mounted)
+        pattern: None if mounted is None else transport(guard, mounted)
         for pattern, mounted in parts._mounts.items()
     }
     return client
@@ -33,7 +33,7 @@ def _transport_class(client: object) -> Any:
     for name in ("httpx2", "httpx"):
         library = sys.modules.get(name)
         if library and isinstance(client, library.Client | library.AsyncClient):
-            module = import_module(f"guard402.transport.for_{name}")
+            module = import_module(f"guard402.clients.httpx.for_{name}")
             is_sync = isinstance(client, library.Client)
             return module.GuardTransport if is_sync else module.AsyncGuardTransport
     raise InputError(

@@ -1,0 +1,121 @@
+"""The documents of x402 v1 and v2, which HTTP and MCP carry alike: payment, receipt and offer."""
+
+from abc import ABC, abstractmethod
+from typing import Any
+
+from guard402.model import limits
+from guard402.model.challenge import Challenge
+from guard402.model.digests import digest
+from guard402.model.encoding import encode_header, object_at, text_at
+from guard402.model.option import Option
+from guard402.model.text import excerpt
+from guard402.purchase.ports import Receipt
+
+_IDENTIFIER = "payment-identifier"
+# Sellers draw these anew for each quote, and do not match them against our echo.
+_UNMATCHED = ("recentBlockhash", "lastValidBlockHeight")
+# Official clients answer this extension by signing an unlimited token approval.
+_UNLIMITED_APPROVAL = "erc20ApprovalGasSponsoring"
+
+
+class Version(ABC):
+    number: int
+
+    @abstractmethod
+    def write_payment(
+        self, challenge: Challenge, option: Option, payload: dict[str, Any], payment_id: str
+    ) -> str:
+        """The payment document, in base64."""
+
+
+class V1(Version):
+    number = 1
+
+    def write_payment(
+        self, challenge: Challenge, option: Option, payload: dict[str, Any], payment_id: str
+    ) -> str:
+        # The network goes back as the seller spelt it.
+        terms = {"scheme": option.scheme, "network": option.raw["network"]}
+        return encode_header({"x402Version": 1, **terms, "payload": payload})
+
+
+class V2(Version):
+    number = 2
+
+    def write_payment(
+        self, challenge: Challenge, option: Option, payload: dict[str, Any], payment_id: str
+    ) -> str:
+        payment = {"x402Version": 2, "accepted": option.raw, "payload": payload}
+        identifier = _identifier(challenge, payment_id)
+        echo = {"resource": _resource(challenge), "extensions": challenge.extensions | identifier}
+        header = encode_header(payment | {key: value for key, value in echo.items() if value})
+        if len(header) <= limits.ECHO_HEADER_BYTES:
+            return header
+        # The echo is optional, and a server can often send a larger header than it will accept.
+        return encode_header(payment | ({"extensions": identifier} if identifier else {}))
+
+
+class X402:
+    """What the x402 dialects share. A subclass adds one transport."""
+
+    transport: str
+
+    def __init__(self, version: Version) -> None:
+        self.id = f"x402-v{version.number}-{self.transport}"
+        self._version = version
+
+    def write_payment(
+        self, challenge: Challenge, option: Option, payload: dict[str, Any], payment_id: str
+    ) -> str:
+        return self._version.write_payment(challenge, option, payload, payment_id)
+
+    def offer_digest(self, option: Option) -> str:
+        extra = {key: value for key, value in option.extra.items() if key not in _UNMATCHED}
+        return digest(self._version.number, object_at(option.raw) | {"extra": extra})
+
+    def _if_ours(self, challenge: Challenge | None) -> Challenge | None:
+        return challenge if challenge and challenge.version == self._version.number else None
+
+
+def _resource(challenge: Challenge) -> dict[str, Any]:
+    resource = object_at(challenge.document, "resource")
+    if len(text_at(resource, "description")) <= limits.DESCRIPTION_CHARACTERS:
+        return resource
+    return {key: value for key, value in resource.items() if key != "description"}
+
+
+def _identifier(challenge: Challenge, payment_id: str) -> dict[str, Any]:
+    if _IDENTIFIER not in challenge.extensions:
+        return {}
+    declared = object_at(challenge.extensions, _IDENTIFIER)
+    return {_IDENTIFIER: declared | {"info": object_at(declared, "info") | {"id": payment_id}}}
+
+
+def receipt_from(document: dict[str, Any]) -> Receipt:
+    return Receipt(
+        success=document.get("success") is True,
+        transaction=excerpt(text_at(document, "transaction"), 128),
+        reason=excerpt(text_at(document, "errorReason"), 200),
+    )
+
+
+def narrowed_header(challenge: Challenge, option: Option) -> dict[str, Any] | None:
+    return _narrowed(challenge.header, [option]) if challenge.header else None
+
+
+def narrowed_body(challenge: Challenge, option: Option) -> dict[str, Any] | None:
+    if not challenge.body:
+        return None
+    if not challenge.header:
+        return _narrowed(challenge.body, [option])
+    # A v1 client reads the body even beside a header, so only the same terms may stay there.
+    terms = option.key, option.amount, option.payee
+    twins = [t for t in challenge.body_options if (t.key, t.amount, t.payee) == terms]
+    return _narrowed(challenge.body, twins[:1])
+
+
+def _narrowed(document: dict[str, Any], options: list[Option]) -> dict[str, Any]:
+    narrowed = document | {"accepts": [option.raw for option in options]}
+    if extensions := object_at(document, "extensions"):
+        narrowed["extensions"] = {k: v for k, v in extensions.items() if k != _UNLIMITED_APPROVAL}
+    return narrowed

@@ -1,0 +1,18 @@
+-- Each payment says which scheme signed it and which dialect wrote it. The defaults are the
+-- commonest, and stand only for the rows that are already here.
+ALTER TABLE payments ADD COLUMN scheme TEXT NOT NULL DEFAULT 'exact-eip3009';
+ALTER TABLE payments ADD COLUMN dialect TEXT NOT NULL DEFAULT 'x402-v2-http';
+UPDATE payments SET scheme = 'exact-solana' WHERE network LIKE 'solana:%';
+UPDATE payments SET dialect = CASE
+    WHEN url NOT LIKE 'mcp://%' THEN 'x402-v1-http'
+    WHEN version = 1 THEN 'x402-v1-mcp'
+    ELSE 'x402-v2-mcp'
+END WHERE version = 1 OR url LIKE 'mcp://%';
+
+-- Release 0.1.0 checks the format only when it connects. It reads `freezes` before each decision
+-- and `payments.version` before each send, so with these gone a running one cannot pay.
+ALTER TABLE freezes RENAME TO payment_freezes;
+
+-- SQLite before 3.35 cannot drop a column, so this one gets a new job: it says under which format
+-- a row's digests were made. Rows from format 4 keep their 1 or 2, since any value under 5 will do.
+ALTER TABLE payments RENAME COLUMN version TO store_format;
