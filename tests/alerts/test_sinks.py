@@ -105,7 +105,7 @@ from guard402.alerts import outbox
 from guard402.alerts.dispatch import Dispatcher
 from guard402.alerts.settings import AlertSinks
 
-from guard402.protocol import limits
+from guard402.model import limits
 limits.ALERT_EXIT_SECONDS = float(sys.argv[2])
 dispatch = Dispatcher(None, AlertSinks(webhook=sys.argv[1]))
 dispatch(Alert("code", "endpoint", "before"))

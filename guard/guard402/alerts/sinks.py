@@ -6,12 +6,11 @@ from collections.abc import Callable
 from contextlib import closing
 from functools import partial
 from html import escape
-from importlib import import_module
 from pathlib import Path
 from typing import Any
 
 from guard402.alerts.outbox import SinkError
-from guard402.io.jsonrpc import Node, RpcError
+from guard402.io.http import PostError, SecretUrl, import_libraries
 from guard402.model import limits
 from guard402.model.encoding import dump_json
 from guard402.model.text import printable
@@ -52,9 +51,7 @@ def slack_message(alert: Alert) -> dict[str, Any]:
 
 
 def webhook(url: str) -> Callable[[Alert], None]:
-    # Now, and not on the sink's thread: a child forked in mid-import would wait for it for ever.
-    for module in ("httpx", "httpcore", "urllib.request", "encodings.idna"):
-        import_module(module)
+    import_libraries()
     return partial(_post, url)
 
 
@@ -70,13 +67,11 @@ def _post(url: str, alert: Alert) -> None:
 
 
 def _send(url: str, message: dict[str, Any]) -> int | None:
-    """None if there was no connection. A Node keeps its URL out of errors and of httpx's log."""
-    import httpx
-
-    with closing(Node("webhook", url)) as receiver:
+    """Returns the response's status, or None if no connection was made."""
+    with closing(SecretUrl(url)) as receiver:
         try:
             return receiver.post(message, limits.WEBHOOK_SECONDS)[0]
-        except RpcError as error:
-            if isinstance(error.__context__, httpx.ConnectError):
+        except PostError as error:
+            if error.never_connected:
                 return None
-            raise SinkError(error.message) from None
+            raise SinkError(str(error)) from None

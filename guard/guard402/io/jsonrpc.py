@@ -1,16 +1,12 @@
 """A blocking JSON-RPC client for one untrusted node, of any kind of chain."""
 
-import base64
-import os
-import threading
 import time
 from collections.abc import Sequence
 from typing import Any
 
-from guard402.io.body import Body, read_body
-from guard402.io.runtime import SYNC, run_sync
+from guard402.io.http import PostError, SecretUrl
 from guard402.model import limits
-from guard402.model.encoding import dump_json, load_json, object_at
+from guard402.model.encoding import load_json, object_at
 from guard402.model.errors import GuardError
 
 RPC_REST_SECONDS = 15.0  # after a timeout, so that a run of questions does not wait for each
@@ -31,85 +27,29 @@ class RpcRefusal(RpcError):
 
 
 class Node:
-    """One URL and its connections. Threads share them, and a forked child makes its own."""
+    """One RPC node. Threads may share it, and so may a forked child."""
 
     def __init__(self, name: str, url: str) -> None:
         self.name = name
-        self._url = url
-        self._pools: dict[int, Any] = {}
+        self._url = SecretUrl(url)
         self._resting_until = 0.0
 
     def __repr__(self) -> str:
         return f"<Node {self.name}>"
 
     def post(self, document: Any, seconds: float) -> tuple[int, bytes]:
-        import httpx
-
+        """Returns the response's status and body. Raises only RpcError."""
         if time.monotonic() < self._resting_until:
             raise RpcError("it timed out a moment ago")
         try:
-            status, body = self._exchange(dump_json(document).encode(), seconds)
-        except httpx.TimeoutException:
-            status, body = 0, Body(problem="too_slow")
-        # The last three come from a proxy or certificate setting that httpx cannot use.
-        except (httpx.HTTPError, httpx.InvalidURL, OSError, ValueError, ImportError) as error:
-            raise RpcError(f"it could not be reached ({type(error).__name__})") from None
-        if body.problem == "too_slow":
-            if seconds >= limits.RPC_CALL_SECONDS:
+            return self._url.post(document, seconds)
+        except PostError as error:
+            if error.timed_out and seconds >= limits.RPC_CALL_SECONDS:
                 self._resting_until = time.monotonic() + RPC_REST_SECONDS
-            raise RpcError("it timed out")
-        if body.problem == "too_large":
-            raise RpcError(
-                f"its answer is over the limit of {limits.RPC_ANSWER_BYTES // limits.MIB} MiB"
-            )
-        if body.problem:
-            raise RpcError(f"its answer is {body.problem}")
-        return status, body.content
+            raise RpcError(str(error)) from None
 
     def close(self) -> None:
-        if pool := self._pools.pop(os.getpid(), None):
-            pool.close()
-
-    def _exchange(self, content: bytes, seconds: float) -> tuple[int, Body]:
-        import httpx
-
-        url = httpx.URL(self._url)
-        headers = {"content-type": "application/json", "user-agent": "guard402"}
-        if url.userinfo:
-            login = base64.b64encode(f"{url.username}:{url.password}".encode()).decode()
-            headers["authorization"] = f"Basic {login}"
-        timeout = {"timeout": httpx.Timeout(seconds).as_dict()}
-        request = httpx.Request("POST", url, headers=headers, content=content, extensions=timeout)
-        deadline = time.monotonic() + seconds
-        # A transport, because a Client logs each URL.
-        pool = self._pools.get(os.getpid()) or self._pools.setdefault(os.getpid(), _open(url))
-        response = pool.handle_request(request)
-        try:
-            body = run_sync(read_body(httpx, SYNC, response, limits.RPC_ANSWER_BYTES, deadline))
-        finally:
-            response.close()
-        return response.status_code, body
-
-
-# Making a transport imports modules and loads certificates, under locks that a child forked
-# meanwhile would wait on for ever. So a fork waits for it.
-_opening = threading.Lock()
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(
-        before=_opening.acquire, after_in_parent=_opening.release, after_in_child=_opening.release
-    )
-
-
-def _open(url: Any) -> Any:
-    from urllib.request import getproxies, proxy_bypass
-
-    import httpx
-
-    proxies = {} if proxy_bypass(url.netloc.decode()) else getproxies()
-    proxy = proxies.get(url.scheme) or proxies.get("all")
-    proxy = f"http://{proxy}" if proxy and "://" not in proxy else proxy
-    with _opening:
-        return httpx.HTTPTransport(proxy=proxy)
+        self._url.close()
 
 
 class Rpc:

@@ -5,25 +5,21 @@ second answer cannot redirect it. The certificate is still checked against the n
 used, since a proxy would resolve the name again by itself.
 """
 
-import os
 import socket
 import ssl
-import threading
 import time
-from functools import lru_cache, partial
+from functools import partial
 from typing import Any
 
 import httpcore
 import httpx
 
 from guard402.io.destinations import Destinations
+from guard402.io.http import tls_context
 from guard402.io.runtime import ASYNC, SYNC, HttpRuntime, run_sync
 from guard402.model import limits
 
 _POOL: dict[str, Any] = {"max_connections": 100, "keepalive_expiry": 5.0}  # as httpx has them
-_loading_certificates = threading.Lock()
-
-
 _WRITE_STEP = 16 * 1024
 
 
@@ -167,14 +163,3 @@ async def _connect(
         except (httpcore.ConnectError, httpcore.ConnectTimeout):
             if not addresses:
                 raise
-
-
-def tls_context() -> ssl.SSLContext:
-    with _loading_certificates:
-        return _context(os.environ.get("SSL_CERT_FILE"), os.environ.get("SSL_CERT_DIR"))
-
-
-@lru_cache(maxsize=1)
-def _context(*_settings: str | None) -> ssl.SSLContext:
-    """Shared, since loading the certificates takes longer than a probe."""
-    return httpx.create_ssl_context()

@@ -1,22 +1,20 @@
 """One request to a service, and its answer read whole, within bounds."""
 
-import time
 from dataclasses import dataclass, field
 from typing import Any
 
 import httpx
 
 from guard402.dialects.payload import PAYMENT_HEADERS, RECEIPT_HEADERS, read_receipt
-from guard402.io.body import Body, read_body
-from guard402.io.pinning import tls_context
-from guard402.io.runtime import SYNC, HttpRuntime
+from guard402.io import http
+from guard402.io.body import Body
+from guard402.io.runtime import HttpRuntime
 from guard402.model import limits
 from guard402.model.encoding import load_json, object_at
 from guard402.opinions.services.answers import ServiceAnswer, ServiceError
 from guard402.opinions.services.client import ServiceCall
 from guard402.purchase.payment import Payment
 from guard402.purchase.ports import Answer
-from guard402.sellers.prober import REQUEST_HEADERS
 
 
 @dataclass(frozen=True, slots=True)
@@ -60,22 +58,8 @@ class Line:
         return Answer(reply, reply.status, read_receipt(receipt))
 
     async def _exchange(self, payment: dict[str, str]) -> tuple[httpx.Response, Body]:
-        call, runtime, deadline = self.call, self.runtime, time.monotonic() + self.seconds
-        content_type = {} if call.body is None else {"content-type": "application/json"}
-        headers = REQUEST_HEADERS | content_type | payment
-        # A client, since a bare transport would ignore the environment's proxy.
-        kind = httpx.Client if runtime is SYNC else httpx.AsyncClient
-        client: Any = kind(verify=await runtime.call(tls_context), timeout=self.seconds)
-        try:
-            request = client.build_request(
-                call.method, call.url, headers=headers, content=call.body
-            )
-            response = await runtime.resolve(client.send(request, stream=True))
-            return response, await read_body(
-                httpx, runtime, response, limits.SERVICE_ANSWER_BYTES, deadline
-            )
-        finally:
-            await runtime.close(client)
+        call, max_bytes = self.call, limits.SERVICE_ANSWER_BYTES
+        return await http.fetch(self.runtime, call.url, call.body, payment, self.seconds, max_bytes)
 
     def _lost(self, cause: str) -> ServiceError:
         code, problem = {
