@@ -12,6 +12,7 @@ import httpx
 from guard402.dialects.http import challenge_in
 from guard402.io.body import read_body
 from guard402.io.destinations import AddressRefused, Destinations
+from guard402.io.http import REQUEST_HEADERS
 from guard402.io.pinning import Deadline, NameNotResolved, PinnedTransport
 from guard402.io.runtime import SYNC, run_sync
 from guard402.model import codes, limits
@@ -26,11 +27,6 @@ from guard402.sellers.observation import Observation
 METHODS = ("GET", "HEAD", "OPTIONS", "POST")
 
 _REDIRECT_STATUSES = (301, 302, 303, 307, 308)
-REQUEST_HEADERS = {
-    "user-agent": "guard402",
-    "accept": "application/json",
-    "accept-encoding": "gzip",
-}
 
 
 @dataclass(frozen=True, slots=True)

@@ -15,6 +15,7 @@ from guard402.clients.wrap import wrap
 from guard402.dialects.payload import PAYMENT_HEADERS
 from guard402.io.body import Body, read_body
 from guard402.io.destinations import Destinations
+from guard402.io.http import USER_AGENT
 from guard402.io.pinning import AsyncPinnedTransport
 from guard402.io.runtime import ASYNC
 from guard402.model import limits
@@ -31,7 +32,7 @@ _HEADER_LINE = re.compile(r"[\w!#$%&'*+.^`|~-]+\0[ -~]*", re.ASCII)
 # These would address another site, reframe the request, or pay around the guard.
 _OWN_HEADERS = {"host", "content-length", "transfer-encoding", "connection", "upgrade"}
 _OWN_HEADERS |= {name.lower() for name in PAYMENT_HEADERS.values()}
-_DEFAULT_HEADERS = {"user-agent": "guard402", "accept-encoding": "identity"}
+_DEFAULT_HEADERS = USER_AGENT | {"accept-encoding": "identity"}
 
 
 @dataclass(frozen=True, slots=True)
