@@ -1,10 +1,15 @@
 """Run records, and reports on them from a chain that is written down as JSON."""
 
 from guard402.model.assets import AssetTable
-from guard402.reports.reconcile.anchoring import transaction_of
-from guard402.reports.reconcile.evidence import Absent, Finalized, TokenTransfer, Unread
+from guard402.reports.reconcile.anchoring import (
+    Absent,
+    Finalized,
+    TokenTransfer,
+    Unread,
+    transaction_of,
+)
 from guard402.reports.reconcile.pricing import price_step
-from guard402.reports.reconcile.reading import parse_record
+from guard402.reports.reconcile.record import parse_record
 from guard402.reports.reconcile.report import build_report
 
 

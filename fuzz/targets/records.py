@@ -4,11 +4,10 @@ from typing import Any
 
 from fuzz.cases import as_bytes, as_file, as_output
 from guard402.model.assets import AssetTable
-from guard402.reports.reconcile.anchoring import transaction_of
-from guard402.reports.reconcile.evidence import Absent
+from guard402.reports.reconcile.anchoring import Absent, transaction_of
 from guard402.reports.reconcile.precheck import build_precheck
 from guard402.reports.reconcile.pricing import price_step
-from guard402.reports.reconcile.reading import parse_record
+from guard402.reports.reconcile.record import parse_record
 from guard402.reports.reconcile.report import build_report
 from guard402.reports.report_keys import verify_report
 from guard402.reports.signing import ReportKey, read_key_set, verify
@@ -16,7 +15,7 @@ from guard402_cli.reconciliation import layout, sections
 from tests.corpus import load_corpus
 from tests.records import _sighting
 
-SOURCES = ("audit/reconcile/*.py", "audit/signing.py")
+SOURCES = ("reports/reconcile/*.py", "reports/signing.py")
 
 _KEY = ReportKey(bytes(32))
 _KEYS = {"keys": [_KEY.jwk]}

@@ -19,14 +19,14 @@ from guard402.opinions import fees, verdicts
 from guard402.opinions.clients import AgentClient, QuoteDiffClient, ReadinessClient, ReconcileClient
 from guard402.opinions.receipts import verify_receipt
 from guard402.opinions.services import agent
-from guard402.opinions.services.http import Line
+from guard402.opinions.services.http import ServiceHttp
 from guard402.opinions.services.pacing import Pacing
 from guard402.opinions.settings import SecondOpinions
 from guard402.reports.signing import ReportKey
 from guard402.sellers.checks.approved_terms import terms_sha256
 from tests import shop
 
-SOURCES = ("services/*.py", "api/fees.py", "audit/signing.py")
+SOURCES = ("opinions/services/*.py", "opinions/fees.py", "reports/signing.py")
 
 _SERVICE = "https://service.test"  # Nothing is sent: `run` stands in for the exchange.
 _CHALLENGE = from_documents(shop.challenge(), None)
@@ -68,17 +68,17 @@ def run(case: dict[str, Any]) -> str:
     listed = case.get("replies")
     replies = [r for r in listed if isinstance(r, dict)] if isinstance(listed, list) else []
 
-    async def exchange(line: Line, payment: dict[str, str]) -> tuple[httpx.Response, Body]:
+    async def exchange(line: ServiceHttp, payment: dict[str, str]) -> tuple[httpx.Response, Body]:
         reply = replies.pop(0) if len(replies) > 1 else next(iter(replies), {})
         return _response(reply), Body(as_bytes(reply.get("body")))
 
     with (
-        mock.patch.object(Line, "_exchange", exchange),
+        mock.patch.object(ServiceHttp, "_exchange", exchange),
         mock.patch.object(fees, "RESEND_PAUSE", 0),
         mock.patch.object(Pacing, "take_turn", lambda *_: 0),
         mock.patch.object(Pacing, "_set", lambda *_: None),
         mock.patch(
-            "guard402.opinions.services.client.Client._is_local", True
+            "guard402.opinions.services.client.ServiceClient._is_local", True
         ),  # so no name is looked up
     ):
         return _ask(str(case.get("ask")))

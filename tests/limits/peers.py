@@ -144,7 +144,7 @@ def closing(site, hangs):
 ENDING = """
 import sys, httpx
 from guard402 import AlertSinks, Guard
-from guard402.protocol import limits
+from guard402.model import limits
 limits.ALERT_EXIT_SECONDS, limits.WEBHOOK_SECONDS = float(sys.argv[1]), 600
 guard = Guard(alerts=AlertSinks(webhook=sys.argv[2]), on_error="respond")
 guard.wrap(httpx.Client()).get(sys.argv[3])

@@ -2,15 +2,15 @@
 
 from dataclasses import dataclass
 from decimal import Decimal
-from typing import Any, Self
+from typing import Self
 
 from guard402.facade.guard import Guard
-from guard402.model.json_form import json_fields
+from guard402.model.json_form import JsonForm
 from guard402.reports.usage import BudgetUsage
 
 
 @dataclass(frozen=True, slots=True)
-class Headroom:
+class Headroom(JsonForm):
     """All that bounds the next payment, for `guard402 budget` and the tool of that name."""
 
     budgets: list[BudgetUsage]
@@ -20,6 +20,3 @@ class Headroom:
     @classmethod
     def of(cls, guard: Guard, run: str | None) -> Self:
         return cls(guard.budgets(run=run), guard.policy.per_payment, guard.frozen)
-
-    def to_json(self) -> dict[str, Any]:
-        return json_fields(self)

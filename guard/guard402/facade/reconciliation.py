@@ -9,8 +9,7 @@ from guard402.policy.settings import asset_table
 from guard402.reports.audit import Audit
 from guard402.reports.reconcile.precheck import Precheck, build_precheck
 from guard402.reports.reconcile.pricing import price_step
-from guard402.reports.reconcile.reading import parse_record
-from guard402.reports.reconcile.record import RunRecord
+from guard402.reports.reconcile.record import RunRecord, parse_record
 from guard402.reports.reconcile.report import Reconciliation
 
 if TYPE_CHECKING:

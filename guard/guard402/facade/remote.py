@@ -7,6 +7,7 @@ from typing import Any
 from guard402.chain.resolver import PaymentStatus, question_behind
 from guard402.facade.guard import Guard
 from guard402.io.input_files import File, read_document
+from guard402.model.json_form import as_json, json_fields
 from guard402.model.networks import BASE
 from guard402.opinions.clients import AgentClient, QuoteDiffClient, ReadinessClient, ReconcileClient
 from guard402.opinions.questions import check_repeatable
@@ -39,12 +40,8 @@ class Remote:
         return source.fee if source else None
 
     def to_json(self) -> dict[str, Any]:
-        plain = ("service", "ours", "theirs", "agrees", "reason")
-        return {name: getattr(self, name) for name in plain} | {
-            "fee": self.fee.to_json() if self.fee else None,
-            "answer": self.answer.raw if self.answer else None,
-            "error": self.error.to_json() if self.error else None,
-        }
+        answer = self.answer.raw if self.answer else None
+        return json_fields(self) | {"answer": answer, "fee": as_json(self.fee)}
 
 
 def beside_preflight(

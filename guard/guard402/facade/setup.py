@@ -6,14 +6,13 @@ import secrets
 from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 from guard402.facade import keys
 from guard402.facade.config import ConfigPath, config_path, load_config, wallet_addresses
 from guard402.io.input_files import read_settings
 from guard402.io.private_files import create_private, replace_private
 from guard402.model.errors import InputError
-from guard402.model.json_form import json_fields
+from guard402.model.json_form import JsonForm
 from guard402.model.networks import EVM
 from guard402.schemes.evm.wallet import EvmSigner
 from guard402.store import is_postgres, open_store
@@ -22,16 +21,13 @@ _TEMPLATE = Path(__file__).with_name("config.template.toml")
 
 
 @dataclass(frozen=True, slots=True)
-class Setup:
+class Setup(JsonForm):
     config: Path
     config_created: bool
     keystore: Path | None  # None when the key is only in the environment
     keystore_created: bool
     address: str  # the one that pays
     key_from_environment: bool
-
-    def to_json(self) -> dict[str, Any]:
-        return json_fields(self)
 
 
 def set_up(path: ConfigPath = None, key: str | None = None) -> Setup:
@@ -74,13 +70,10 @@ def _require_same_key(keystore: Path, key: str) -> None:
 
 
 @dataclass(frozen=True, slots=True)
-class StoreSetup:
+class StoreSetup(JsonForm):
     config: Path
     in_config: bool  # False if the config names another store, which is left as it is
     copied: dict[str, int]  # rows, by table
-
-    def to_json(self) -> dict[str, Any]:
-        return json_fields(self)
 
 
 def set_up_store(path: ConfigPath, url: str, source: Path | None) -> StoreSetup:

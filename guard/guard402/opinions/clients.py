@@ -32,35 +32,35 @@ class _CourierOf:
         return await self._guard._courier().send(call, runtime)
 
 
-class AgentClient(agent.Agent):
+class AgentClient(agent.AgentService):
     """402xAgent."""
 
     def __init__(self, guard: FeePayer, url: str | None = None) -> None:
-        super().__init__(*_wired(guard, "agent", url, agent.URL))
+        super().__init__(*_client_arguments(guard, "agent", url, agent.URL))
 
 
-class ReadinessClient(readiness.Readiness):
+class ReadinessClient(readiness.ReadinessService):
     """The readiness preflight."""
 
     def __init__(self, guard: FeePayer, url: str | None = None) -> None:
-        super().__init__(*_wired(guard, "readiness", url, readiness.URL))
+        super().__init__(*_client_arguments(guard, "readiness", url, readiness.URL))
 
 
 class QuoteDiffClient(QuoteDiffService):
     """The quote diff. Its URL is given here or in the guard's settings."""
 
     def __init__(self, guard: FeePayer, url: str | None = None) -> None:
-        super().__init__(*_wired(guard, "quote_diff", url))
+        super().__init__(*_client_arguments(guard, "quote_diff", url))
 
 
 class ReconcileClient(ReconcileService):
     """The reconciliation service. Its URL is given here or in the guard's settings."""
 
     def __init__(self, guard: FeePayer, url: str | None = None) -> None:
-        super().__init__(*_wired(guard, "reconcile", url))
+        super().__init__(*_client_arguments(guard, "reconcile", url))
 
 
-def _wired(
+def _client_arguments(
     guard: FeePayer, name: str, url: str | None, published: str | None = None
 ) -> tuple[_CourierOf, str, str | None]:
     own: ServiceSettings = getattr(guard._courier().settings, name)

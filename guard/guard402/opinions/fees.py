@@ -13,8 +13,10 @@ from guard402.model.money import cap_micros, format_dollars, to_decimal, to_micr
 from guard402.model.networks import network_name
 from guard402.model.request import RequestFacts, describe_request
 from guard402.opinions.services.answers import ServiceAnswer, ServiceError, failure
-from guard402.opinions.services.client import ServiceCall, Tariff
-from guard402.opinions.services.http import Line, Reply
+from guard402.opinions.services.client import MaxFee as Tariff
+from guard402.opinions.services.client import ServiceCall
+from guard402.opinions.services.http import Reply
+from guard402.opinions.services.http import ServiceHttp as Line
 from guard402.opinions.services.pacing import Pacing
 from guard402.opinions.settings import SecondOpinions
 from guard402.policy.budgets import fee_budget

@@ -1,7 +1,8 @@
 """Asks the services that are due about a purchase. They can only turn a yes into a no."""
 
+import threading
 import time
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import cast
@@ -15,12 +16,11 @@ from guard402.model.money import cap_micros
 from guard402.opinions import questions
 from guard402.opinions.clients import AgentClient, QuoteDiffClient, ReadinessClient
 from guard402.opinions.fees import FeeCourier
-from guard402.opinions.questions import Question
+from guard402.opinions.questions import OpinionRequest
 from guard402.opinions.services.answers import ServiceError
 from guard402.opinions.services.pacing import Pacing
 from guard402.opinions.settings import SecondOpinions, ServiceSettings
-from guard402.opinions.sharing import SharedOpinions
-from guard402.opinions.triggers import Occasion, read_occasion
+from guard402.opinions.triggers import Triggers, read_triggers
 from guard402.opinions.verdicts import OPINION_SECONDS, Opinion
 from guard402.policy.drift.terms import terms_digest
 from guard402.policy.settings import host_policy
@@ -33,7 +33,7 @@ _WAITS_PER_OPINION = 6
 
 
 @dataclass(frozen=True, slots=True)
-class _Purchaser:
+class _PurchaseFeePayer:
     courier: FeeCourier
 
     def _courier(self) -> FeeCourier:
@@ -61,12 +61,12 @@ class Panel:
         return FeeCourier(self._ports, self._settings, self._pacing, attribution, fee_for)
 
     async def consult(self, case: Case, runtime: Runtime) -> Sequence[Finding]:
-        occasion = await self._occasion(case, runtime)
+        triggers = await self._triggers(case, runtime)
         findings, asks = [], {}
         for name, service in self._services.items():
-            if _is_due(service, occasion, case):
+            if _is_due(service, triggers, case):
                 try:
-                    asks[name] = self._question(name, case, occasion)
+                    asks[name] = self._question(name, case, triggers)
                 except ServiceError as error:
                     findings += self._findings(_unanswered(error), case)
         for name, question in asks.items():
@@ -78,25 +78,25 @@ class Panel:
             self._cleared[case.request.endpoint] = time.time()
         return findings
 
-    async def _occasion(self, case: Case, runtime: Runtime) -> Occasion:
+    async def _triggers(self, case: Case, runtime: Runtime) -> Triggers:
         if {when for service in self._services.values() for when in service.when} <= {"always"}:
-            return Occasion()
+            return Triggers()
         host = host_policy(self._ports.policy, case.request)
         cleared_at = self._cleared.get(case.request.endpoint)
-        read = partial(read_occasion, case=case, host=host, cleared_at=cleared_at)
-        return await runtime.finish(lambda: self._store.write(read))
+        read = partial(read_triggers, case=case, host=host, cleared_at=cleared_at)
+        return await runtime.finish(lambda: self._store.read(read))
 
-    def _question(self, name: str, case: Case, occasion: Occasion) -> Question:
-        payer = _Purchaser(self.courier(case.attribution, case.payment_id))
+    def _question(self, name: str, case: Case, triggers: Triggers) -> OpinionRequest:
+        payer = _PurchaseFeePayer(self.courier(case.attribution, case.payment_id))
         send_query = self._settings.send_query
         if name == "agent":
             return questions.for_agent(AgentClient(payer), case, send_query)
         if name == "readiness":
             return questions.for_readiness(ReadinessClient(payer), case, send_query)
-        return questions.for_diff(QuoteDiffClient(payer), case, occasion.previous, send_query)
+        return questions.for_diff(QuoteDiffClient(payer), case, triggers.previous, send_query)
 
     async def _ask(
-        self, name: str, case: Case, question: Question, runtime: HttpRuntime
+        self, name: str, case: Case, question: OpinionRequest, runtime: HttpRuntime
     ) -> Opinion:
         async def ask() -> Opinion:
             try:
@@ -120,10 +120,10 @@ class Panel:
         return [reason.failed(message)] if reason else []
 
 
-def _is_due(service: ServiceSettings, occasion: Occasion, case: Case) -> bool:
-    met = {"always": True, "first": occasion.first, "drift": occasion.drift}
-    dear = service.above is not None and case.quote.micros > cap_micros(service.above)
-    return dear or any(met[when] for when in service.when)
+def _is_due(service: ServiceSettings, triggers: Triggers, case: Case) -> bool:
+    met = {"always": True, "first": triggers.first, "drift": triggers.drift}
+    over_threshold = service.above is not None and case.quote.micros > cap_micros(service.above)
+    return over_threshold or any(met[when] for when in service.when)
 
 
 def _refuses(findings: list[Finding]) -> bool:
@@ -136,3 +136,61 @@ def _unanswered(error: ServiceError) -> Opinion:
     expiry = time.time() + OPINION_SECONDS if bought else 0
     message = f"{error.service} gave no opinion: {error.problem}"
     return Opinion("undecided", message, expiry, error.fix)
+
+
+CACHED_OPINIONS = 10_000
+
+# Waiters poll, since one opinion may serve threads and tasks of several loops at once.
+_POLL_SECONDS = 0.02
+
+
+@dataclass(slots=True)
+class _Slot:
+    opinion: Opinion | None = None
+    asking: bool = True
+
+
+class SharedOpinions:
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._slots: dict[str, _Slot] = {}
+
+    async def get(
+        self, key: str, ask: Callable[[], Awaitable[Opinion]], runtime: HttpRuntime, patience: float
+    ) -> Opinion | None:
+        """None if another caller is still asking after `patience` seconds."""
+        deadline = time.monotonic() + patience
+        while True:
+            slot, ours = self._join(key)
+            if ours:
+                try:
+                    slot.opinion = await ask()
+                finally:
+                    slot.asking = False  # If this caller was cancelled, a waiter takes over.
+            while slot.asking:
+                if time.monotonic() > deadline:
+                    return None
+                await runtime.sleep(_POLL_SECONDS)
+            if slot.opinion is not None:
+                return slot.opinion
+
+    def _join(self, key: str) -> tuple[_Slot, bool]:
+        with self._lock:
+            if slot := self._current(key):
+                return slot, False
+            if len(self._slots) >= CACHED_OPINIONS:
+                self._forget_some()
+            self._slots.pop(key, None)  # so that the oldest stay first
+            slot = self._slots[key] = _Slot()
+            return slot, True
+
+    def _current(self, key: str) -> _Slot | None:
+        slot = self._slots.get(key)
+        if slot is None or slot.asking:
+            return slot
+        return slot if slot.opinion and slot.opinion.expires_at > time.time() else None
+
+    def _forget_some(self) -> None:
+        answered = [key for key, slot in self._slots.items() if not slot.asking]
+        for key in answered[: CACHED_OPINIONS // 2]:
+            del self._slots[key]

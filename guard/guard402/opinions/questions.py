@@ -16,15 +16,15 @@ from guard402.model.networks import EVM
 from guard402.model.option import Option
 from guard402.model.request import RequestFacts
 from guard402.opinions import verdicts
-from guard402.opinions.services.agent import Agent
+from guard402.opinions.services.agent import AgentService
 from guard402.opinions.services.answers import passed_over
 from guard402.opinions.services.quote_diff import (
     QuoteDiffService,
     capture_of,
+    graded_fields,
     submission,
-    undisclosing,
 )
-from guard402.opinions.services.readiness import Readiness
+from guard402.opinions.services.readiness import ReadinessService
 from guard402.opinions.verdicts import Opinion
 from guard402.policy.drift.diff import diff_pair, legs_of
 from guard402.policy.drift.pair import PairRefused
@@ -37,10 +37,10 @@ ECHO_CHARACTERS = 4  # a shorter query value is found in any challenge by chance
 
 _READINESS_PROFILE = (2, "exact", EVM, "eip3009")
 
-Question = Callable[[HttpRuntime], Awaitable[Opinion]]
+OpinionRequest = Callable[[HttpRuntime], Awaitable[Opinion]]
 
 
-def for_agent(agent: Agent, case: Case, send_query: bool) -> Question:
+def for_agent(agent: AgentService, case: Case, send_query: bool) -> OpinionRequest:
     request, option, network = case.request, case.quote.option, case.quote.asset.network
     check_repeatable(agent.NAME, request)
     agent._target(request.url, request.method, network, send_query)
@@ -65,7 +65,7 @@ def for_agent(agent: Agent, case: Case, send_query: bool) -> Question:
     return ask
 
 
-def for_readiness(service: Readiness, case: Case, send_query: bool) -> Question:
+def for_readiness(service: ReadinessService, case: Case, send_query: bool) -> OpinionRequest:
     request, challenge, quote = case.request, case.challenge, case.quote
     option = quote.option
     terms = {
@@ -97,7 +97,7 @@ def for_readiness(service: Readiness, case: Case, send_query: bool) -> Question:
 
 def for_diff(
     service: QuoteDiffService, case: Case, previous: Challenge | None, send_query: bool
-) -> Question:
+) -> OpinionRequest:
     if previous is None:
         raise passed_over(service.NAME, "there is no earlier quote to compare with")
     # Cut before they are paired, so that two queries of one endpoint are one resource.
@@ -133,7 +133,7 @@ def _same_way(one: Option, other: Option) -> bool:
 
 def _echoes(challenge: Challenge, url: str) -> bool:
     """An earlier quote's request is known only by the resource URL that it names."""
-    document = dump_json([undisclosing(leg) for leg in legs_of(challenge)])
+    document = dump_json([graded_fields(leg) for leg in legs_of(challenge)])
     queries = {u.partition("?")[2] for u in (url, *map(challenge.resource_url, challenge.options))}
     values = [*queries, *(value for query in queries for _, value in parse_qsl(query))]
     return any(dump_json(v)[1:-1] in document for v in values if len(v) >= ECHO_CHARACTERS)

@@ -22,32 +22,32 @@ from guard402.store.sql import Table, key_of
 
 
 @dataclass(frozen=True, slots=True)
-class Occasion:
+class Triggers:
     first: bool = False
     drift: bool = False
     previous: Challenge | None = None  # what the terms moved from
 
 
-class _Sighting(NamedTuple):
+class _EarlierQuote(NamedTuple):
     challenge: Challenge
     fingerprint: str
 
 
-def read_occasion(
+def read_triggers(
     ledger: SqlLedger, case: Case, host: HostPolicy, cleared_at: float | None
-) -> Occasion:
+) -> Triggers:
     """`cleared_at` stands in for the last payment where another payer signs."""
-    past = Occasions(ledger.execute, ledger.now)
-    last_id = past.last_purchase_id(case.request)
+    queries = TriggerQueries(ledger.execute, ledger.now)
+    last_id = queries.last_purchase_id(case.request)
     last = ledger.payments.get(last_id) if last_id else None
     paid_at = cleared_at or (last.created_at if last else None)
-    quote = past.other_terms(case.request, terms_digest(case.challenge), since=paid_at or 0)
-    other = _Sighting(from_capture(load_json(quote[0])), quote[1]) if quote else None
+    quote = queries.other_terms(case.request, terms_digest(case.challenge), since=paid_at or 0)
+    other = _EarlierQuote(from_capture(load_json(quote[0])), quote[1]) if quote else None
     drift = bool(case.drift) or (other is not None and _moved(other, last, case, host))
-    return Occasion(paid_at is None, drift, case.previous or (other.challenge if other else None))
+    return Triggers(paid_at is None, drift, case.previous or (other.challenge if other else None))
 
 
-def _moved(other: _Sighting, last: Purchase | None, case: Case, host: HostPolicy) -> bool:
+def _moved(other: _EarlierQuote, last: Purchase | None, case: Case, host: HostPolicy) -> bool:
     fingerprint, quote = case.request.fingerprint, case.quote
     if last is None:
         return other.fingerprint == fingerprint
@@ -63,7 +63,7 @@ _OF_ENDPOINT = (
 )
 
 
-class Occasions(Table):
+class TriggerQueries(Table):
     def last_purchase_id(self, request: RequestFacts) -> str | None:
         """Of the latest from this endpoint, whatever its query was.
 

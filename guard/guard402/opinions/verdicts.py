@@ -9,7 +9,7 @@ from guard402.model.encoding import object_at
 from guard402.model.option import Option
 from guard402.model.text import excerpt, quoted
 from guard402.opinions.services.agent_answers import AgentCheck
-from guard402.opinions.services.answers import moment
+from guard402.opinions.services.answers import parse_time
 from guard402.opinions.services.quote_diff import QuoteDiffAnswer
 from guard402.opinions.services.readiness import ReadinessAnswer, ReadinessFinding
 from guard402.sellers.checks.approved_terms import terms_sha256
@@ -48,7 +48,7 @@ def of_check(check: AgentCheck, option: Option, now: float) -> Opinion:
         return Opinion("undecided", message, expiry)
     if check.deadline is not None:
         # While it reuses its probe, asking again would only buy the same answer.
-        probed = moment(object_at(check.raw, "probe").get("probed_at"))
+        probed = parse_time(object_at(check.raw, "probe").get("probed_at"))
         reused_until = probed.timestamp() + OPINION_SECONDS if probed else 0
         expiry = min(expiry, max(check.deadline.timestamp(), reused_until))
     return Opinion("yes", said, expiry)
@@ -64,14 +64,14 @@ def of_readiness(
     if not problems:
         passed = answer.verdict == "PASS"
         return Opinion("yes" if passed else "undecided", f"{name} says {answer.verdict}", expiry)
-    weighty = [f for f in problems if f.option in (None, option.index) and not _advisory(f, option)]
+    serious = [f for f in problems if f.option in (None, option.index) and not _advisory(f, option)]
     # Among several options, a finding that names none may be about another.
     alone = len(challenge.options) == 1
-    ours = [f for f in weighty if f.status == "FAIL" and (alone or f.option is not None)]
+    ours = [f for f in serious if f.status == "FAIL" and (alone or f.option is not None)]
     if ours:
         return Opinion("no", f"{name} fails this option on {_codes(ours)}", expiry)
-    if weighty:
-        return Opinion("undecided", f"{name} leaves open {_codes(weighty)}", expiry)
+    if serious:
+        return Opinion("undecided", f"{name} leaves open {_codes(serious)}", expiry)
     message = f"{name} reports {_codes(problems)}: advisory, or about another option"
     return Opinion("note", message, expiry)
 

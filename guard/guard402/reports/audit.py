@@ -8,9 +8,13 @@ from guard402.chain.resolver import Resolver
 from guard402.chain.rpcs import Rpcs
 from guard402.model.progress import Progress
 from guard402.policy.settings import Policy, asset_table
-from guard402.reports.reconcile.anchoring import grade_steps, transaction_of
-from guard402.reports.reconcile.evidence import Sighting, TransactionId
-from guard402.reports.reconcile.pricing import Line, price_step
+from guard402.reports.reconcile.anchoring import (
+    TransactionId,
+    TransactionLookup,
+    grade_steps,
+    transaction_of,
+)
+from guard402.reports.reconcile.pricing import StepCost, price_step
 from guard402.reports.reconcile.record import RunRecord
 from guard402.reports.reconcile.report import Reconciliation, build_report
 from guard402.reports.reconcile.solana_transfers import read_transactions
@@ -26,7 +30,7 @@ class Audit:
         self._resolver = Resolver(store, rpcs, policy)
         self._assets = asset_table(policy)
         self._on_progress = on_progress or (lambda done, total: None)
-        self._evidence: dict[TransactionId, Sighting] = {}
+        self._evidence: dict[TransactionId, TransactionLookup] = {}
         self._done = self._total = 0
 
     def report(self, record: RunRecord) -> Reconciliation:
@@ -48,17 +52,17 @@ class Audit:
                 self._advance(1)
         return export_run(store, self._assets, run, declared, statuses)[0]
 
-    def _read(self, record: RunRecord) -> list[Line]:
-        lines = [price_step(step, self._assets) for step in record.steps]
+    def _read(self, record: RunRecord) -> list[StepCost]:
+        costs = [price_step(step, self._assets) for step in record.steps]
         wanted: dict[str, list[str]] = defaultdict(list)
-        for transaction in dict.fromkeys(map(transaction_of, lines)):
+        for transaction in dict.fromkeys(map(transaction_of, costs)):
             if transaction and transaction not in self._evidence:
                 wanted[transaction.network].append(transaction.signature)
                 self._total += 1
         for network, signatures in wanted.items():
             found = read_transactions(self._rpcs, network, signatures, self._advance)
             self._evidence |= {TransactionId(network, key): seen for key, seen in found.items()}
-        return lines
+        return costs
 
     def _advance(self, count: int) -> None:
         self._done += count

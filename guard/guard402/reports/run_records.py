@@ -15,8 +15,14 @@ from guard402.model.times import utc
 from guard402.purchase.payment import Purchase
 from guard402.reports.reconcile.amounts import from_atomic
 from guard402.reports.reconcile.pricing import currency_of, price_step, total
-from guard402.reports.reconcile.reading import parse_record, validated
-from guard402.reports.reconcile.record import FORMAT, RunRecord, Step, is_solana_signature
+from guard402.reports.reconcile.record import (
+    FORMAT,
+    RunRecord,
+    Step,
+    is_solana_signature,
+    parse_record,
+    validated,
+)
 from guard402.schemes.solana.memo import NONCE_BYTES
 from guard402.store.ledger import SqlLedger, SqlStore
 from guard402.store.sql import Table
@@ -49,7 +55,7 @@ def export_run(
     store: SqlStore, assets: AssetTable, run: str, declared: Declared, statuses: Mapping[str, str]
 ) -> tuple[RunRecord, list[Purchase]]:
     """Also gives the payments in it. `statuses` is what the chain just said, by payment id."""
-    purchases, added = store.write(
+    purchases, added = store.read(
         lambda ledger: (ledger.payments.latest(run, False, None), _steps(ledger).of_run(run))
     )
     if not (purchases or added):

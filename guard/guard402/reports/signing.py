@@ -4,7 +4,7 @@ import base64
 import hashlib
 import math
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from decimal import Decimal
 from typing import Any, Literal
 
@@ -14,6 +14,7 @@ from solders.pubkey import Pubkey
 from solders.signature import Signature
 
 from guard402.model.encoding import object_at, text_at
+from guard402.model.json_form import JsonForm
 from guard402.model.text import excerpt, quoted
 from guard402.reports.exact_json import load_exact
 
@@ -23,12 +24,14 @@ KeySet = list[tuple[str, Pubkey]]  # by kid, which two merged sets may repeat
 
 
 @dataclass(frozen=True, slots=True)
-class Verification:
+class Verification(JsonForm):
     """Whether a report is, value for value, what a trusted key signed. True only if it is."""
 
     reason: Literal["valid", "malformed", "unsigned", "unknown_key", "bad_signature"]
     message: str
     kid: str | None = None
+
+    _also_json = ("valid",)
 
     @property
     def valid(self) -> bool:
@@ -36,9 +39,6 @@ class Verification:
 
     def __bool__(self) -> bool:
         return self.valid
-
-    def to_json(self) -> dict[str, Any]:
-        return {"valid": self.valid} | asdict(self)
 
 
 class ReportKey:

@@ -3,9 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from decimal import Decimal
-from typing import TYPE_CHECKING, Any
 
-from guard402.model.json_form import json_fields
+from guard402.model.json_form import JsonForm
 from guard402.model.limits import DAY
 from guard402.model.money import to_decimal
 from guard402.model.request import describe_request
@@ -15,12 +14,9 @@ from guard402.policy.settings import Policy, host_policy
 from guard402.purchase.payment import Payment
 from guard402.store.ledger import SqlLedger
 
-if TYPE_CHECKING:
-    pass
-
 
 @dataclass(frozen=True, slots=True)
-class BudgetUsage:
+class BudgetUsage(JsonForm):
     """`spent` is `settled` plus `at_risk`: signed, but not known to have settled."""
 
     name: str
@@ -30,9 +26,6 @@ class BudgetUsage:
     settled: Decimal
     at_risk: Decimal
     remaining: Decimal | None
-
-    def to_json(self) -> dict[str, Any]:
-        return json_fields(self)
 
 
 def settled_and_at_risk(payments: Sequence[Payment], testnet: bool) -> tuple[Decimal, Decimal]:

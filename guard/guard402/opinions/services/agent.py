@@ -15,7 +15,13 @@ from guard402.model.text import excerpt, quoted
 from guard402.opinions.services import disclosure
 from guard402.opinions.services.agent_answers import AgentCheck, AgentLookup, AgentStatus
 from guard402.opinions.services.answers import ServiceAnswer, accepted, failure, passed_over
-from guard402.opinions.services.client import Client, Tariff, faces, typed, without_query
+from guard402.opinions.services.client import (
+    MaxFee,
+    ServiceClient,
+    sync_and_async,
+    typed,
+    without_query,
+)
 from guard402.sellers.expectations import Expected
 
 URL = "https://api.402xagent.com"
@@ -39,7 +45,7 @@ _PLACEHOLDER = re.compile(r"(.*\.)?(example\.(com|org|net)|test\.com|test|invali
 _HOST = re.compile(r"[a-z0-9_-]+(\.[a-z0-9_-]+)+")
 
 
-class Agent(Client):
+class AgentService(ServiceClient):
     NAME = "402xAgent"
 
     async def _spot_check(
@@ -69,9 +75,9 @@ class Agent(Client):
             pay_to=expected.pay_to,
             mode=mode,
         )
-        tariff = self._tariff(dry_run or free_only)
+        max_fee = self._max_fee(dry_run or free_only)
         path = f"/v1/products/endpoint-spot-check{query}"
-        answer = await self._send(runtime, path, tariff=tariff, quota=mode or "")
+        answer = await self._send(runtime, path, tariff=max_fee, quota=mode or "")
         check = typed(AgentCheck, answer)
         # An address that it will not probe is a skip, sent with status 400.
         if not (answer.status == 400 and check.verdict == "skip"):
@@ -120,8 +126,8 @@ class Agent(Client):
             "network": BASE,
         }
         content = dump_json({name: value for name, value in body.items() if value}).encode()
-        path, tariff = "/v1/products/payment-status", self._tariff(free_only)
-        return typed(AgentStatus, await self._ask(runtime, path, body=content, tariff=tariff))
+        path, max_fee = "/v1/products/payment-status", self._max_fee(free_only)
+        return typed(AgentStatus, await self._ask(runtime, path, body=content, tariff=max_fee))
 
     async def _lookup(
         self,
@@ -142,7 +148,7 @@ class Agent(Client):
             raise InputError("usage", f"A limit or a number of receipts is 1 to {MOST_ROWS}.")
         price = None if max_price is None else to_decimal(parse_dollars(max_price))
         query = _query(task=task, max_price=price, endpoint=endpoint, limit=limit, n=receipts)
-        answer = await self._ask(runtime, f"/v1/lookup{query}", tariff=self._tariff(free_only))
+        answer = await self._ask(runtime, f"/v1/lookup{query}", tariff=self._max_fee(free_only))
         if not isinstance(answer.raw.get("results"), list):
             raise failure(answer, "answer_unreadable", "its answer has no list of results")
         return typed(AgentLookup, answer)
@@ -176,17 +182,17 @@ class Agent(Client):
     async def _keys(self, runtime: HttpRuntime) -> ServiceAnswer:
         return await self._ask(runtime, "/.well-known/402xagent-keys.json")
 
-    def _tariff(self, free_only: bool) -> Tariff | None:
-        return None if free_only else Tariff(FEE_MICROS, BASE, self._pay_to or PAYEE)
+    def _max_fee(self, free_only: bool) -> MaxFee | None:
+        return None if free_only else MaxFee(FEE_MICROS, BASE, self._pay_to or PAYEE)
 
-    spot_check, aspot_check = faces(_spot_check)
-    payment_status, apayment_status = faces(_payment_status)
-    lookup, alookup = faces(_lookup)
-    tasks, atasks = faces(_tasks)
-    receipt, areceipt = faces(_receipt)
-    receipts_for, areceipts_for = faces(_receipts_for)
-    reputation, areputation = faces(_reputation)
-    keys, akeys = faces(_keys)
+    spot_check, aspot_check = sync_and_async(_spot_check)
+    payment_status, apayment_status = sync_and_async(_payment_status)
+    lookup, alookup = sync_and_async(_lookup)
+    tasks, atasks = sync_and_async(_tasks)
+    receipt, areceipt = sync_and_async(_receipt)
+    receipts_for, areceipts_for = sync_and_async(_receipts_for)
+    reputation, areputation = sync_and_async(_reputation)
+    keys, akeys = sync_and_async(_keys)
 
 
 def _query(**parameters: Any) -> str:

@@ -5,7 +5,7 @@ from datetime import datetime
 from typing import Any
 
 from guard402.model.encoding import object_at, text_at
-from guard402.opinions.services.answers import ServiceAnswer, moment
+from guard402.opinions.services.answers import ServiceAnswer, parse_time
 
 
 @dataclass(frozen=True, slots=True)
@@ -30,7 +30,7 @@ class AgentCheck(ServiceAnswer):
     @property
     def deadline(self) -> datetime | None:
         """Of the payment that it approves. Free answers leave it out."""
-        return moment(object_at(self.raw, "payment").get("deadline"))
+        return parse_time(object_at(self.raw, "payment").get("deadline"))
 
 
 @dataclass(frozen=True, slots=True)

@@ -6,6 +6,7 @@ from datetime import UTC, datetime
 from typing import Any
 
 from guard402.model.errors import GuardError
+from guard402.model.json_form import as_json
 from guard402.model.text import excerpt
 from guard402.purchase.payment import Payment
 
@@ -21,7 +22,7 @@ class ServiceAnswer:
     fee: Payment | None  # what was signed for it, if it was not free
 
     def to_json(self) -> dict[str, Any]:
-        fee = self.fee.to_json() if self.fee else None
+        fee = as_json(self.fee)
         return {"service": self.service, "status": self.status, "answer": self.raw, "fee": fee}
 
 
@@ -48,7 +49,7 @@ class ServiceError(GuardError):
             "service": self.service,
             "status": self.answer.status if self.answer else None,
             "answer": self.answer.raw if self.answer else None,
-            "fee": self.fee.to_json() if self.fee else None,
+            "fee": as_json(self.fee),
         }
 
 
@@ -91,7 +92,7 @@ def first_named(document: Any, names: tuple[str, ...], kind: type) -> Any:
     return next(found, None)
 
 
-def moment(value: object) -> datetime | None:
+def parse_time(value: object) -> datetime | None:
     try:
         parsed = datetime.fromisoformat(value) if isinstance(value, str) else None
     except ValueError:

@@ -16,7 +16,7 @@ T = TypeVar("T")
 
 
 @dataclass(frozen=True, slots=True)
-class Tariff:
+class MaxFee:
     """The most that a call may cost. Where `pay_to` is unknown, the first one seen is kept."""
 
     micros: int
@@ -29,7 +29,7 @@ class ServiceCall:
     service: str
     url: str = field(repr=False)
     body: bytes | None = field(default=None, repr=False)  # JSON; with one, the call is a POST
-    tariff: Tariff | None = None  # with none, a 402 is never paid
+    tariff: MaxFee | None = None  # with none, a 402 is never paid
     interval: float = 0  # the least time between two such calls, in seconds
     quota: str = ""  # names an allowance that the URL's path does not
 
@@ -43,7 +43,7 @@ class Courier(Protocol):
         """The answer, of any status, for one fee at most. Raises ServiceError if none came."""
 
 
-class Client:
+class ServiceClient:
     NAME: ClassVar[str]
 
     def __init__(self, courier: Courier, url: str, pay_to: str | None) -> None:
@@ -61,7 +61,7 @@ class Client:
         return describe_request("GET", self._url).is_loopback
 
 
-def faces(
+def sync_and_async(
     method: Callable[Concatenate[C, HttpRuntime, P], Coroutine[Any, Any, T]],
 ) -> tuple[Callable[Concatenate[C, P], T], Callable[Concatenate[C, P], Coroutine[Any, Any, T]]]:
     """The blocking and the async form of a method that is written over a runtime."""

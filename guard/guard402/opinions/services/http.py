@@ -29,7 +29,7 @@ class Reply:
 
 
 @dataclass(frozen=True, slots=True)
-class Line:
+class ServiceHttp:
     """Follows no redirect and keeps no cookie. To the purchase flow, it is the seller."""
 
     call: ServiceCall
@@ -43,9 +43,9 @@ class Line:
         except (httpx.HTTPError, httpx.InvalidURL) as error:
             # Only its type: the message may hold the URL, and so the target's query.
             slow = isinstance(error, httpx.TimeoutException)
-            raise self._lost("too_slow" if slow else type(error).__name__) from None
+            raise self._error_for("too_slow" if slow else type(error).__name__) from None
         if body.problem:
-            raise self._lost(body.problem)
+            raise self._error_for(body.problem)
         try:
             raw = object_at(load_json(body.content))
         except ValueError:
@@ -61,7 +61,7 @@ class Line:
         call, max_bytes = self.call, limits.SERVICE_ANSWER_BYTES
         return await http.fetch(self.runtime, call.url, call.body, payment, self.seconds, max_bytes)
 
-    def _lost(self, cause: str) -> ServiceError:
+    def _error_for(self, cause: str) -> ServiceError:
         code, problem = {
             "too_slow": ("service_slow", f"it took over {self.seconds:g} s"),
             "too_large": (

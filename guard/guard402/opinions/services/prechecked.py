@@ -5,12 +5,12 @@ from typing import ClassVar
 from guard402.io.runtime import HttpRuntime
 from guard402.model.text import quoted
 from guard402.opinions.services.answers import ServiceAnswer, ServiceError
-from guard402.opinions.services.client import Client, faces
+from guard402.opinions.services.client import ServiceClient, sync_and_async
 
 PRECHECK_INTERVAL = 5.0
 
 
-class Prechecked(Client):
+class PrecheckedService(ServiceClient):
     CRITERIA: ClassVar[str]
 
     async def _criteria(self, runtime: HttpRuntime) -> ServiceAnswer:
@@ -28,4 +28,4 @@ class Prechecked(Client):
         """It has no published price, so the 402 that ends the day's allowance is not paid."""
         return await self._ask(runtime, "/precheck", body=body, interval=PRECHECK_INTERVAL)
 
-    criteria, acriteria = faces(_criteria)
+    criteria, acriteria = sync_and_async(_criteria)

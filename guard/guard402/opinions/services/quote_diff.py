@@ -8,8 +8,8 @@ from typing import Any
 from guard402.io.runtime import HttpRuntime
 from guard402.model.encoding import dump_json, encode_header
 from guard402.opinions.services.answers import ServiceAnswer, failure, first_named, named_values
-from guard402.opinions.services.client import Tariff, faces, typed, without_query
-from guard402.opinions.services.prechecked import Prechecked
+from guard402.opinions.services.client import MaxFee, sync_and_async, typed, without_query
+from guard402.opinions.services.prechecked import PrecheckedService
 from guard402.policy.drift.pair import Legs, check_size, read_pair
 
 FEE_MICROS = 10_000
@@ -35,7 +35,7 @@ class QuoteDiffAnswer(ServiceAnswer):
         return {grade: int(n) for grade, n in line.groupdict().items()} if line else None
 
 
-class QuoteDiffService(Prechecked):
+class QuoteDiffService(PrecheckedService):
     NAME = "the quote diff"
     CRITERIA = "payability/v1"
 
@@ -54,11 +54,11 @@ class QuoteDiffService(Prechecked):
         precheck = await self._free_check(runtime, body)
         if first_named(precheck.raw, ("assessable",), bool) is not True:
             raise failure(precheck, "not_assessable", "its pre-check did not accept the pair")
-        tariff = Tariff(FEE_MICROS, pay_to=self._pay_to)
-        return typed(QuoteDiffAnswer, await self._ask(runtime, "/diff", body=body, tariff=tariff))
+        max_fee = MaxFee(FEE_MICROS, pay_to=self._pay_to)
+        return typed(QuoteDiffAnswer, await self._ask(runtime, "/diff", body=body, tariff=max_fee))
 
-    precheck, aprecheck = faces(_precheck)
-    diff, adiff = faces(_diff)
+    precheck, aprecheck = sync_and_async(_precheck)
+    diff, adiff = sync_and_async(_diff)
 
 
 def submission(first: Mapping[str, Any], second: Mapping[str, Any]) -> bytes:
@@ -70,7 +70,7 @@ def submission(first: Mapping[str, Any], second: Mapping[str, Any]) -> bytes:
 
 
 def capture_of(legs: Legs) -> dict[str, Any]:
-    header, body = map(undisclosing, legs)
+    header, body = map(graded_fields, legs)
     return {
         "status": 402,
         "body": body or None,
@@ -78,7 +78,7 @@ def capture_of(legs: Legs) -> dict[str, Any]:
     }
 
 
-def undisclosing(leg: dict[str, Any]) -> dict[str, Any]:
+def graded_fields(leg: dict[str, Any]) -> dict[str, Any]:
     """Only what is graded. The rest of a 402, and its resource URLs, often repeat the request."""
     graded: dict[str, Any] = _with_bare_resource(
         {name: leg[name] for name in _GRADED if name in leg}

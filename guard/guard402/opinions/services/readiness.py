@@ -13,7 +13,7 @@ from guard402.model.networks import BASE, SLUGS
 from guard402.model.text import excerpt
 from guard402.opinions.services import disclosure
 from guard402.opinions.services.answers import ServiceAnswer, passed_over
-from guard402.opinions.services.client import Client, Tariff, faces, typed
+from guard402.opinions.services.client import MaxFee, ServiceClient, sync_and_async, typed
 from guard402.sellers.expectations import Expected
 from guard402.sellers.preflights.request import read_preflight_input
 
@@ -21,7 +21,7 @@ URL = "https://playbrightgaming.com"
 FEE_MICROS = 5_000
 INPUT_BYTES = 8 * KIB
 
-_LANES = {  # by whether it is the testnet one
+_PATHS_AND_NETWORKS = {  # by whether it is the testnet one
     False: ("/agent-services-mainnet/x402-readiness-preflight", BASE),
     True: ("/agent-services/x402-readiness-preflight", SLUGS["base-sepolia"]),
 }
@@ -62,7 +62,7 @@ def _first(entry: dict[str, Any], kind: type, *names: str) -> Any:
     return next((entry[name] for name in names if type(entry.get(name)) is kind), None)
 
 
-class Readiness(Client):
+class ReadinessService(ServiceClient):
     NAME = "the readiness preflight"
 
     async def _preflight(
@@ -84,9 +84,9 @@ class Readiness(Client):
         host, body = self._input(url, method, expected, send_query)
         if not self._is_local:
             await disclosure.check_resolves_publicly(self.NAME, host, runtime)
-        path, fee_network = _LANES[testnet]
-        tariff = Tariff(FEE_MICROS, fee_network, self._pay_to)
-        return typed(ReadinessAnswer, await self._ask(runtime, path, body=body, tariff=tariff))
+        path, fee_network = _PATHS_AND_NETWORKS[testnet]
+        max_fee = MaxFee(FEE_MICROS, fee_network, self._pay_to)
+        return typed(ReadinessAnswer, await self._ask(runtime, path, body=body, tariff=max_fee))
 
     def _input(
         self, url: str, method: str, expected: Expected, send_query: bool
@@ -120,7 +120,7 @@ class Readiness(Client):
         return target.host, body
 
     async def _service_info(self, runtime: HttpRuntime, *, testnet: bool = False) -> ServiceAnswer:
-        return await self._ask(runtime, f"{_LANES[testnet][0]}/service-info")
+        return await self._ask(runtime, f"{_PATHS_AND_NETWORKS[testnet][0]}/service-info")
 
-    preflight, apreflight = faces(_preflight)
-    service_info, aservice_info = faces(_service_info)
+    preflight, apreflight = sync_and_async(_preflight)
+    service_info, aservice_info = sync_and_async(_service_info)

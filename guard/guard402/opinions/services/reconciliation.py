@@ -17,8 +17,8 @@ from guard402.opinions.services.answers import (
     named_values,
     passed_over,
 )
-from guard402.opinions.services.client import Tariff, faces, typed
-from guard402.opinions.services.prechecked import Prechecked
+from guard402.opinions.services.client import MaxFee, sync_and_async, typed
+from guard402.opinions.services.prechecked import PrecheckedService
 
 BLOCK_MICROS = 50_000
 BLOCK_STEPS = 1000
@@ -41,7 +41,7 @@ class ReconcileAnswer(ServiceAnswer):
         return ""
 
 
-class ReconcileService(Prechecked):
+class ReconcileService(PrecheckedService):
     NAME = "the reconciliation service"
     CRITERIA = "subset-s-reconciliation/v1"
 
@@ -53,8 +53,8 @@ class ReconcileService(Prechecked):
         body, most_steps = self._read(record)
         await self._check_criteria(runtime)
         micros = self._fee(await self._free_check(runtime, body), most_steps)
-        tariff = Tariff(micros, pay_to=self._pay_to)
-        answer = await self._ask(runtime, "/reconcile", body=body, tariff=tariff)
+        max_fee = MaxFee(micros, pay_to=self._pay_to)
+        answer = await self._ask(runtime, "/reconcile", body=body, tariff=max_fee)
         return typed(ReconcileAnswer, answer)
 
     def _read(self, record: Record) -> tuple[bytes, int]:
@@ -85,8 +85,8 @@ class ReconcileService(Prechecked):
             raise ServiceError("fee_changed", self.NAME, problem, answer=precheck)
         return due
 
-    precheck, aprecheck = faces(_precheck)
-    reconcile, areconcile = faces(_reconcile)
+    precheck, aprecheck = sync_and_async(_precheck)
+    reconcile, areconcile = sync_and_async(_reconcile)
 
 
 def fee_for(steps: int) -> int:

@@ -1,31 +1,59 @@
 """Grades each step's settlement against the chain, by the six conditions of subset S."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Literal, NamedTuple
 
 from guard402.model.networks import SOLANA, family_of, network_name
 from guard402.model.text import excerpt, quoted
 from guard402.reports.reconcile.amounts import money
-from guard402.reports.reconcile.evidence import (
-    Absent,
-    Evidence,
-    Finalized,
-    TokenTransfer,
-    TransactionId,
-    Unread,
-)
-from guard402.reports.reconcile.pricing import Line
+from guard402.reports.reconcile.pricing import StepCost
 from guard402.reports.reconcile.record import Settlement
 from guard402.schemes.solana.memo import Binding, parse_memo
 
-Status = Literal[
+
+class TransactionId(NamedTuple):
+    network: str
+    signature: str
+
+
+class TokenTransfer(NamedTuple):
+    """Between the owners of two token accounts."""
+
+    asset: str
+    payer: str
+    pay_to: str
+    amount: int
+
+
+class Finalized(NamedTuple):
+    slot: int
+    succeeded: bool
+    transfers: tuple[TokenTransfer, ...]
+    memos: tuple[str, ...]
+
+
+class Absent(NamedTuple):
+    """The RPC has no such transaction. `since` is where its history begins, if it drops any."""
+
+    since: float | None = None
+
+
+class Unread(NamedTuple):
+    why: str
+
+
+TransactionLookup = Finalized | Absent | Unread
+Evidence = Mapping[TransactionId, TransactionLookup]
+
+
+AnchorStatus = Literal[
     "ANCHORED", "UNBOUND", "ANCHOR-FAILED", "DOUBLE-CLAIM", "COULD-NOT-CHECK", "UNVERIFIED"
 ]
 
 
 class Grade(NamedTuple):
-    status: Status
+    status: AnchorStatus
     why: str = ""
     slot: int | None = None
     memo_form: str | None = None
@@ -44,48 +72,50 @@ class Grade(NamedTuple):
         return ["S1"] if self.is_resolved else []
 
 
-def in_scope(line: Line) -> Settlement | None:
-    settlement = line.step.settlement
-    is_readable = settlement and line.settled and family_of(settlement.network) == SOLANA
+def in_scope(cost: StepCost) -> Settlement | None:
+    settlement = cost.step.settlement
+    is_readable = settlement and cost.settled and family_of(settlement.network) == SOLANA
     return settlement if is_readable else None
 
 
-def transaction_of(line: Line) -> TransactionId | None:
-    settlement = in_scope(line)
+def transaction_of(cost: StepCost) -> TransactionId | None:
+    settlement = in_scope(cost)
     if settlement and settlement.transaction:
         return TransactionId(settlement.network, settlement.transaction)
     return None
 
 
-def grade_steps(run_id: str, lines: Sequence[Line], evidence: Evidence) -> dict[str, Grade]:
+def grade_steps(run_id: str, costs: Sequence[StepCost], evidence: Evidence) -> dict[str, Grade]:
     """By step id, for the steps that have a settlement."""
-    bindings = {line.step.id: _binding(run_id, line) for line in lines if in_scope(line)}
-    grades = _double_claims(lines, bindings)
-    for line in lines:
-        step = line.step
+    bindings = {cost.step.id: _binding(run_id, cost) for cost in costs if in_scope(cost)}
+    grades = _double_claims(costs, bindings)
+    for cost in costs:
+        step = cost.step
         if step.settlement is None or step.id in grades:
             continue
         if step.id in bindings:
-            grades[step.id] = _grade(line, step.settlement, bindings[step.id], evidence)
+            grades[step.id] = _grade(cost, step.settlement, bindings[step.id], evidence)
         else:
             grades[step.id] = _out_of_scope(step.settlement)
     return grades
 
 
-def _binding(run_id: str, line: Line) -> Binding | None:
-    settlement, task = line.step.settlement, line.step.task_key
+def _binding(run_id: str, cost: StepCost) -> Binding | None:
+    settlement, task = cost.step.settlement, cost.step.task_key
     binding = parse_memo(settlement.memo) if settlement and settlement.memo else None
     return binding if binding and task and binding.binds(run_id, task) else None
 
 
-def _double_claims(lines: Sequence[Line], bindings: dict[str, Binding | None]) -> dict[str, Grade]:
+def _double_claims(
+    costs: Sequence[StepCost], bindings: dict[str, Binding | None]
+) -> dict[str, Grade]:
     """Every claimant is marked, since nothing says which of them is right."""
     claims: dict[tuple[str, object], list[str]] = defaultdict(list)
-    for line in lines:
-        if transaction := transaction_of(line):
-            claims["transaction", transaction].append(line.step.id)
-        if binding := bindings.get(line.step.id):
-            claims["nonce", binding.nonce].append(line.step.id)
+    for cost in costs:
+        if transaction := transaction_of(cost):
+            claims["transaction", transaction].append(cost.step.id)
+        if binding := bindings.get(cost.step.id):
+            claims["nonce", binding.nonce].append(cost.step.id)
     grades: dict[str, Grade] = {}
     for (what, _), claimants in claims.items():
         for step_id in claimants if len(claimants) > 1 else ():
@@ -102,28 +132,28 @@ def _out_of_scope(settlement: Settlement) -> Grade:
     return Grade("UNVERIFIED", f"chain scope: {network} is not Solana")
 
 
-def _grade(line: Line, claim: Settlement, binding: Binding | None, evidence: Evidence) -> Grade:
-    if line.value and line.settled and line.value != line.settled:
-        stated, settled = (f"{money(v.amount)} {v.currency}" for v in (line.value, line.settled))
+def _grade(cost: StepCost, claim: Settlement, binding: Binding | None, evidence: Evidence) -> Grade:
+    if cost.value and cost.settled and cost.value != cost.settled:
+        stated, settled = (f"{money(v.amount)} {v.currency}" for v in (cost.value, cost.settled))
         return Grade("ANCHOR-FAILED", f"the step says {stated}, and its settlement {settled}")
-    transaction = transaction_of(line)
+    transaction = transaction_of(cost)
     if transaction is None:
         return Grade("COULD-NOT-CHECK", "no transaction is known for this payment")
-    sighting = evidence.get(transaction, Unread("the chain was not read"))
-    if isinstance(sighting, Unread):
-        return Grade("COULD-NOT-CHECK", sighting.why)
-    if isinstance(sighting, Absent):
-        began = line.step.started_at
-        if sighting.since is None or (began and began.timestamp() > sighting.since):
+    lookup = evidence.get(transaction, Unread("the chain was not read"))
+    if isinstance(lookup, Unread):
+        return Grade("COULD-NOT-CHECK", lookup.why)
+    if isinstance(lookup, Absent):
+        began = cost.step.started_at
+        if lookup.since is None or (began and began.timestamp() > lookup.since):
             return Grade("ANCHOR-FAILED", "the chain has no such transaction")
         return Grade("COULD-NOT-CHECK", "the RPC's history may not reach back to this transaction")
-    if mismatch := _mismatch(claim, sighting):
-        return Grade("ANCHOR-FAILED", mismatch, sighting.slot)
+    if mismatch := _mismatch(claim, lookup):
+        return Grade("ANCHOR-FAILED", mismatch, lookup.slot)
     if binding is None:
-        return _unbound(line, claim, sighting)
+        return _unbound(cost, claim, lookup)
     is_echo = binding.form == "clear_key" and claim.challenge_memo == claim.memo
     form = "counterparty_echo" if is_echo else binding.form
-    return Grade("ANCHORED", "", sighting.slot, form, _is_enforced(claim))
+    return Grade("ANCHORED", "", lookup.slot, form, _is_enforced(claim))
 
 
 def _mismatch(claim: Settlement, found: Finalized) -> str | None:
@@ -148,8 +178,8 @@ def _differences(claimed: TokenTransfer, actual: TokenTransfer) -> list[str]:
     return [f"the {name} is {excerpt(found)}" for name, said, found in fields if said != found]
 
 
-def _unbound(line: Line, claim: Settlement, found: Finalized) -> Grade:
-    if line.step.task_key is None:
+def _unbound(cost: StepCost, claim: Settlement, found: Finalized) -> Grade:
+    if cost.step.task_key is None:
         return Grade("UNBOUND", "settled, outside any task", found.slot)
     if claim.memo and claim.memo == claim.challenge_memo:
         return Grade("UNBOUND", "settled, with the seller's own memo", found.slot)

@@ -3,26 +3,46 @@
 import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Sequence
-from typing import Any, Literal, get_args
+from typing import Any, Literal, NamedTuple, get_args
 
-from guard402.reports.reconcile.allocation import allocate
 from guard402.reports.reconcile.amounts import EXACT, ZERO, add_up, by_currency, money, plain
-from guard402.reports.reconcile.anchoring import Grade, Status
-from guard402.reports.reconcile.pricing import Line, total
+from guard402.reports.reconcile.anchoring import AnchorStatus, Grade
+from guard402.reports.reconcile.pricing import StepCost, allocate, total
 from guard402.reports.reconcile.record import RunRecord, Step, Window
-from guard402.reports.reconcile.retries import trace_retries
 
 Json = dict[str, Any]
-Result = Literal["HOLDS EXACTLY", "DOES NOT HOLD", "CANNOT CLOSE"]
+ClosingResult = Literal["HOLDS EXACTLY", "DOES NOT HOLD", "CANNOT CLOSE"]
 
 _TERMS = {"UNPRICED": "unpriced", "UNMETERED": "unmetered"}
 
 
+class RetryChains(NamedTuple):
+    originals: dict[str, str]  # by the id of each retry; the original may be missing from the run
+    cycles: list[list[str]]  # a cycle has no original, so the first of it to be met stands in
+
+
+def trace_retries(steps: Sequence[Step]) -> RetryChains:
+    parents = {step.id: step.retry_of for step in steps if step.retry_of}
+    chains = RetryChains({}, [])
+    for start in parents:
+        path: dict[str, int] = {}
+        at = start
+        while at in parents and at not in chains.originals and at not in path:
+            path[at] = len(path)
+            at = parents[at]
+        if at in path:
+            chains.cycles.append(list(path)[path[at] :])
+        chains.originals.update(dict.fromkeys(path, chains.originals.get(at, at)))
+    return chains
+
+
 class Factors:
-    def __init__(self, record: RunRecord, lines: Sequence[Line], grades: dict[str, Grade]) -> None:
-        self._record, self._lines, self._grades = record, lines, grades
-        self.shares = allocate(lines)
-        self._ancestry = trace_retries(record.steps)
+    def __init__(
+        self, record: RunRecord, costs: Sequence[StepCost], grades: dict[str, Grade]
+    ) -> None:
+        self._record, self._lines, self._grades = record, costs, grades
+        self.shares = allocate(costs)
+        self._retries = trace_retries(record.steps)
         self._anchored = self._graded("ANCHORED")
 
     def to_json(self) -> Json:
@@ -44,12 +64,12 @@ class Factors:
         return {
             "anchored_steps": len(self._anchored),
             "submitted_steps": len(self._lines),
-            "settlements": {status: counts[status] for status in get_args(Status)},
+            "settlements": {status: counts[status] for status in get_args(AnchorStatus)},
         }
 
-    def _anchored_value(self, result: Result) -> Json:
-        priced = total(line for line in self._lines if line.is_priced)
-        anchored_priced = total(line for line in self._anchored if line.is_priced)
+    def _anchored_value(self, result: ClosingResult) -> Json:
+        priced = total(cost for cost in self._lines if cost.is_priced)
+        anchored_priced = total(cost for cost in self._anchored if cost.is_priced)
         anchored, declared = total(self._anchored), self._record.declared_total or {}
         of_declared = {
             currency: {"anchored": money(anchored.get(currency, ZERO)), "declared": money(amount)}
@@ -63,17 +83,21 @@ class Factors:
         return {"of_priced": of_priced, "of_declared": of_declared if holds else None}
 
     def _unpriced(self) -> Json:
-        lines = [line for line in self._lines if line.pricing == "UNPRICED"]
-        usage = add_up(entry for line in lines for entry in (line.step.usage or {}).items())
-        return _residue(lines) | {"usage": {unit: plain(usage[unit]) for unit in sorted(usage)}}
+        costs = [cost for cost in self._lines if cost.pricing == "UNPRICED"]
+        usage = add_up(entry for cost in costs for entry in (cost.step.usage or {}).items())
+        return _asserted_tally(costs) | {
+            "usage": {unit: plain(usage[unit]) for unit in sorted(usage)}
+        }
 
     def _unmetered(self) -> Json:
-        lines = [line for line in self._lines if line.pricing == "UNMETERED"]
-        grades = filter(None, (self._grades.get(line.step.id) for line in lines))
-        return _residue(lines) | {"with_resolved_settlement": sum(g.is_resolved for g in grades)}
+        costs = [cost for cost in self._lines if cost.pricing == "UNMETERED"]
+        grades = filter(None, (self._grades.get(cost.step.id) for cost in costs))
+        return _asserted_tally(costs) | {
+            "with_resolved_settlement": sum(g.is_resolved for g in grades)
+        }
 
     def _binding(self) -> Json:
-        enforced = sum(self._grades[line.step.id].s3_verified for line in self._anchored)
+        enforced = sum(self._grades[cost.step.id].s3_verified for cost in self._anchored)
         return {
             "asserted": sum(step.task_key is not None for step in self._record.steps),
             "anchored": len(self._anchored),
@@ -83,13 +107,15 @@ class Factors:
 
     def _closing(self) -> Json:
         """Each step is in one term. A step that no task bears is unallocated, priced or not."""
-        terms: dict[str, list[Line]] = {t: [] for t in ("priced", *_TERMS.values(), "unallocated")}
-        for line in self._lines:
-            term = _TERMS.get(line.pricing, "priced") if self._is_borne(line) else "unallocated"
-            terms[term].append(line)
-        sums = {term: total(lines) for term, lines in terms.items()}
+        terms: dict[str, list[StepCost]] = {
+            t: [] for t in ("priced", *_TERMS.values(), "unallocated")
+        }
+        for cost in self._lines:
+            term = _TERMS.get(cost.pricing, "priced") if self._has_task(cost) else "unallocated"
+            terms[term].append(cost)
+        sums = {term: total(costs) for term, costs in terms.items()}
         summed = add_up(entry for totals in sums.values() for entry in totals.items())
-        valueless = [line.step for line in self._lines if line.value is None]
+        valueless = [cost.step for cost in self._lines if cost.value is None]
         open_ended = {step.currency for step in valueless}  # None might be any currency
         declared, currencies = self._record.declared_total, {}
         for currency in sorted({*summed, *(declared or ())}):
@@ -103,7 +129,7 @@ class Factors:
                 entry["delta"] = "+" * (delta > 0) + money(delta)
                 entry["result"] = "DOES NOT HOLD" if delta else "HOLDS EXACTLY"
             currencies[currency] = entry
-        result: Result = "CANNOT CLOSE" if valueless or declared is None else "HOLDS EXACTLY"
+        result: ClosingResult = "CANNOT CLOSE" if valueless or declared is None else "HOLDS EXACTLY"
         if any(entry["result"] == "DOES NOT HOLD" for entry in currencies.values()):
             result = "DOES NOT HOLD"
         return {
@@ -116,17 +142,17 @@ class Factors:
     def _allocations(self) -> Json:
         allocations = [
             {
-                "step": line.step.id,
-                **line.step.allocation.to_json(),
-                "currency": line.value and line.value.currency,
+                "step": cost.step.id,
+                **cost.step.allocation.to_json(),
+                "currency": cost.value and cost.value.currency,
                 "shares": {share.task: money(share.amount) for share in shares},
                 "remainders": {s.task: money(s.remainder) for s in shares if s.remainder},
             }
-            for line in self._lines
-            if line.step.allocation
-            for shares in [self.shares.get(line.step.id, [])]
+            for cost in self._lines
+            if cost.step.allocation
+            for shares in [self.shares.get(cost.step.id, [])]
         ]
-        unallocated = [line for line in self._lines if not self._is_borne(line)]
+        unallocated = [cost for cost in self._lines if not self._has_task(cost)]
         return {"allocations": allocations, "unallocated": _tally(unallocated)}
 
     def _observations(self) -> Json:
@@ -139,53 +165,53 @@ class Factors:
                 for step in steps
                 if step.retry_of and step.retry_of not in ids
             ],
-            "retry_cycles": self._ancestry.cycles,
+            "retry_cycles": self._retries.cycles,
             "amount_mismatches": [
                 {"step": step.id, "amount": money(value.amount), "usage_x_price": money(metered)}
                 for step, _, value, _, metered in self._lines
                 if value and metered is not None and value.amount != metered
             ],
             "similar_task_keys": _similar_task_keys(steps),
-            "anchor_failed": [line.step.id for line in self._graded("ANCHOR-FAILED")],
-            "double_claims": [line.step.id for line in self._graded("DOUBLE-CLAIM")],
+            "anchor_failed": [cost.step.id for cost in self._graded("ANCHOR-FAILED")],
+            "double_claims": [cost.step.id for cost in self._graded("DOUBLE-CLAIM")],
         }
 
     def _repetition(self) -> Json:
-        by_id = {line.step.id: line for line in self._lines}
-        chains: dict[str, list[Line]] = defaultdict(list)
-        branches: dict[str, list[Line]] = defaultdict(list)
-        for line in self._lines:
-            if line.step.retry_of:
-                chains[self._ancestry.originals[line.step.id]].append(line)
-            if line.step.branch:
-                branches[line.step.branch].append(line)
+        by_id = {cost.step.id: cost for cost in self._lines}
+        chains: dict[str, list[StepCost]] = defaultdict(list)
+        branches: dict[str, list[StepCost]] = defaultdict(list)
+        for cost in self._lines:
+            if cost.step.retry_of:
+                chains[self._retries.originals[cost.step.id]].append(cost)
+            if cost.step.branch:
+                branches[cost.step.branch].append(cost)
 
-        def chain(original: str, retries: list[Line]) -> Json:
+        def chain(original: str, retries: list[StepCost]) -> Json:
             first = by_id.get(original)
             whole = [first, *retries] if first and not first.step.retry_of else retries
             return {"original": original, **_tally(retries), "chain": by_currency(total(whole))}
 
         return {
-            "retries": _tally([line for line in self._lines if line.step.retry_of]),
+            "retries": _tally([cost for cost in self._lines if cost.step.retry_of]),
             "chains": [chain(original, retries) for original, retries in chains.items()],
             "branch_count": len(branches),
-            "branches": [{"branch": name, **_tally(lines)} for name, lines in branches.items()],
+            "branches": [{"branch": name, **_tally(costs)} for name, costs in branches.items()],
         }
 
-    def _graded(self, status: Status) -> list[Line]:
+    def _graded(self, status: AnchorStatus) -> list[StepCost]:
         ids = {step_id for step_id, grade in self._grades.items() if grade.status == status}
-        return [line for line in self._lines if line.step.id in ids]
+        return [cost for cost in self._lines if cost.step.id in ids]
 
-    def _is_borne(self, line: Line) -> bool:
-        return line.step.task_key is not None or line.step.id in self.shares
-
-
-def _tally(lines: Sequence[Line]) -> Json:
-    return {"steps": len(lines), "total": by_currency(total(lines))}
+    def _has_task(self, cost: StepCost) -> bool:
+        return cost.step.task_key is not None or cost.step.id in self.shares
 
 
-def _residue(lines: Sequence[Line]) -> Json:
-    return _tally(lines) | {"label": "OPERATOR-ASSERTED"}
+def _tally(costs: Sequence[StepCost]) -> Json:
+    return {"steps": len(costs), "total": by_currency(total(costs))}
+
+
+def _asserted_tally(costs: Sequence[StepCost]) -> Json:
+    return _tally(costs) | {"label": "OPERATOR-ASSERTED"}
 
 
 def _similar_task_keys(steps: Sequence[Step]) -> list[list[str]]:

@@ -1,13 +1,17 @@
 """What each step is worth, and how well that figure is founded. None of this needs the chain."""
 
-from collections.abc import Iterable
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from datetime import timedelta
 from decimal import Decimal
+from fractions import Fraction
 from functools import reduce
+from math import lcm
 from typing import Literal, NamedTuple
 
 from guard402.model.assets import AssetTable
-from guard402.reports.reconcile.amounts import EXACT, Totals, add_up, from_atomic
-from guard402.reports.reconcile.record import Step
+from guard402.reports.reconcile.amounts import EXACT, Totals, add_up, from_atomic, plain
+from guard402.reports.reconcile.record import Allocation, Step
 
 Pricing = Literal["PRICED", "PRICED-ASSERTED", "UNPRICED", "UNMETERED"]
 
@@ -17,7 +21,7 @@ class Value(NamedTuple):
     amount: Decimal
 
 
-class Line(NamedTuple):
+class StepCost(NamedTuple):
     """A step with its figures."""
 
     step: Step
@@ -36,18 +40,18 @@ def currency_of(symbol: str, testnet: bool) -> str:
     return symbol.upper() + ("-TEST" if testnet else "")
 
 
-def price_step(step: Step, assets: AssetTable) -> Line:
+def price_step(step: Step, assets: AssetTable) -> StepCost:
     settled, metered = _settled(step, assets), _metered(step)
     value = settled
     if step.currency and step.amount is not None:
         value = Value(step.currency, step.amount)
     elif step.currency and metered is not None and not settled:
         value = Value(step.currency, metered)
-    return Line(step, _pricing(step), value, settled, metered)
+    return StepCost(step, _pricing(step), value, settled, metered)
 
 
-def total(lines: Iterable[Line]) -> Totals:
-    return add_up(line.value for line in lines if line.value)
+def total(costs: Iterable[StepCost]) -> Totals:
+    return add_up(cost.value for cost in costs if cost.value)
 
 
 def _pricing(step: Step) -> Pricing:
@@ -69,3 +73,68 @@ def _metered(step: Step) -> Decimal | None:
         return None
     costs = (EXACT.multiply(count, prices[unit]) for unit, count in step.usage.items())
     return reduce(EXACT.add, costs)
+
+
+SHARE_PLACES = 6  # or as many as the amount has, if that is more
+_TICK = timedelta(microseconds=1)
+
+Bases = dict[tuple[str, str, str], Fraction]  # by key, what it measures, and task
+
+
+class Share(NamedTuple):
+    task: str
+    amount: Decimal
+    remainder: Decimal  # the part of `amount` that came from rounding
+
+
+def allocate(costs: Sequence[StepCost]) -> dict[str, list[Share]]:
+    """By step id. A step has no shares if it has no value, or its key gives no task any weight."""
+    shared = [(cost, cost.step.allocation) for cost in costs if cost.step.allocation]
+    bases = _bases(costs) if shared else {}
+    shares: dict[str, list[Share]] = {}
+    for cost, allocation in shared:
+        if cost.value and any(weights := _weights(allocation, cost.value.currency, bases)):
+            shares[cost.step.id] = _split(cost.value.amount, allocation.targets, weights)
+    return shares
+
+
+def _bases(costs: Sequence[StepCost]) -> Bases:
+    """Only a task's own steps count, so that no allocation depends on another."""
+    bases: Bases = defaultdict(Fraction)
+    for cost in costs:
+        step = cost.step
+        if (task := step.task_key) is None:
+            continue
+        for unit, count in (step.usage or {}).items():
+            bases["K2", unit, task] += Fraction(count)
+        if cost.is_priced and cost.value:
+            bases["K3", cost.value.currency, task] += Fraction(cost.value.amount)
+        if step.started_at and step.ended_at:
+            bases["K4", "", task] += (step.ended_at - step.started_at) // _TICK
+    return bases
+
+
+def _weights(allocation: Allocation, currency: str, bases: Bases) -> list[Fraction]:
+    if allocation.key == "K1":
+        return [Fraction(1)] * len(allocation.targets)
+    if allocation.weights:
+        return list(map(Fraction, allocation.weights))
+    measure = currency if allocation.key == "K3" else allocation.unit or ""
+    return [bases.get((allocation.key, measure, task), Fraction()) for task in allocation.targets]
+
+
+def _split(amount: Decimal, tasks: list[str], weights: list[Fraction]) -> list[Share]:
+    """Rounds down. The units left go to those that lost most, and in a tie to the first."""
+    places = max(SHARE_PLACES, len(plain(amount).partition(".")[2]))
+    units = int(Fraction(amount) * 10**places)
+    scale = lcm(*(weight.denominator for weight in weights))
+    whole = [int(weight * scale) for weight in weights]
+    combined = sum(whole)
+    floors, losses = zip(*(divmod(units * weight, combined) for weight in whole), strict=True)
+    by_loss = sorted(range(len(tasks)), key=lambda index: -losses[index])
+    raised = set(by_loss[: units - sum(floors)])
+    extras = [int(index in raised) for index in range(len(tasks))]
+    return [
+        Share(task, from_atomic(floor + extra, places), from_atomic(extra, places))
+        for task, floor, extra in zip(tasks, floors, extras, strict=True)
+    ]

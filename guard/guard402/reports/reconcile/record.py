@@ -2,30 +2,103 @@
 
 import hashlib
 import json
-from typing import Annotated, Any, Final, Literal, Self
+import re
+from collections.abc import Mapping
+from datetime import datetime
+from decimal import Decimal
+from typing import Annotated, Any, Final, Literal, Self, TypeVar
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationInfo, field_validator, model_validator
+from pydantic import (
+    AfterValidator,
+    AwareDatetime,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    PlainSerializer,
+    StringConstraints,
+    ValidationError,
+    ValidationInfo,
+    WithJsonSchema,
+    field_validator,
+    model_validator,
+)
+from pydantic_core import ErrorDetails
 from solders.signature import Signature
 
+from guard402.model import limits
 from guard402.model.addresses import is_solana_address
-from guard402.model.networks import SOLANA, family_of
-from guard402.model.text import quoted
-from guard402.reports.reconcile.fields import (
-    Amount,
-    AnyCase,
-    Atomic,
-    Currency,
-    Label,
-    Network,
-    Quantity,
-    Text,
-    Time,
-    Word,
-)
+from guard402.model.encoding import object_at
+from guard402.model.errors import InputError
+from guard402.model.networks import SOLANA, canonical_network, family_of
+from guard402.model.text import excerpt, quoted
+from guard402.reports.exact_json import load_exact
+from guard402.reports.reconcile.amounts import money, plain
 
 FORMAT: Final = "guard402-run-record/1"
 
+_NUMBER = re.compile(r"[0-9]{1,78}(\.[0-9]{1,36})?")
+_ATOMIC = re.compile(r"[0-9]{1,78}")  # a uint256
 
+
+def _digits(value: object) -> str:
+    number = Decimal(str(value)) if isinstance(value, float) else value
+    if isinstance(number, Decimal) and abs(number.adjusted()) < 100:
+        return f"{number:f}"
+    return str(number).strip()
+
+
+def _number(value: object) -> Decimal:
+    if not _NUMBER.fullmatch(text := _digits(value)):
+        raise ValueError(
+            f'{quoted(value)} is not a number such as "0.25", with no sign and at most 36 places'
+        )
+    return Decimal(text)
+
+
+def _atomic(value: object) -> int:
+    if not _ATOMIC.fullmatch(text := _digits(value)):
+        raise ValueError(f'{quoted(value)} is not in whole atomic units, such as "10000"')
+    return int(text)
+
+
+def _not_a_number(value: object) -> object:
+    """Pydantic would read 20260101 as a Unix time."""
+    if isinstance(value, str) and value.strip()[4:5] == "-":
+        return value.strip()
+    if not isinstance(value, datetime):
+        raise ValueError(f'{quoted(value)} is not a time such as "2026-01-31T09:00:00Z"')
+    return value
+
+
+def _code(value: object) -> object:
+    return value.strip().upper() if isinstance(value, str) else value
+
+
+def _schema(pattern: re.Pattern[str], number_type: str) -> WithJsonSchema:
+    text = {"type": "string", "pattern": f"^{pattern.pattern}$"}
+    return WithJsonSchema({"anyOf": [text, {"type": number_type, "minimum": 0}]})
+
+
+AnyCase = BeforeValidator(_code)
+_Number = Annotated[Decimal, BeforeValidator(_number), _schema(_NUMBER, "number")]
+Amount = Annotated[_Number, PlainSerializer(lambda amount: money(amount))]
+Quantity = Annotated[_Number, PlainSerializer(lambda quantity: plain(quantity))]
+Atomic = Annotated[
+    int, BeforeValidator(_atomic), PlainSerializer(str, str), _schema(_ATOMIC, "integer")
+]
+# Kept byte for byte, since a memo is made from a run id and a task key.
+Label = Annotated[str, StringConstraints(min_length=1, max_length=limits.LABEL_CHARACTERS)]
+Text = Annotated[str, StringConstraints(max_length=limits.RECORD_TEXT_CHARACTERS)]
+Word = Annotated[
+    str, StringConstraints(min_length=1, max_length=limits.LABEL_CHARACTERS, strip_whitespace=True)
+]
+Currency = Annotated[Word, AfterValidator(lambda name: name.upper())]
+Network = Annotated[Word, AfterValidator(canonical_network)]
+Time = Annotated[AwareDatetime, BeforeValidator(_not_a_number)]
+
+
+# The docstrings of the models below, and of their fields, are published in the JSON schema.
 class Part(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", use_attribute_docstrings=True)
 
@@ -213,3 +286,45 @@ def is_solana_signature(text: str) -> bool:
 def record_schema() -> dict[str, Any]:
     dialect = {"$schema": "https://json-schema.org/draft/2020-12/schema"}
     return dialect | RunRecord.model_json_schema()
+
+
+P = TypeVar("P", bound=Part)
+
+PROBLEMS_SHOWN = 20
+_FIX = "For the format of a run record: guard402 reconcile --schema"
+_WORDING = {
+    "missing": "this field is needed",
+    "extra_forbidden": "there is no such field",
+    "model_type": "this must be a JSON object",
+}
+
+
+def parse_record(source: bytes | Mapping[str, Any]) -> RunRecord:
+    try:
+        document = load_exact(source, Decimal) if isinstance(source, bytes) else dict(source)
+    except ValueError as error:
+        raise InputError("bad_record", f"Cannot read the run record: {error}.", _FIX) from None
+    if object_at(document).get("format") != FORMAT:
+        message = f'This is not a run record that guard402 reads: "format" must be "{FORMAT}".'
+        raise InputError("bad_record", message, _FIX)
+    return validated(RunRecord, document)
+
+
+def validated(model: type[P], document: dict[str, Any]) -> P:
+    try:
+        return model.model_validate(document)
+    except ValidationError as error:
+        problems = error.errors(include_url=False, include_input=False)
+    lines = [_describe(problem, document) for problem in problems[:PROBLEMS_SHOWN]]
+    if len(problems) > PROBLEMS_SHOWN:
+        lines.append(f"And {len(problems) - PROBLEMS_SHOWN:,} more.")
+    raise InputError("bad_record", "\n".join(lines), _FIX)
+
+
+def _describe(problem: ErrorDetails, document: dict[str, Any]) -> str:
+    step, path = "", problem["loc"]
+    match path, document.get("steps"):
+        case ("steps", int(number), *_), list(steps):
+            step, path = step_name(number, object_at(steps[number]).get("id")), path[2:]
+    message = _WORDING.get(problem["type"]) or problem["msg"].removeprefix("Value error, ")
+    return ": ".join(filter(None, (step, ".".join(map(excerpt, path)), message)))

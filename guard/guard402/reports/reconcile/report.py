@@ -7,15 +7,12 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from guard402.model.times import iso
-from guard402.reports.reconcile.allocation import Share
 from guard402.reports.reconcile.amounts import add_up, by_currency, money
-from guard402.reports.reconcile.anchoring import Grade, grade_steps
-from guard402.reports.reconcile.evidence import Evidence
-from guard402.reports.reconcile.factors import Factors, Json, Result
-from guard402.reports.reconcile.precheck import census, heading
-from guard402.reports.reconcile.pricing import Line, Value
+from guard402.reports.reconcile.anchoring import Evidence, Grade, grade_steps
+from guard402.reports.reconcile.factors import ClosingResult, Factors, Json
+from guard402.reports.reconcile.precheck import LIMITS, heading, pricing_summary
+from guard402.reports.reconcile.pricing import Share, StepCost, Value
 from guard402.reports.reconcile.record import RunRecord
-from guard402.reports.reconcile.scope import LIMITS
 
 Outcome = Literal["passed", "failed", "undetermined"]
 _ANCHORED, _ASSERTED = "SETTLEMENT-ANCHORED", "OPERATOR-ASSERTED"
@@ -26,7 +23,7 @@ class Reconciliation:
     """`result` is the arithmetic (F6). `outcome` takes in the settlements too."""
 
     run_id: str
-    result: Result
+    result: ClosingResult
     outcome: Outcome
     anchored_steps: int
     submitted_steps: int
@@ -37,10 +34,10 @@ class Reconciliation:
 
 
 def build_report(
-    record: RunRecord, lines: Sequence[Line], evidence: Evidence, now: float
+    record: RunRecord, costs: Sequence[StepCost], evidence: Evidence, now: float
 ) -> Reconciliation:
-    grades = grade_steps(record.run_id, lines, evidence)
-    factors = Factors(record, lines, grades)
+    grades = grade_steps(record.run_id, costs, evidence)
+    factors = Factors(record, costs, grades)
     figures = factors.to_json()
     result = figures["F6"]["result"]
     outcome = _outcome(result, grades)
@@ -48,17 +45,17 @@ def build_report(
         "generated_at": iso(now),
         "result": result,
         "outcome": outcome,
-        "pricing": census(lines),
-        "tasks": _tasks(lines, grades, factors.shares),
+        "pricing": pricing_summary(costs),
+        "tasks": _tasks(costs, grades, factors.shares),
         "factors": figures,
-        "steps": [_step(line, grades.get(line.step.id)) for line in lines],
+        "steps": [_step(cost, grades.get(cost.step.id)) for cost in costs],
         "limits": list(LIMITS),
     }
     anchored = figures["F1"]["anchored_steps"]
-    return Reconciliation(record.run_id, result, outcome, anchored, len(lines), document)
+    return Reconciliation(record.run_id, result, outcome, anchored, len(costs), document)
 
 
-def _outcome(result: Result, grades: dict[str, Grade]) -> Outcome:
+def _outcome(result: ClosingResult, grades: dict[str, Grade]) -> Outcome:
     found = {result, *(grade.status for grade in grades.values())}
     if found & {"DOES NOT HOLD", "ANCHOR-FAILED", "DOUBLE-CLAIM"}:
         return "failed"
@@ -70,11 +67,11 @@ def _label(grade: Grade | None) -> str:
 
 
 def _tasks(
-    lines: Sequence[Line], grades: dict[str, Grade], shares: dict[str, list[Share]]
+    costs: Sequence[StepCost], grades: dict[str, Grade], shares: dict[str, list[Share]]
 ) -> list[Json]:
     """The two labels are never added together."""
     tasks: dict[str, dict[str, list[Value]]] = defaultdict(lambda: {_ANCHORED: [], _ASSERTED: []})
-    for step, _, value, _, _ in lines:
+    for step, _, value, _, _ in costs:
         if step.task_key:
             tasks[step.task_key][_label(grades.get(step.id))] += [value] if value else []
         elif value:
@@ -86,8 +83,8 @@ def _tasks(
     ]
 
 
-def _step(line: Line, grade: Grade | None) -> Json:
-    step, value = line.step, line.value
+def _step(cost: StepCost, grade: Grade | None) -> Json:
+    step, value = cost.step, cost.value
     settlement = None
     if step.settlement and grade:
         s3 = "S3-VERIFIED" if grade.s3_verified else "S3-UNVERIFIED"
@@ -107,7 +104,7 @@ def _step(line: Line, grade: Grade | None) -> Json:
         "amount": value and money(value.amount),
         "currency": value and value.currency,
         "label": _label(grade),
-        "pricing": line.pricing,
+        "pricing": cost.pricing,
         "price_source": step.price and step.price.source,
         "settlement": settlement,
     }

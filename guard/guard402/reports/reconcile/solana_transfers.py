@@ -10,7 +10,13 @@ from solders.transaction import VersionedTransaction
 from guard402.chain.rpcs import Rpcs
 from guard402.io.jsonrpc import Rpc, RpcError, RpcRefusal
 from guard402.model.networks import network_name
-from guard402.reports.reconcile.evidence import Absent, Finalized, Sighting, TokenTransfer, Unread
+from guard402.reports.reconcile.anchoring import (
+    Absent,
+    Finalized,
+    TokenTransfer,
+    TransactionLookup,
+    Unread,
+)
 from guard402.schemes.solana.answers import (
     TRANSACTION_FORM,
     on_network,
@@ -34,9 +40,9 @@ _INNER_TRANSFER_CHARACTERS = 14  # ten bytes in base58
 
 def read_transactions(
     rpcs: Rpcs, network: str, signatures: Sequence[str], on_read: Callable[[int], Any]
-) -> dict[str, Sighting]:
+) -> dict[str, TransactionLookup]:
     """An entry for every signature. Calls `on_read(count)` after each batch."""
-    found: dict[str, Sighting] = {}
+    found: dict[str, TransactionLookup] = {}
     failures, failure = 0, Unread("")
     for start in range(0, len(signatures), TRANSACTIONS_PER_BATCH):
         batch = signatures[start : start + TRANSACTIONS_PER_BATCH]
@@ -51,9 +57,11 @@ def read_transactions(
     return found
 
 
-def _from_any_rpc(rpcs: Rpcs, network: str, signatures: Sequence[str]) -> dict[str, Sighting]:
+def _from_any_rpc(
+    rpcs: Rpcs, network: str, signatures: Sequence[str]
+) -> dict[str, TransactionLookup]:
     """What one RPC lacks, the next is asked for, since many keep only recent history."""
-    answers: list[dict[str, Sighting]] = []
+    answers: list[dict[str, TransactionLookup]] = []
 
     def ask(rpc: Rpc) -> bool:
         settled = {s for a in answers for s, seen in a.items() if isinstance(seen, Finalized)}
@@ -70,18 +78,18 @@ def _from_any_rpc(rpcs: Rpcs, network: str, signatures: Sequence[str]) -> dict[s
     return {s: min((a[s] for a in answers if s in a), key=_weakness) for s in signatures}
 
 
-def _weakness(sighting: Sighting) -> tuple[int, float]:
+def _weakness(lookup: TransactionLookup) -> tuple[int, float]:
     """That one RPC has seen a transaction outweighs that another has not."""
-    if isinstance(sighting, Absent):
-        return 2, sighting.since or 0
-    return int(isinstance(sighting, Unread)), 0
+    if isinstance(lookup, Absent):
+        return 2, lookup.since or 0
+    return int(isinstance(lookup, Unread)), 0
 
 
-def _read(rpc: Rpc, network: str, signatures: Sequence[str]) -> dict[str, Sighting]:
+def _read(rpc: Rpc, network: str, signatures: Sequence[str]) -> dict[str, TransactionLookup]:
     calls = [("getTransaction", (signature, _FINALIZED)) for signature in signatures]
     with well_formed():
         results = on_network(rpc, network, calls)
-        found: dict[str, Sighting] = {
+        found: dict[str, TransactionLookup] = {
             signature: _finalized(signature, result)
             for signature, result in zip(signatures, results, strict=True)
             if result is not None
@@ -90,7 +98,7 @@ def _read(rpc: Rpc, network: str, signatures: Sequence[str]) -> dict[str, Sighti
         return found | (_explain(rpc, missing) if missing else {})
 
 
-def _explain(rpc: Rpc, missing: list[str]) -> dict[str, Sighting]:
+def _explain(rpc: Rpc, missing: list[str]) -> dict[str, TransactionLookup]:
     statuses = rpc.call("getSignatureStatuses", missing, {"searchTransactionHistory": True})
     absent, young = Absent(_history_start(rpc)), Unread("the transaction is not finalized yet")
     pairs = zip(missing, statuses["value"], strict=True)

@@ -9,14 +9,14 @@ from typing import Any, cast
 
 import httpx
 
-Answer = Callable[[httpx.Request], httpx.Response | None]  # None drops the connection
+Responder = Callable[[httpx.Request], httpx.Response | None]  # None drops the connection
 
 _SHUTDOWN_POLL_SECONDS = 0.01
 
 
 class InProcess(httpx.BaseTransport, httpx.AsyncBaseTransport):
-    def __init__(self, answer: Answer) -> None:
-        self._answer = answer
+    def __init__(self, responder: Responder) -> None:
+        self._responder = responder
 
     def handle_request(self, request: Any) -> Any:
         return self._respond(request, request.read(), _chunks)
@@ -27,7 +27,9 @@ class InProcess(httpx.BaseTransport, httpx.AsyncBaseTransport):
     def _respond(self, request: Any, body: bytes, chunks: Callable[[httpx.Response], Any]) -> Any:
         library = sys.modules[type(request).__module__.partition(".")[0]]  # httpx or httpx2
         url, headers = str(request.url), request.headers.raw
-        response = self._answer(httpx.Request(request.method, url, headers=headers, content=body))
+        response = self._responder(
+            httpx.Request(request.method, url, headers=headers, content=body)
+        )
         if response is None:
             raise library.RemoteProtocolError("Server disconnected without sending a response.")
         return library.Response(
@@ -45,8 +47,8 @@ async def _async_chunks(response: httpx.Response) -> AsyncIterator[bytes]:
 
 
 @contextmanager
-def on_loopback(answer: Answer) -> Iterator[str]:
-    with _Server(answer) as server:
+def on_loopback(responder: Responder) -> Iterator[str]:
+    with _Server(responder) as server:
         thread = threading.Thread(
             target=server.serve_forever, args=[_SHUTDOWN_POLL_SECONDS], daemon=True
         )
@@ -61,9 +63,9 @@ def on_loopback(answer: Answer) -> Iterator[str]:
 class _Server(ThreadingHTTPServer):
     request_queue_size = 256
 
-    def __init__(self, answer: Answer) -> None:
+    def __init__(self, responder: Responder) -> None:
         super().__init__(("127.0.0.1", 0), _Handler)
-        self.answer = answer
+        self.responder = responder
         self.url = f"http://127.0.0.1:{self.server_port}"
 
 
@@ -79,7 +81,7 @@ class _Handler(BaseHTTPRequestHandler):
         url, headers = self.server.url + self.path, self.headers.items()
         raw = [(name.encode("latin-1"), value.encode("latin-1")) for name, value in headers]
         request = httpx.Request(self.command, url, headers=raw, content=b"".join(self._body()))
-        if (response := self.server.answer(request)) is not None:
+        if (response := self.server.responder(request)) is not None:
             with suppress(ConnectionError):  # The buyer may hang up at any time.
                 self._send(response)
 
