@@ -1,1 +1,1 @@
-"""Gets alerts to people."""
+"""Delivers alerts to the log, a file, a webhook and the user's callback."""

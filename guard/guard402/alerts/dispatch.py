@@ -22,7 +22,7 @@ log = logging.getLogger("guard402")
 
 _QUIET_SECONDS = 600
 _REMEMBERED = 1024
-# These are raised once for each change, so a repeat is a change back and forth.
+# These alerts are raised once for each change, so a repeat is a new change and is never dropped.
 _ALWAYS = {
     reason.slug
     for reason in (
@@ -36,6 +36,8 @@ _ADVISORY = {rule.RULE.slug for rule in RULES if rule.RULE.effect == "advisory"}
 
 
 class Dispatcher:
+    """Sends alerts to the configured sinks, and drops repeats for ten minutes."""
+
     def __init__(
         self, on_alert: Callable[[Alert], Any] | None, sinks: AlertSinks | None = None
     ) -> None:
@@ -46,16 +48,17 @@ class Dispatcher:
         self._file = _file_outbox(sinks.file) if sinks.file else None
         self._webhook = _webhook_outbox(sinks.webhook) if sinks.webhook else None
         self._sent: dict[tuple[str | None, ...], float] = {}
-        self._locks: dict[int, threading.Lock] = {}  # by process: a fork may copy a held one
+        # Each process has its own lock, since a fork may copy a lock while it is held.
+        self._locks: dict[int, threading.Lock] = {}
 
     def __call__(self, alert: Alert) -> Any:
-        """Returns what `on_alert` does, for the caller to await if it must."""
+        """Sends the alert unless it is a repeat. Returns `on_alert`'s result, maybe awaitable."""
         if alert.code not in _ALWAYS and self._is_repeat(alert):
             return None
         return self.send(alert)
 
     def send(self, alert: Alert) -> Any:
-        """For a caller that knows its alert to be news."""
+        """Sends the alert without checking whether it is a repeat."""
         advisory = alert.code in _ADVISORY
         if self._logging:
             log.log(logging.INFO if advisory else logging.WARNING, "%s", alert)
@@ -66,13 +69,13 @@ class Dispatcher:
         return self._on_alert(alert) if self._on_alert else None
 
     def flush(self) -> None:
-        """Long enough for a healthy sink. A slow one goes on in the background."""
+        """Waits briefly for queued alerts. A slow sink goes on delivering in the background."""
         deadline = time.monotonic() + limits.ALERT_CLOSE_SECONDS
         for outbox in filter(None, (self._file, self._webhook)):
             outbox.wait(max(0, deadline - time.monotonic()))
 
     def _is_repeat(self, alert: Alert) -> bool:
-        """A runaway loop meets the same refusal many times a second."""
+        """Repeats are dropped because a runaway loop is refused many times a second."""
         key, now = (alert.code, alert.endpoint, alert.message, alert.hold_id), time.monotonic()
         with self._locks.setdefault(os.getpid(), threading.Lock()):
             if key in self._sent and now - self._sent[key] < _QUIET_SECONDS:

@@ -13,7 +13,7 @@ log = logging.getLogger("guard402")
 
 
 class SinkError(Exception):
-    """Its message is safe to log."""
+    """A sink did not take an alert. The message holds no secret, so it is safe to log."""
 
 
 class Outbox:
@@ -59,7 +59,10 @@ class _Queue:
             log.warning("guard402 could not start a thread for the alert %s.", self._name)
 
     def _delay_exit(self, worker: threading.Thread) -> None:
-        """Python waits for this thread, also in multiprocessing's children, which skip atexit."""
+        """Keeps the process alive for a short while, so that queued alerts are delivered.
+
+        This runs on a non-daemon thread, because multiprocessing's children skip atexit.
+        """
         while worker.is_alive() and threading.main_thread().is_alive():
             worker.join(0.1)
         worker.join(limits.ALERT_EXIT_SECONDS)
@@ -71,7 +74,7 @@ class _Queue:
             try:
                 self._deliver(alert)
             except Exception as error:
-                # Any other error's words may repeat the webhook's URL.
+                # The message of any other error may hold the webhook's URL.
                 cause = error if isinstance(error, SinkError) else type(error).__name__
                 log.warning("An alert did not reach the %s (%s): %s", self._name, cause, alert)
 

@@ -27,7 +27,17 @@ def _url(text: str) -> str:
 
 
 class AlertSinks(Settings):
-    """The `[alerts]` table of the config. Whoever knows `webhook` can post, so it is not shown."""
+    """Where alerts go besides `on_alert`. This is the `[alerts]` table of the config.
+
+    Attributes:
+        log: Whether to write alerts to the `guard402` logger.
+        file: The path of a file that gets one line of JSON for each alert.
+        webhook: A URL that gets each alert, except advisory ones, as a Slack message. It is left
+            out of `repr`, since anyone who knows it can post.
+
+    Raises:
+        InputError: A setting is unknown or invalid.
+    """
 
     log: bool = True
     file: Annotated[str, BeforeValidator(_path)] | None = None

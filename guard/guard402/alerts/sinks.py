@@ -21,7 +21,10 @@ _SLACK_CHARACTERS = 3000  # in one block
 
 
 def append_line(path: Path, alert: Alert) -> None:
-    """One write, so that processes can share the file. Opened anew, so that it can be rotated."""
+    """Appends the alert as one line of JSON.
+
+    A single write lets processes share the file, and opening it each time lets it be rotated.
+    """
     try:
         path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
         with open(path, "ab", buffering=0, opener=_owner_only) as file:
@@ -35,7 +38,7 @@ def _owner_only(path: str, flags: int) -> int:
 
 
 def slack_message(alert: Alert) -> dict[str, Any]:
-    """Slack shows the plain-text block, and passes over `alert`, which is for other receivers."""
+    """Builds the webhook's body. Slack shows the text, and `alert` is for other receivers."""
     text = escape(printable(f"guard402: {alert} {alert.fix}".strip()), quote=False)
     text = text[:_SLACK_CHARACTERS]
     return {
@@ -51,12 +54,13 @@ def slack_message(alert: Alert) -> dict[str, Any]:
 
 
 def webhook(url: str) -> Callable[[Alert], None]:
+    """Returns a function that posts an alert to `url`, and raises SinkError if it cannot."""
     import_libraries()
     return partial(_post, url)
 
 
 def _post(url: str, alert: Alert) -> None:
-    """Tries again only when the receiver cannot have taken the alert, so that none comes twice."""
+    """Retries only if the receiver cannot have taken the alert, so that none arrives twice."""
     for pause in (*_RETRY_PAUSES, None):
         status = _send(url, slack_message(alert))
         if status is not None and status < 300:

@@ -37,7 +37,7 @@ RpcTable = Annotated[dict[str, tuple[str, ...]] | None, BeforeValidator(urls_by_
 
 
 class Config(Settings):
-    """Each field but the signers' three is the Guard argument of the same name."""
+    """The config file. Each field, except `_KEY_SETTINGS`, is the Guard argument of that name."""
 
     store: str | None = Field(default=None, repr=False)
     rpc: RpcTable = Field(default=None, repr=False)
@@ -67,7 +67,11 @@ def config_path(path: ConfigPath = None) -> Path:
 
 
 def load_config(path: ConfigPath = None) -> Config:
-    """From `path`, else GUARD402_CONFIG, else the user's config folder, where it is optional."""
+    """Reads the config. Raises InputError if it is unreadable or invalid.
+
+    The file is `path`, or else GUARD402_CONFIG, or else the one in the user's config folder. Only
+    that last one may be absent.
+    """
     file = config_path(path)
     # A dangling link is a config that has gone missing, and must not mean the default caps.
     if _named(path) is None and not os.path.lexists(file):
@@ -86,7 +90,10 @@ def load_config(path: ConfigPath = None) -> Config:
 
 
 def guard_arguments(path: ConfigPath, overrides: Mapping[str, Any]) -> dict[str, Any]:
-    """With `signers` among the overrides, no key is read and nothing is unlocked."""
+    """Returns Guard's arguments from the config, with `overrides` on top.
+
+    If the overrides have `signers` or `check_only`, no key is read or unlocked.
+    """
     config = load_config(path)
     given = config.model_fields_set.difference(_KEY_SETTINGS)
     arguments = {name: getattr(config, name) for name in given}
@@ -96,17 +103,18 @@ def guard_arguments(path: ConfigPath, overrides: Mapping[str, Any]) -> dict[str,
 
 
 def wallet_addresses(path: ConfigPath = None) -> dict[str, str]:
-    """The address that would pay, by network family. It needs no passphrase."""
+    """Returns the address that would pay on each network family. It needs no passphrase."""
     return keys.addresses(load_config(path).key_settings)
 
 
 def locked_signers(path: ConfigPath = None) -> list[keys.LockedSigner]:
+    """Returns signers that unlock their keys only when they are asked to sign."""
     settings = load_config(path).key_settings
     return [keys.LockedSigner(*wallet, settings) for wallet in keys.addresses(settings).items()]
 
 
 def policy_capped_at(path: ConfigPath, most: Decimal | None) -> Policy:
-    """The config's policy, with `most` as `per_payment` only if that is lower."""
+    """Returns the config's policy, with `per_payment` lowered to `most` if that is less."""
     policy = load_config(path).policy
     if most is None or (policy.per_payment is not None and policy.per_payment <= most):
         return policy
@@ -119,7 +127,7 @@ def _named(path: ConfigPath) -> Path | None:
 
 
 def _located(config: Config, folder: Path) -> dict[str, Any]:
-    """The settings that are paths, made absolute from the config's own folder."""
+    """Returns the settings that are paths, resolved against the config's own folder."""
     paths: dict[str, Any] = {}
     for name in _PATH_SETTINGS:
         value = getattr(config, name)
@@ -140,7 +148,10 @@ def _inside(folder: Path, path: str) -> str:
 
 
 def _check_places(document: dict[str, Any]) -> None:
-    """In TOML a line belongs to the heading above it, so a good key often lands in a bad place."""
+    """Rejects a setting that is under the wrong heading, and says where it goes.
+
+    The mistake is common, since in TOML a line belongs to the last heading above it.
+    """
     places: dict[str, list[str]] = {"": list(Config.model_fields)}
     for name, field in Config.model_fields.items():
         if isinstance(field.annotation, type) and issubclass(field.annotation, Settings):

@@ -11,7 +11,7 @@ from guard402.reports.usage import BudgetUsage
 
 @dataclass(frozen=True, slots=True)
 class Headroom(JsonForm):
-    """All that bounds the next payment, for `guard402 budget` and the tool of that name."""
+    """Every limit on the next payment, as `guard402 budget` and the MCP tool show it."""
 
     budgets: list[BudgetUsage]
     per_payment: Decimal | None

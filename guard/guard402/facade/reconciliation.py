@@ -1,4 +1,4 @@
-"""Reconciles a run record, or a run in the ledger, against the chain."""
+"""The public `reconcile` and `precheck`, which take a run record."""
 
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
@@ -19,12 +19,37 @@ if TYPE_CHECKING:
 def reconcile(
     record: File | Mapping[str, Any], guard: "Guard", *, on_progress: Progress = None
 ) -> Reconciliation:
-    """Reads the chain through the guard's RPCs, and calls `on_progress(done, total)`. Blocks."""
+    """Checks a run record's totals, and compares its Solana payments with the chain. Blocks.
+
+    A payment that no RPC could read is graded COULD-NOT-CHECK, and raises no error.
+
+    Args:
+        record: The path of a run record, or its parsed JSON.
+        guard: Supplies the RPCs and the known tokens.
+        on_progress: Called with `(done, total)` as transactions are read.
+
+    Returns:
+        The report.
+
+    Raises:
+        InputError: The record is unreadable or malformed.
+    """
     return Audit(guard._store, guard._rpcs, guard.policy, on_progress).report(_load(record))
 
 
 def precheck(record: File | Mapping[str, Any], guard: "Guard") -> Precheck:
-    """Asks no RPC. Raises InputError if the record is malformed."""
+    """Validates a run record without asking any RPC.
+
+    Args:
+        record: The path of a run record, or its parsed JSON.
+        guard: Supplies the known tokens.
+
+    Returns:
+        Which parts of a report the record can support.
+
+    Raises:
+        InputError: The record is unreadable or malformed.
+    """
     loaded, assets = _load(record), asset_table(guard.policy)
     return build_precheck(loaded, [price_step(step, assets) for step in loaded.steps])
 

@@ -1,4 +1,4 @@
-"""A service's answer beside ours, for the commands' --remote."""
+"""Compares a hosted service's answer with ours, for the commands' --remote flag."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
@@ -24,7 +24,10 @@ from guard402.sellers.prober import Target
 
 @dataclass(frozen=True, slots=True)
 class Remote:
-    """`agrees` is None when either side is undecided, or the service gave no answer."""
+    """Our verdict and a service's verdict on the same subject.
+
+    `agrees` is None when either side is undecided, or the service gave no answer.
+    """
 
     service: str
     ours: str
@@ -51,7 +54,7 @@ def beside_preflight(
     expected: Mapping[str, Any],
     send_query: bool,
 ) -> Remote:
-    """`subject` is the URL or the document that `result` is of."""
+    """Asks the readiness service about `subject`, the URL or document that gave `result`."""
     client, assets = ReadinessClient(guard), asset_table(guard.policy)
 
     def ask() -> Remote:
@@ -61,7 +64,7 @@ def beside_preflight(
                 raise passed_over(client.NAME, "it looks at a live endpoint, not a saved answer")
             terms = read_preflight_input(subject)[1].to_json() | terms
         known = [a for o in result.options if (a := assets.find(o.network, o.asset))]
-        # We take a token's symbol too, and the service only its address.
+        # We accept a token's symbol, but the service accepts only its address.
         named = (a.address for a in known if a.symbol.lower() == terms.get("asset", "").lower())
         terms["asset"] = next(named, terms.get("asset"))
         answer = client.preflight(
@@ -77,6 +80,7 @@ def beside_preflight(
 
 
 def beside_check(guard: Guard, result: CheckResult, target: Target, send_query: bool) -> Remote:
+    """Asks 402xAgent to check the target that gave `result`."""
     client, terms, expected = AgentClient(guard), result.payment, result.expected
 
     def ask() -> Remote:
@@ -84,7 +88,7 @@ def beside_check(guard: Guard, result: CheckResult, target: Target, send_query: 
         check = client.spot_check(
             target.url,
             method=target.method,
-            # It tests a claim against the first option, whichever one would be paid.
+            # The service compares a price with the first option, even if we would pay another.
             claimed_price=None if terms and terms.option else expected.price,
             network=terms.network if terms else expected.network,
             pay_to=terms.pay_to if terms else expected.pay_to,
@@ -99,6 +103,7 @@ def beside_check(guard: Guard, result: CheckResult, target: Target, send_query: 
 
 
 def beside_status(guard: Guard, status: PaymentStatus) -> Remote:
+    """Asks 402xAgent what became of the payment that `status` describes."""
     client, question = AgentClient(guard), question_behind(status)
 
     def ask() -> Remote:
@@ -106,7 +111,7 @@ def beside_status(guard: Guard, status: PaymentStatus) -> Remote:
         if question.network != BASE or not any(t and t.symbol == "USDC" for t in tokens):
             raise passed_over(client.NAME, "it follows only USDC on base")
         answer = client.payment_status(
-            # Beside a nonce, a hash that the chain has not shown is only the seller's word.
+            # With a nonce, send only a hash that the chain has shown. The seller's may be false.
             transaction=status.transaction if question.nonce else question.transaction,
             payer=question.payer,
             nonce=question.nonce,
@@ -119,7 +124,7 @@ def beside_status(guard: Guard, status: PaymentStatus) -> Remote:
 
 
 def beside_diff(guard: Guard, pair: Mapping[str, Any], result: QuoteDiff | None) -> Remote:
-    """With no result, only the free pre-check is asked."""
+    """Asks the quote-diff service about `pair`. If `result` is None, runs only its pre-check."""
     client, sides = QuoteDiffClient(guard), (pair["first"], pair["second"])
     if result is None:
         return _beside_precheck(lambda: client.precheck(*sides))
@@ -136,6 +141,7 @@ def beside_diff(guard: Guard, pair: Mapping[str, Any], result: QuoteDiff | None)
 def beside_reconcile(
     guard: Guard, record: File | Mapping[str, Any], ours: str, *, precheck: bool
 ) -> Remote:
+    """Asks the reconciliation service about `record`, for which our result is `ours`."""
     client = ReconcileClient(guard)
     posted = record if isinstance(record, Mapping) else read_document(record)
     if precheck:
@@ -165,7 +171,7 @@ def _compared(
 
 
 def _or_error(ask: Callable[[], Remote], ours: str) -> Remote:
-    """Our own answer stands, whatever became of the service's."""
+    """Turns a service's failure into a result, so that our own verdict is still reported."""
     try:
         return ask()
     except ServiceError as error:

@@ -1,4 +1,4 @@
-"""A first config and a first key. Nothing that exists is changed."""
+"""The work of `guard402 init`: a first config, key and store. No key or setting is overwritten."""
 
 import json
 import os
@@ -22,16 +22,22 @@ _TEMPLATE = Path(__file__).with_name("config.template.toml")
 
 @dataclass(frozen=True, slots=True)
 class Setup(JsonForm):
+    """What `set_up` found and created."""
+
     config: Path
     config_created: bool
     keystore: Path | None  # None when the key is only in the environment
     keystore_created: bool
-    address: str  # the one that pays
+    address: str  # the address that pays
     key_from_environment: bool
 
 
 def set_up(path: ConfigPath = None, key: str | None = None) -> Setup:
-    """Saves `key` in the keystore, or a new key if the user has none."""
+    """Creates the config and the keystore if they are missing.
+
+    The keystore gets `key`, or a new key if the user has none. Raises InputError if the keystore
+    already holds another key.
+    """
     file = config_path(path)
     config_created = create_config(file)
     keystore = load_config(file).keystore_path
@@ -53,6 +59,7 @@ def set_up(path: ConfigPath = None, key: str | None = None) -> Setup:
 
 
 def create_config(file: Path) -> bool:
+    """Writes the template unless the file exists, and returns whether it did."""
     if os.path.lexists(file):
         return False
     create_private(file, _TEMPLATE.read_text(encoding="utf-8"))
@@ -71,13 +78,15 @@ def _require_same_key(keystore: Path, key: str) -> None:
 
 @dataclass(frozen=True, slots=True)
 class StoreSetup(JsonForm):
+    """What `set_up_store` did."""
+
     config: Path
     in_config: bool  # False if the config names another store, which is left as it is
     copied: dict[str, int]  # rows, by table
 
 
 def set_up_store(path: ConfigPath, url: str, source: Path | None) -> StoreSetup:
-    """Makes the schema, copies `source` into it, and only then points the config at it."""
+    """Creates the PostgreSQL schema, copies `source` into it, and then names it in the config."""
     if not is_postgres(url):
         raise InputError("bad_setting", "--store takes a postgresql:// URL.")
     with closing(open_store(url)) as store:

@@ -28,6 +28,8 @@ _SPECIAL = tuple(
 
 
 class AddressRefused(GuardError):
+    """The URL, or an address that its host resolves to, is one that we must not connect to."""
+
     def __init__(self, message: str, fix: str = codes.SSRF_BLOCKED.fix) -> None:
         super().__init__(codes.SSRF_BLOCKED.slug, message, fix)
 
@@ -52,7 +54,7 @@ class Destinations:
     resolver: Resolver | None = None
 
     def check_url(self, url: str) -> None:
-        """All that can be refused without a look-up."""
+        """Raises AddressRefused for any URL that can be refused without a DNS look-up."""
         parts = urlsplit(url)
         if parts.scheme not in ("http", "https"):
             raise AddressRefused(f"the scheme {quoted(parts.scheme)} is not https", "Use https.")
@@ -67,9 +69,10 @@ class Destinations:
             raise AddressRefused(f"the port is {parts.port}, not 443")
 
     def addresses(self, host: str, timeout: float | None) -> list[str]:
-        """Where to connect. One bad answer refuses all, as a seller controls their order.
+        """Resolves `host`, and returns the addresses to connect to.
 
-        Raises AddressRefused, socket.gaierror or TimeoutError.
+        One private address refuses the whole name, since the seller controls their order. Raises
+        AddressRefused, socket.gaierror or TimeoutError.
         """
         literal = _literal(host)
         answers = [host] if literal else list(dict.fromkeys(self._look_up(host, timeout)))
@@ -95,7 +98,7 @@ class Destinations:
             raise AddressRefused(f"{quoted(host)} is not a public address")
 
     def _look_up(self, host: str, timeout: float | None) -> Sequence[str]:
-        """On a thread of its own, since the system's resolver takes no timeout."""
+        """Resolves on a separate thread, since the system's resolver takes no timeout."""
         answer: Future[Sequence[str]] = Future()
 
         def resolve() -> None:

@@ -17,15 +17,15 @@ def fan_out(
     concurrency: int,
     per_origin: int,
 ) -> Iterator[tuple[int, R]]:
-    """Yields each job's index and result as it ends. Closing it starts no more jobs.
+    """Yields each job's index and result as the job ends. Closing the iterator starts no more jobs.
 
-    A job starts only when its origin has room, so one slow seller never holds the other threads.
-    The threads are daemons, which a pool's are not, so that Ctrl-C need not wait for them.
+    A job starts only when its origin is under `per_origin`, so one slow seller cannot take every
+    thread. The threads are daemons, unlike a pool's, so that Ctrl-C need not wait for them.
     """
     waiting: dict[str, deque[int]] = {}
     for index, job in enumerate(jobs):
         waiting.setdefault(origin_of(job), deque()).append(index)
-    # Each place in `turns` is one of an origin's slots, free to take a job.
+    # `turns` names an origin once for each further job that it may start now.
     turns = deque(o for slot in range(per_origin) for o in waiting if slot < len(waiting[o]))
     ended: SimpleQueue[tuple[str, int, R | BaseException]] = SimpleQueue()
 

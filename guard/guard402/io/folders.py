@@ -1,4 +1,7 @@
-"""Where guard402 keeps things. Never the working directory, which the agent may control."""
+"""The folders that guard402 keeps its files in.
+
+It never uses the working directory, because the agent may control that.
+"""
 
 import os
 from pathlib import Path

@@ -15,14 +15,17 @@ File = str | os.PathLike[str]
 
 
 def read_bytes(path: os.PathLike[str], max_bytes: int) -> bytes:
-    """One byte more than `max_bytes`, at most. The path `-` is standard input."""
+    """Reads a file, or standard input for the path `-`.
+
+    It reads at most one byte more than `max_bytes`, so that the caller can detect an excess.
+    """
     if os.fspath(path) == "-":
         return _take(sys.stdin.buffer, max_bytes + 1)
     return _head(path, max_bytes + 1)
 
 
 def read_document(file: File) -> bytes:
-    """A record, a report or a key set."""
+    """Reads a run record, a report or a key set. Raises InputError."""
     data = _head(file, limits.DOCUMENT_BYTES + 1)
     if len(data) > limits.DOCUMENT_BYTES:
         size = limits.DOCUMENT_BYTES // limits.MIB
@@ -31,6 +34,7 @@ def read_document(file: File) -> bytes:
 
 
 def read_settings(path: Path, kind: Literal["config", "keystore"]) -> str:
+    """Reads the config or the keystore as text. Raises InputError."""
     code, lead = f"bad_{kind}", f"Cannot read the {kind}: "
     data = _head(path, limits.SETTINGS_FILE_BYTES + 1, code, lead)
     problem = f"it is over the limit of {limits.SETTINGS_FILE_BYTES // limits.MIB} MiB"
@@ -43,6 +47,7 @@ def read_settings(path: Path, kind: Literal["config", "keystore"]) -> str:
 
 
 def read_input(path: os.PathLike[str], max_bytes: int) -> str:
+    """Reads a file, or standard input for `-`, as text. Raises InputError."""
     data = read_bytes(path, max_bytes)
     if len(data) > max_bytes:
         raise bad_file(path, f"It is over the limit of {max_bytes // limits.MIB} MiB.")
@@ -72,7 +77,7 @@ def _head(file: File, size: int, code: str = "file_error", lead: str = "") -> by
 
 
 def _take(stream: BinaryIO, size: int) -> bytes:
-    """`read(size)` would reserve all of `size`, however small the file is."""
+    """Reads in chunks, since `read(size)` would reserve all of `size` even for a small file."""
     kept = io.BytesIO()
     while chunk := stream.read(min(size - kept.tell(), limits.MIB)):
         kept.write(chunk)

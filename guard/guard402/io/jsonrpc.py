@@ -9,21 +9,25 @@ from guard402.model import limits
 from guard402.model.encoding import load_json, object_at
 from guard402.model.errors import GuardError
 
-RPC_REST_SECONDS = 15.0  # after a timeout, so that a run of questions does not wait for each
+# A node that timed out is skipped for this long, so that later calls do not each wait for it.
+RPC_REST_SECONDS = 15.0
 _RATE_LIMIT_PAUSES = (0.5, 1.5)
 
 RpcCall = tuple[str, Sequence[Any]]
 
 
 class RpcError(GuardError):
-    """Holds none of the node's or httpx's words, which may repeat the key in the URL."""
+    """A node gave no usable answer.
+
+    The message never quotes the node or httpx, since either may repeat the key in the URL.
+    """
 
     def __init__(self, message: str) -> None:
         super().__init__("chain_unavailable", message)
 
 
 class RpcRefusal(RpcError):
-    """The node is up, and will not answer this call. A smaller one may do."""
+    """The node is up but refused this call. A smaller call may succeed."""
 
 
 class Node:
@@ -53,7 +57,7 @@ class Node:
 
 
 class Rpc:
-    """Calls to one node that share a deadline. Raises only RpcError."""
+    """A series of calls to one node that share a deadline. Raises only RpcError."""
 
     def __init__(self, node: Node, deadline: float) -> None:
         self.name = node.name
@@ -64,7 +68,7 @@ class Rpc:
         return _result(method, self._send(_request(0, (method, params))))
 
     def batch(self, calls: Sequence[RpcCall]) -> list[Any]:
-        """Results in the order of `calls`. A node that takes no batches is asked one by one."""
+        """Returns the results in order. If the node refuses the batch, sends the calls singly."""
         try:
             answers = self._send([_request(number, call) for number, call in enumerate(calls)])
             listed = answers if isinstance(answers, list) else []

@@ -19,16 +19,18 @@ from guard402.io.http import tls_context
 from guard402.io.runtime import ASYNC, SYNC, HttpRuntime, run_sync
 from guard402.model import limits
 
-_POOL: dict[str, Any] = {"max_connections": 100, "keepalive_expiry": 5.0}  # as httpx has them
+_POOL: dict[str, Any] = {"max_connections": 100, "keepalive_expiry": 5.0}  # httpx's defaults
 _WRITE_STEP = 16 * 1024
 
 
 class Deadline:
+    """A time on the monotonic clock, by which a whole exchange must end."""
+
     def __init__(self, seconds: float) -> None:
         self.at = time.monotonic() + seconds
 
     def cut(self, timeout: float | None, expired: type[Exception]) -> float:
-        """The shorter of `timeout` and the time that is left."""
+        """Returns the shorter of `timeout` and the time left. Raises `expired` if none is left."""
         left = self.at - time.monotonic()
         if left <= 0:
             raise expired("the deadline has passed")
@@ -36,6 +38,8 @@ class Deadline:
 
 
 class DeadlineStream(httpcore.NetworkStream):
+    """A connection on which no read, write or handshake waits past the deadline."""
+
     def __init__(self, stream: httpcore.NetworkStream, deadline: Deadline) -> None:
         self._stream, self._deadline = stream, deadline
 
@@ -69,11 +73,13 @@ class DeadlineStream(httpcore.NetworkStream):
 
 
 class NameNotResolved(httpx.ConnectError):
+    """The DNS look-up of the host failed."""
+
     pass
 
 
 class PinnedTransport(httpx.HTTPTransport):
-    """Raises AddressRefused. With a `deadline`, no wait of any request goes past it."""
+    """Raises AddressRefused for a forbidden destination. No request outlasts `deadline`."""
 
     def __init__(
         self,
@@ -84,7 +90,7 @@ class PinnedTransport(httpx.HTTPTransport):
     ) -> None:
         self._destinations = destinations or Destinations()
         pinned = _Backend(self._destinations, backend or httpcore.SyncBackend(), deadline)
-        # httpx has no argument for a network backend, and this is all that its constructor sets.
+        # httpx takes no network backend, so we skip its constructor, which only sets this pool.
         self._pool = httpcore.ConnectionPool(tls_context(), network_backend=pinned, **_POOL)
 
     def handle_request(self, request: httpx.Request) -> httpx.Response:
@@ -93,7 +99,7 @@ class PinnedTransport(httpx.HTTPTransport):
 
 
 class AsyncPinnedTransport(httpx.AsyncHTTPTransport):
-    """Raises AddressRefused."""
+    """The async form of `PinnedTransport`, without a deadline."""
 
     def __init__(
         self,

@@ -6,7 +6,10 @@ from pathlib import Path
 
 
 def create_private(path: Path, text: str) -> None:
-    """Owner-only, and whole or absent after a crash. Raises FileExistsError."""
+    """Creates a file that only its owner can read. Raises FileExistsError.
+
+    After a crash, the file is either complete or absent.
+    """
     path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
     try:
         with tempfile.NamedTemporaryFile("w", encoding="utf-8", dir=path.parent) as draft:
@@ -20,7 +23,7 @@ def create_private(path: Path, text: str) -> None:
 
 
 def replace_private(path: Path, text: str) -> None:
-    """Owner-only, whatever the old file was, and old or new after a crash."""
+    """Replaces a file with one that only its owner can read. A crash leaves the old or the new."""
     draft = path.with_name(f".{path.name}.{os.getpid()}")
     create_private(draft, text)
     draft.replace(path)

@@ -1,7 +1,4 @@
-"""The services' clients, each bound to a guard that pays its fees.
-
-Every method has an async twin, with an `a` before its name.
-"""
+"""The public clients of the hosted services, each bound to a guard that pays its fees."""
 
 from typing import Protocol
 
@@ -17,13 +14,13 @@ from guard402.opinions.settings import ServiceSettings
 
 
 class FeePayer(Protocol):
-    """A Guard, or the purchase that asks."""
+    """Whoever pays a service's fees: a Guard, or the purchase that wants an opinion."""
 
     def _courier(self) -> FeeCourier: ...
 
 
 class _CourierOf:
-    """Asks anew for each call, since the caller's task may have changed."""
+    """Gets a new courier for each call, since the caller's current task may have changed."""
 
     def __init__(self, guard: FeePayer) -> None:
         self._guard = guard
@@ -33,28 +30,70 @@ class _CourierOf:
 
 
 class AgentClient(agent.AgentService):
-    """402xAgent."""
+    """A client for 402xAgent: spot checks, payment status, lookup, receipts and reputation.
+
+    Each method blocks, and has an async twin with an `a` before its name.
+
+    Args:
+        guard: The guard that pays the fees, under its policy.
+        url: The service's base URL. The default is `url` under `[opinions.agent]`, or else the
+            published URL.
+
+    Raises:
+        InputError: The URL is invalid.
+    """
 
     def __init__(self, guard: FeePayer, url: str | None = None) -> None:
         super().__init__(*_client_arguments(guard, "agent", url, agent.URL))
 
 
 class ReadinessClient(readiness.ReadinessService):
-    """The readiness preflight."""
+    """A client for the readiness preflight, which checks an endpoint's challenge.
+
+    Each method blocks, and has an async twin with an `a` before its name.
+
+    Args:
+        guard: The guard that pays the fees, under its policy.
+        url: The service's base URL. The default is `url` under `[opinions.readiness]`, or else the
+            published URL.
+
+    Raises:
+        InputError: The URL is invalid.
+    """
 
     def __init__(self, guard: FeePayer, url: str | None = None) -> None:
         super().__init__(*_client_arguments(guard, "readiness", url, readiness.URL))
 
 
 class QuoteDiffClient(QuoteDiffService):
-    """The quote diff. Its URL is given here or in the guard's settings."""
+    """A client for the quote-diff service, which signs a comparison of two challenges.
+
+    Each method blocks, and has an async twin with an `a` before its name.
+
+    Args:
+        guard: The guard that pays the fees, under its policy.
+        url: The service's base URL. The default is `url` under `[opinions.quote_diff]`.
+
+    Raises:
+        InputError: The URL is invalid, or none is set.
+    """
 
     def __init__(self, guard: FeePayer, url: str | None = None) -> None:
         super().__init__(*_client_arguments(guard, "quote_diff", url))
 
 
 class ReconcileClient(ReconcileService):
-    """The reconciliation service. Its URL is given here or in the guard's settings."""
+    """A client for the reconciliation service, which signs a report on a run record.
+
+    Each method blocks, and has an async twin with an `a` before its name.
+
+    Args:
+        guard: The guard that pays the fees, under its policy.
+        url: The service's base URL. The default is `url` under `[opinions.reconcile]`.
+
+    Raises:
+        InputError: The URL is invalid, or none is set.
+    """
 
     def __init__(self, guard: FeePayer, url: str | None = None) -> None:
         super().__init__(*_client_arguments(guard, "reconcile", url))

@@ -1,4 +1,4 @@
-"""Asks the services that are due about a purchase. They can only turn a yes into a no."""
+"""Asks hosted services about a purchase that our own checks allow. A service can only refuse it."""
 
 import threading
 import time
@@ -41,7 +41,7 @@ class _PurchaseFeePayer:
 
 
 class Panel:
-    """A guard's second opinions: its cache, its pacing and its way to pay fees."""
+    """Gets the second opinions that a guard's purchases need, caches them, and pays their fees."""
 
     def __init__(
         self, settings: SecondOpinions, ports: Ports, store: SqlStore, check_only: bool
@@ -55,12 +55,14 @@ class Panel:
         self._pacing = Pacing(state_folder() / "services")
         self._shared = SharedOpinions()
         self._check_only = check_only
-        self._cleared: dict[str, float] = {}  # by endpoint; only under another payer
+        # With `check_only` no payment is booked, so this notes when each endpoint last passed.
+        self._cleared: dict[str, float] = {}
 
     def courier(self, attribution: Attribution, fee_for: str | None = None) -> FeeCourier:
         return FeeCourier(self._ports, self._settings, self._pacing, attribution, fee_for)
 
     async def consult(self, case: Case, runtime: Runtime) -> Sequence[Finding]:
+        """Asks each service that is due, until one refuses, and returns their findings."""
         triggers = await self._triggers(case, runtime)
         findings, asks = [], {}
         for name, service in self._services.items():
@@ -131,7 +133,7 @@ def _refuses(findings: list[Finding]) -> bool:
 
 
 def _unanswered(error: ServiceError) -> Opinion:
-    # An undelivered fee is resent when we ask again. A delivered one would be paid anew.
+    # Cache the failure only if asking again would cost a new fee. An undelivered fee is resent.
     bought = error.fee is not None and error.fee.delivered
     expiry = time.time() + OPINION_SECONDS if bought else 0
     message = f"{error.service} gave no opinion: {error.problem}"
@@ -151,6 +153,8 @@ class _Slot:
 
 
 class SharedOpinions:
+    """Lets parallel callers share one opinion, and keeps it until it expires."""
+
     def __init__(self) -> None:
         self._lock = threading.Lock()
         self._slots: dict[str, _Slot] = {}
@@ -158,7 +162,10 @@ class SharedOpinions:
     async def get(
         self, key: str, ask: Callable[[], Awaitable[Opinion]], runtime: HttpRuntime, patience: float
     ) -> Opinion | None:
-        """None if another caller is still asking after `patience` seconds."""
+        """Returns the opinion for `key`, and calls `ask` only if nobody has it or is asking.
+
+        Returns None if another caller is still asking after `patience` seconds.
+        """
         deadline = time.monotonic() + patience
         while True:
             slot, ours = self._join(key)

@@ -1,6 +1,6 @@
-"""How each service is asked about a purchase.
+"""Prepares the request that asks each service about a purchase.
 
-Making a question sends nothing, and raises ServiceError if the service must be passed over.
+Preparing sends nothing. It raises ServiceError if the service cannot judge this purchase.
 """
 
 import time
@@ -31,9 +31,9 @@ from guard402.policy.drift.pair import PairRefused
 from guard402.purchase.ports import Case
 from guard402.sellers.expectations import Expected
 
-OPTIONS_READ = 8  # by 402xAgent and by the readiness preflight alike
+OPTIONS_READ = 8  # 402xAgent and the readiness preflight read only this many options.
 READINESS_CHALLENGE_BYTES = 12 * KIB
-ECHO_CHARACTERS = 4  # a shorter query value is found in any challenge by chance
+ECHO_CHARACTERS = 4  # A shorter query value could be in any challenge by chance.
 
 _READINESS_PROFILE = (2, "exact", EVM, "eip3009")
 
@@ -51,7 +51,7 @@ def for_agent(agent: AgentService, case: Case, send_query: bool) -> OpinionReque
         raise passed_over(agent.NAME, "it would judge another option than ours")
 
     async def ask(runtime: HttpRuntime) -> Opinion:
-        # No price: it would test that against the first option, whichever we chose.
+        # We send no price, as the service would compare it with the first option, not with ours.
         check = await agent._spot_check(
             runtime,
             request.url,
@@ -117,7 +117,10 @@ def for_diff(
 
 
 def check_repeatable(service: str, request: RequestFacts) -> None:
-    """A service sends no credentials, and no body but an empty JSON object."""
+    """Raises ServiceError unless a service could repeat this request.
+
+    A service sends no credentials, and no body except an empty JSON object.
+    """
     if request.scheme not in ("http", "https"):
         raise passed_over(service, "it can repeat only an HTTP request")
     if request.credentials:
@@ -127,12 +130,15 @@ def check_repeatable(service: str, request: RequestFacts) -> None:
 
 
 def _same_way(one: Option, other: Option) -> bool:
-    """402xAgent takes the first of these, whatever each costs."""
+    """Whether two options look the same to 402xAgent, which judges the first at any price."""
     return (one.key[:3], one.payee) == (other.key[:3], other.payee)
 
 
 def _echoes(challenge: Challenge, url: str) -> bool:
-    """An earlier quote's request is known only by the resource URL that it names."""
+    """Whether the part of a challenge that we would send repeats a request's query.
+
+    An earlier challenge's request is not stored, so its query is taken from the resource URL.
+    """
     document = dump_json([graded_fields(leg) for leg in legs_of(challenge)])
     queries = {u.partition("?")[2] for u in (url, *map(challenge.resource_url, challenge.options))}
     values = [*queries, *(value for query in queries for _, value in parse_qsl(query))]

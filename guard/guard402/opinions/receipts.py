@@ -14,7 +14,7 @@ _PUBLISHED = {"keys": [PUBLISHED_KEY]}
 
 
 def verify_signed(file: File | Mapping[str, Any], keys: File | None = None) -> Verification:
-    """A report or a receipt. With no `keys`, trusts our own key and 402xAgent's published one."""
+    """Verifies a report or a receipt. Without `keys`, it trusts our key and 402xAgent's."""
     if keys is not None:
         return verify_report(file, keys)
     trusted = [*own_key_set(), *load_key_set(_PUBLISHED)]
@@ -22,7 +22,7 @@ def verify_signed(file: File | Mapping[str, Any], keys: File | None = None) -> V
 
 
 def verify_receipt(guard: FeePayer, receipt_id: str, keys: File | None = None) -> Verification:
-    """Fetches it. With no `keys`, a key newer than the published one is fetched too."""
+    """Fetches a receipt and verifies it. Without `keys`, it also fetches any newer key."""
     client, trusted = AgentClient(guard), load_key_set(keys or _PUBLISHED)
     receipt = client.receipt(receipt_id).content
     verification = verify(receipt, trusted)

@@ -31,7 +31,7 @@ Trigger = Annotated[Literal["always", "first", "drift"], BeforeValidator(_word)]
 
 
 class ServiceSettings(Settings):
-    """With neither `when` nor `above`, no purchase asks the service."""
+    """One service's settings. A purchase asks the service only if `when` or `above` is set."""
 
     when: Annotated[tuple[Trigger, ...], OneOrMany] = ()
     above: Cap = None
@@ -44,7 +44,23 @@ class ServiceSettings(Settings):
 
 
 class SecondOpinions(Settings):
-    """Which services a purchase asks, and when. docs/services.md has each field."""
+    """Which hosted services a purchase asks, and when. This is the config's `[opinions]` table.
+
+    Each service's settings are a dict of `when`, `above`, `url` and `pay_to`: see docs/services.md.
+
+    Attributes:
+        agent: The settings of 402xAgent.
+        readiness: The settings of the readiness preflight.
+        quote_diff: The settings of the quote-diff service.
+        reconcile: The settings of the reconciliation service, which no purchase asks.
+        if_no_answer: Whether a purchase goes on or is refused when a service gives no opinion.
+        daily_fees: The cap on all fees in a rolling day, in dollars.
+        send_query: Whether a service may see a request's query.
+        wait_seconds: How long to wait for each response from a service.
+
+    Raises:
+        InputError: A setting is unknown or invalid.
+    """
 
     agent: ServiceSettings = Field(default_factory=ServiceSettings)
     readiness: ServiceSettings = Field(default_factory=ServiceSettings)

@@ -1,7 +1,7 @@
-"""Whether a purchase is an endpoint's first, and whether its terms have drifted.
+"""Works out whether a purchase is an endpoint's first, and whether its terms have drifted.
 
-Both count from the last payment. A baseline moves before any service is asked, so by that a
-caller who was refused and tries again would show neither.
+Both are measured from the last payment, not from the baseline. The baseline is updated before any
+service is asked, so a caller who was refused could otherwise retry without an opinion.
 """
 
 from dataclasses import dataclass
@@ -23,9 +23,11 @@ from guard402.store.sql import Table, key_of
 
 @dataclass(frozen=True, slots=True)
 class Triggers:
+    """Which of the conditions in a service's `when` setting this purchase meets."""
+
     first: bool = False
     drift: bool = False
-    previous: Challenge | None = None  # what the terms moved from
+    previous: Challenge | None = None  # the challenge before the terms changed
 
 
 class _EarlierQuote(NamedTuple):
@@ -36,7 +38,7 @@ class _EarlierQuote(NamedTuple):
 def read_triggers(
     ledger: SqlLedger, case: Case, host: HostPolicy, cleared_at: float | None
 ) -> Triggers:
-    """`cleared_at` stands in for the last payment where another payer signs."""
+    """Reads the triggers. With `check_only`, `cleared_at` replaces the last payment's time."""
     queries = TriggerQueries(ledger.execute, ledger.now)
     last_id = queries.last_purchase_id(case.request)
     last = ledger.payments.get(last_id) if last_id else None
@@ -64,11 +66,13 @@ _OF_ENDPOINT = (
 
 
 class TriggerQueries(Table):
-    def last_purchase_id(self, request: RequestFacts) -> str | None:
-        """Of the latest from this endpoint, whatever its query was.
+    """The store's queries about an endpoint's earlier purchases and quotes."""
 
-        An index by endpoint would cost every payment, so the one by expiry bounds the search: it
-        never reads further back than the endpoint's first quote.
+    def last_purchase_id(self, request: RequestFacts) -> str | None:
+        """Returns the id of the latest purchase from this endpoint, with any query.
+
+        An index by endpoint would slow every payment. The search uses the index by expiry instead,
+        and stops at the time of the endpoint's first quote.
         """
         since = self._quoted_since(request)
         if since is None:
@@ -87,7 +91,7 @@ class TriggerQueries(Table):
     def other_terms(
         self, request: RequestFacts, digest: str, since: float
     ) -> tuple[str, str] | None:
-        """The capture and request fingerprint of the latest quote whose terms are not `digest`."""
+        """Returns the capture and request fingerprint of the latest quote with other terms."""
         row = self._run(
             "SELECT capture, fingerprint FROM quotes"
             " WHERE endpoint = ? AND digest <> ? AND last_seen >= ? ORDER BY seq DESC LIMIT 1",
@@ -96,11 +100,11 @@ class TriggerQueries(Table):
         return (row[0], row[1]) if row else None
 
     def _quoted_since(self, request: RequestFacts) -> float | None:
-        """Each payment is booked with its quote, so an endpoint with none was never paid."""
+        """Returns when the endpoint was first quoted. None means never, so it was never paid."""
         count, *times = self._run(
             "SELECT COUNT(*), MIN(first_seen), MIN(last_seen) FROM quotes WHERE endpoint = ?",
             key_of(request.endpoint),
         ).fetchone()
         if count >= limits.QUOTES_PER_ENDPOINT:
             return 0  # Older ones may have been dropped.
-        return min(times) if count else None  # Both, in case the clock was set back.
+        return min(times) if count else None  # The clock may have been set back.

@@ -1,4 +1,4 @@
-"""What a service's answer means for the option that we would sign. Pure."""
+"""Turns a service's answer into an opinion on the option that we would sign. It does no I/O."""
 
 import re
 from dataclasses import dataclass
@@ -14,9 +14,9 @@ from guard402.opinions.services.quote_diff import QuoteDiffAnswer
 from guard402.opinions.services.readiness import ReadinessAnswer, ReadinessFinding
 from guard402.sellers.checks.approved_terms import terms_sha256
 
-OPINION_SECONDS = 300  # 402xAgent reuses a probe for this long; the others state no lifetime
+OPINION_SECONDS = 300  # 402xAgent reuses a probe for this long. The others state no lifetime.
 
-# The codes are unpublished, so the subjects that never block a payment here are told by name.
+# The readiness codes are unpublished, so we recognise the advisory ones by the words in them.
 _ADVISORY = re.compile(r"(?i)resource|description|header.?size")
 _BAZAAR = re.compile(r"(?i)bazaar")
 
@@ -25,7 +25,11 @@ Stance = Literal["yes", "note", "no", "undecided"]
 
 @dataclass(frozen=True, slots=True)
 class Opinion:
-    """A `note` is a yes that the user should hear of. `message` is a clause."""
+    """A service's view of a purchase.
+
+    The stance "note" allows the purchase but alerts the user. `message` is a clause, not a
+    sentence.
+    """
 
     stance: Stance
     message: str
@@ -38,7 +42,7 @@ def of_check(check: AgentCheck, option: Option, now: float) -> Opinion:
     said = f"{check.service} says {excerpt(check.verdict, 20)}: {excerpt(check.reason)}{receipt}"
     expiry = now + OPINION_SECONDS
     if check.verdict == "skip":
-        # With status 400 it never looked: the address is one that it will not probe.
+        # Status 400 means that the service would not probe this address, so it has no opinion.
         return Opinion("no" if check.status == 200 else "undecided", said, expiry)
     if check.verdict != "pay":
         known = check.verdict == "recheck"
@@ -47,7 +51,7 @@ def of_check(check: AgentCheck, option: Option, now: float) -> Opinion:
         message = f"{check.service} says pay, but not for the terms that we would sign{receipt}"
         return Opinion("undecided", message, expiry)
     if check.deadline is not None:
-        # While it reuses its probe, asking again would only buy the same answer.
+        # While the service reuses its probe, asking again would only buy the same answer.
         probed = parse_time(object_at(check.raw, "probe").get("probed_at"))
         reused_until = probed.timestamp() + OPINION_SECONDS if probed else 0
         expiry = min(expiry, max(check.deadline.timestamp(), reused_until))
@@ -77,7 +81,7 @@ def of_readiness(
 
 
 def of_diff(answer: QuoteDiffAnswer, our_counts: dict[str, int], now: float) -> Opinion:
-    """It grades no payability, so it can only confirm our reading of what moved, or doubt it."""
+    """Compares the service's counts of changes with ours. This service never refuses a purchase."""
     expiry = now + OPINION_SECONDS
     if answer.counts is None:
         return Opinion("undecided", _unread(answer.service), expiry)

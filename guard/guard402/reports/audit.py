@@ -23,7 +23,7 @@ from guard402.store.ledger import SqlStore
 
 
 class Audit:
-    """One look at the chain, in which no transaction is read twice."""
+    """One reconciliation's reads of the chain. It reads no transaction twice."""
 
     def __init__(self, store: SqlStore, rpcs: Rpcs, policy: Policy, on_progress: Progress) -> None:
         self._store, self._rpcs = store, rpcs
@@ -37,12 +37,13 @@ class Audit:
         return build_report(record, self._read(record), self._evidence, time.time())
 
     def export(self, run: str, declared: Declared, *, check_chain: bool = True) -> RunRecord:
+        """Builds a run's record, after asking the chain about its unconfirmed payments."""
         store = self._store
         record, purchases = export_run(store, self._assets, run, declared, {})
         unconfirmed = [purchase.id for purchase in purchases if not purchase.confirmed]
         if not (check_chain and unconfirmed):
             return record
-        # Most receipts are true, and batches show that. Only the others are searched for.
+        # A batched read confirms most receipts cheaply. Only the rest need a search each.
         grades = grade_steps(run, self._read(record), self._evidence)
         statuses = {key: "landed" for key in unconfirmed if grades[key].is_resolved}
         self._total += len(unconfirmed) - len(statuses)

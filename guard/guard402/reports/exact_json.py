@@ -1,4 +1,4 @@
-"""JSON that can be read in one way only, for documents that others rely on."""
+"""A strict JSON parser, for signed documents that every reader must read in the same way."""
 
 import json
 from collections import Counter
@@ -9,7 +9,10 @@ from guard402.model.text import quoted
 
 
 def load_exact(data: bytes, number: Callable[[str], Any]) -> Any:
-    """`number` is given each number as it is written. Raises only ValueError."""
+    """Parses JSON and rejects repeated keys. `number` converts each number's text.
+
+    Raises only ValueError.
+    """
     try:
         return json.loads(
             data,
@@ -30,7 +33,7 @@ def load_exact(data: bytes, number: Callable[[str], Any]) -> Any:
 
 def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     members = dict(pairs)
-    # Parsers differ on which of the two wins, and a person reads the first.
+    # Parsers disagree on which of two equal keys wins, so readers could see different values.
     if len(members) < len(pairs):
         [(name, _)] = Counter(name for name, _ in pairs).most_common(1)
         owner = f" with the id {quoted(members['id'])}" if "id" in members else ""

@@ -18,25 +18,53 @@ _SEED_BYTES = 32
 
 
 def sign_report(report: Mapping[str, Any]) -> dict[str, Any]:
-    """A copy of a report's JSON, with `kid` and `signature`. The key is made on first use."""
+    """Signs a report with this machine's report key, which is created on first use.
+
+    Args:
+        report: A report's JSON, as its `to_json` returns it.
+
+    Returns:
+        A copy of the report, with `kid` and `signature` added.
+
+    Raises:
+        InputError: The key file is unreadable or damaged.
+    """
     return _own_key().sign(report)
 
 
 def report_keys() -> dict[str, Any]:
-    """The public half of the report key, as a JWKS for whoever is to verify."""
+    """Exports the public half of the report key, which is created on first use.
+
+    Returns:
+        A JSON Web Key Set (JWKS), for whoever will verify your reports.
+
+    Raises:
+        InputError: The key file is unreadable or damaged.
+    """
     return {"keys": [_own_key().jwk]}
 
 
 def verify_report(
     report: File | Mapping[str, Any], keys: File | Mapping[str, Any] | None = None
 ) -> Verification:
-    """Trusts the JWKS in `keys`, or else our own key. Never a key that the report carries."""
+    """Checks a report's signature. A key inside the report is never trusted.
+
+    Args:
+        report: The path of a signed report, or its parsed JSON.
+        keys: The path or the JSON of the JWKS to trust. The default is this machine's report key.
+
+    Returns:
+        A result that is true only if the signature is valid.
+
+    Raises:
+        InputError: A file is unreadable, or the key set is unusable.
+    """
     trusted = load_key_set(keys) if keys is not None else own_key_set()
     return verify(report if isinstance(report, Mapping) else read_document(report), trusted)
 
 
 def own_key_set() -> KeySet:
-    """Empty if nothing was ever signed here, since verifying should make no key."""
+    """Returns our own key, or none if nothing was signed here. Verifying must not create one."""
     return load_key_set(report_keys()) if os.path.lexists(_key_file()) else []
 
 
@@ -56,7 +84,7 @@ def _key_file() -> Path:
 def _own_key() -> ReportKey:
     path = _key_file()
     if not os.path.lexists(path):
-        with suppress(FileExistsError):  # Another process was first, and its key stands.
+        with suppress(FileExistsError):  # If another process was first, we use its key.
             create_private(path, secrets.token_hex(_SEED_BYTES) + "\n")
     text = read_document(path)
     with suppress(ValueError):

@@ -1,4 +1,4 @@
-"""A run in the ledger, as a run record."""
+"""Builds a run record from a run's payments and added steps in the ledger."""
 
 import json
 import secrets
@@ -31,8 +31,10 @@ Declared = Mapping[str, Dollars] | None
 
 
 class Steps(Table):
+    """The table of costs that were not x402 payments, which `Run.add_step` records."""
+
     def add(self, run: str, step: dict[str, Any]) -> bool:
-        """False if the run has a step or a payment with that id."""
+        """Adds the step. Returns False if a payment, or a step of this run, already has its id."""
         if self._value("SELECT 1 FROM payments WHERE id = ?", step["id"]):
             return False
         sql = "INSERT INTO steps (run, id, step) VALUES (?, ?, ?) ON CONFLICT DO NOTHING"
@@ -54,7 +56,10 @@ def add_step(store: SqlStore, run: str, fields: dict[str, Any]) -> str:
 def export_run(
     store: SqlStore, assets: AssetTable, run: str, declared: Declared, statuses: Mapping[str, str]
 ) -> tuple[RunRecord, list[Purchase]]:
-    """Also gives the payments in it. `statuses` is what the chain just said, by payment id."""
+    """Returns the run's record and the payments in it.
+
+    `statuses` holds what the chain has just said about payments, by their ids.
+    """
     purchases, added = store.read(
         lambda ledger: (ledger.payments.latest(run, False, None), _steps(ledger).of_run(run))
     )
@@ -81,7 +86,7 @@ def _as_step(purchase: Purchase, status: str | None) -> dict[str, Any]:
     return {
         "id": purchase.id,
         "task_key": purchase.task,
-        # With no query string, which may hold what a third party should not see.
+        # The query string is left out, since it may hold what a third party should not see.
         "description": purchase.to_payment().endpoint[:1000],
         "started_at": utc(purchase.created_at),
         "amount": from_atomic(int(purchase.amount), purchase.decimals),
@@ -103,13 +108,19 @@ def _as_step(purchase: Purchase, status: str | None) -> dict[str, Any]:
 
 
 def _transaction(purchase: Purchase) -> str | None:
-    """Nonsense in a seller's receipt must not make the record malformed."""
+    """Returns the receipt's transaction id only if it is well formed.
+
+    Otherwise a seller could make the whole record malformed with one bad receipt.
+    """
     hint = (purchase.tx or "").strip()
     is_id = is_solana_signature(hint) if family_of(purchase.network) == SOLANA else len(hint) == 66
     return hint if is_id else None
 
 
 def _sellers_memo(purchase: Purchase) -> str | None:
-    """A memo of our own ends with the start of the purchase's nonce, which no seller can guess."""
+    """Returns the memo if the seller chose it, and None if we did.
+
+    Our own memos end with the start of the purchase's nonce, which no seller can guess.
+    """
     own_nonce = purchase.nonce.removeprefix("0x")[: 2 * NONCE_BYTES]
     return None if (purchase.memo or "").endswith(own_nonce) else purchase.memo

@@ -1,4 +1,4 @@
-"""Ed25519 over the RFC 8785 form of a report, with `kid` in it and `signature` left out."""
+"""Ed25519 signatures over a report's RFC 8785 form, which has `kid` and omits `signature`."""
 
 import base64
 import hashlib
@@ -20,12 +20,18 @@ from guard402.reports.exact_json import load_exact
 
 _SAFE_INTEGER = 2**53 - 1
 
-KeySet = list[tuple[str, Pubkey]]  # by kid, which two merged sets may repeat
+KeySet = list[tuple[str, Pubkey]]  # pairs of kid and key; merged sets may repeat a kid
 
 
 @dataclass(frozen=True, slots=True)
 class Verification(JsonForm):
-    """Whether a report is, value for value, what a trusted key signed. True only if it is."""
+    """Whether a trusted key signed exactly this report. It is truthy only if one did.
+
+    Attributes:
+        reason: "valid", or why the report is not.
+        message: The same in a sentence.
+        kid: The id of the key that the report names, if it is signed.
+    """
 
     reason: Literal["valid", "malformed", "unsigned", "unknown_key", "bad_signature"]
     message: str
@@ -35,6 +41,7 @@ class Verification(JsonForm):
 
     @property
     def valid(self) -> bool:
+        """Whether the signature is valid."""
         return self.reason == "valid"
 
     def __bool__(self) -> bool:
@@ -56,7 +63,7 @@ class ReportKey:
 
 
 def read_key_set(document: Any) -> KeySet:
-    """The Ed25519 keys of a JWKS. Keys of other types are passed over. Raises ValueError."""
+    """Returns the Ed25519 keys of a JWKS, and ignores other types. Raises ValueError."""
     entries = object_at(document).get("keys")
     keys = []
     for number, entry in enumerate(map(object_at, entries if isinstance(entries, list) else ())):
@@ -96,7 +103,10 @@ def _without_signature(report: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _double(text: str) -> float:
-    """RFC 8785 signs a number's nearest double, so digits beyond that would go unprotected."""
+    """Parses a number, and rejects one that a double cannot hold exactly.
+
+    RFC 8785 signs the nearest double, so any further digits could be changed unnoticed.
+    """
     number = float(text)
     if not math.isfinite(number) or Decimal(text) != Decimal(repr(number)):
         raise ValueError(f"a signature cannot cover every digit of the number {excerpt(text)}")
@@ -104,7 +114,7 @@ def _double(text: str) -> float:
 
 
 def _portable(value: Any) -> Any:
-    """Spells out as text what RFC 8785 cannot hold. A seller can put such values in a report."""
+    """Turns values that RFC 8785 cannot hold into text. Sellers can put them in a report."""
     if isinstance(value, Mapping):
         return {_portable(name): _portable(item) for name, item in value.items()}
     if isinstance(value, list | tuple):

@@ -17,7 +17,17 @@ from guard402.store.ledger import SqlLedger
 
 @dataclass(frozen=True, slots=True)
 class BudgetUsage(JsonForm):
-    """`spent` is `settled` plus `at_risk`: signed, but not known to have settled."""
+    """How much of one budget is used. Amounts are in dollars.
+
+    Attributes:
+        name: Which budget this is, such as "day".
+        testnet: Whether it counts test money, which is kept apart from real money.
+        limit: The cap, or None if there is none.
+        spent: `settled` plus `at_risk`.
+        settled: What is known to have been paid.
+        at_risk: What was signed, but is not known to have settled.
+        remaining: What may still be spent, or None if there is no cap.
+    """
 
     name: str
     testnet: bool
@@ -37,7 +47,7 @@ def settled_and_at_risk(payments: Sequence[Payment], testnet: bool) -> tuple[Dec
 
 
 def usage(ledger: SqlLedger, policy: Policy, run: str | None) -> list[BudgetUsage]:
-    """The day and the run always show. Testnets show only once they have been used."""
+    """Returns a row for the day, the run and each capped budget. It omits unused testnet rows."""
     real, test = (_usage(ledger, policy, run, testnet) for testnet in (False, True))
     return real + [row for row in test if row.spent]
 

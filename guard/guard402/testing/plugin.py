@@ -11,18 +11,18 @@ from guard402.testing import SandboxSeller, throwaway_guard
 
 @pytest.fixture
 def sandbox_seller() -> SandboxSeller:
-    """A seller that asks $0.01 for any request."""
+    """Returns a seller that asks $0.01 for any request."""
     return SandboxSeller()
 
 
 @pytest.fixture
 def sandbox_policy() -> Policy:
-    """The policy of `sandbox_guard`. Override this fixture to test under your own."""
+    """Returns the policy of `sandbox_guard`. Override this fixture to test your own policy."""
     return Policy()
 
 
 @pytest.fixture
 def sandbox_guard(sandbox_policy: Policy) -> Iterator[Guard]:
-    """A guard with a throw-away key and store."""
+    """Yields a guard with a throw-away key and store."""
     with throwaway_guard(sandbox_policy) as guard:
         yield guard

@@ -34,7 +34,16 @@ _MAX_TIMEOUT_SECONDS = 300
 
 @dataclass(frozen=True, slots=True)
 class Charge(JsonForm):
-    """Money that would have moved."""
+    """A payment that the sandbox seller accepted. No money moved.
+
+    Attributes:
+        url: The URL that was paid for.
+        usd: The price, in dollars.
+        payer: The address that signed.
+        pay_to: The address that was paid.
+        nonce: The nonce of the signed authorization.
+        transaction: The made-up transaction hash in the receipt.
+    """
 
     url: str
     usd: Decimal
@@ -45,7 +54,25 @@ class Charge(JsonForm):
 
 
 class SandboxSeller:
-    """Asks one price for every method and URL. Nothing that it receives reaches a chain."""
+    """A seller for tests, which asks one price for every method and URL.
+
+    It checks real signatures, but nothing that it receives reaches a chain.
+
+    Args:
+        price: The price, in dollars.
+        content: Builds the response to a paid request. The default is a small JSON object.
+        network: An EVM network on which guard402 knows an EIP-3009 token.
+        version: The x402 version, 1 or 2.
+        replays: Whether a payment whose response was lost gets its content when it is sent again.
+
+    Attributes:
+        charges: The accepted payments, oldest first.
+        payments_received: How many requests carried a payment, including rejected and resent ones.
+        pay_to: The address that the seller now asks to be paid at.
+
+    Raises:
+        InputError: The price, network or version is invalid.
+    """
 
     def __init__(
         self,
@@ -56,7 +83,6 @@ class SandboxSeller:
         version: int = 2,
         replays: bool = True,
     ) -> None:
-        """With `replays`, a payment whose answer was lost gets its content when it comes again."""
         if version not in PAYMENT_HEADERS:
             raise InputError("bad_setting", "version is 1 or 2.")
         self.charges: list[Charge] = []
@@ -73,26 +99,45 @@ class SandboxSeller:
 
     @property
     def charged(self) -> Decimal:
+        """The total of all charges, in dollars."""
         return to_decimal(sum(parse_dollars(charge.usd) for charge in self.charges))
 
     def transport(self) -> Any:
-        """For `transport=` of a sync or async client of httpx or httpx2."""
+        """Returns a value for `transport=` of a sync or async client of httpx or httpx2."""
         return InProcess(self._answer)
 
     def serve(self) -> AbstractContextManager[str]:
-        """Listen on a free loopback port, and give the base URL."""
+        """Returns a context manager that listens on a free loopback port, and yields its URL."""
         return on_loopback(self._answer)
 
     def reprice(self, price: Dollars, *, after: int = 0) -> None:
-        """Change the price now, or `after` that many more charges."""
+        """Changes the price.
+
+        Args:
+            price: The new price, in dollars.
+            after: How many more charges to make at the old price.
+
+        Raises:
+            InputError: The price is invalid.
+        """
         self._schedule(after, "_micros", parse_dollars(price))
 
     def swap_payee(self, pay_to: str | None = None, *, after: int = 0) -> None:
-        """Ask to be paid at another address: a new one, unless it is given."""
+        """Changes the address that the seller asks to be paid at.
+
+        Args:
+            pay_to: The new address. The default is a random one.
+            after: How many more charges to make to the old address.
+        """
         self._schedule(after, "pay_to", pay_to or _new_address())
 
     def lose_answers(self, count: int = 1, *, status: int | None = None) -> None:
-        """Charge the next good payments, then drop the connection or answer with `status`."""
+        """Makes the seller charge the next valid payments without delivering the content.
+
+        Args:
+            count: How many responses to lose.
+            status: The HTTP status to send instead. By default the connection is dropped.
+        """
         self._losses.extend([status] * count)
 
     def _schedule(self, after: int, name: str, value: object) -> None:
@@ -107,7 +152,7 @@ class SandboxSeller:
         self._changes = [change for change in self._changes if change[0] > len(self.charges)]
 
     def _answer(self, request: httpx.Request) -> httpx.Response | None:
-        """None drops the connection."""
+        """Returns the response, or None to drop the connection."""
         header = request.headers.get(PAYMENT_HEADERS[self._version])
         with self._lock:
             if header is None:
@@ -193,11 +238,11 @@ def _default_content(request: httpx.Request) -> httpx.Response:
 
 
 class Rejected(Exception):
-    """Its text is the reason, as the x402 specification spells it."""
+    """A facilitator would reject the payment. The message is the x402 specification's reason."""
 
 
 def signed_authorization(header: str, version: int, asset: Asset) -> Authorization:
-    """The authorization in `header`, if its payer signed it for this token."""
+    """Returns the authorization in `header`. Raises Rejected unless it is signed for `asset`."""
     try:
         payment = decode_header(header)
         authorization = _authorization(object_at(payment, "payload", "authorization"))
@@ -218,6 +263,7 @@ def signed_authorization(header: str, version: int, asset: Asset) -> Authorizati
 
 
 def check_terms(authorization: Authorization, pay_to: str, amount: int) -> None:
+    """Raises Rejected if the payee or the amount is wrong, or the authorization is not current."""
     if authorization.payee.lower() != pay_to.lower():
         raise Rejected("invalid_exact_evm_payload_recipient_mismatch")
     if authorization.value != amount:

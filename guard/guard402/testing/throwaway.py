@@ -16,7 +16,18 @@ from guard402.schemes.evm.wallet import EvmSigner
 
 @contextmanager
 def throwaway_guard(policy: Policy | None = None, **arguments: Any) -> Iterator[Guard]:
-    """A new key, and a store that is deleted afterwards. `arguments` are Guard's."""
+    """Opens a guard with a new key and a temporary store, for use in a `with` block.
+
+    Args:
+        policy: The policy to test. The default is `Policy()`.
+        **arguments: Any other arguments of `Guard`.
+
+    Yields:
+        The guard. It is closed, and its store deleted, when the block ends.
+
+    Raises:
+        InputError: An argument is invalid.
+    """
     with TemporaryDirectory(prefix="guard402-", ignore_cleanup_errors=True) as folder:
         own: dict[str, Any] = {
             "signers": [EvmSigner.from_key(secrets.token_bytes(32))],

@@ -1,4 +1,4 @@
-"""The two ways in to the sandbox seller: as a client's transport, and over loopback."""
+"""The two ways to reach the sandbox seller: as a client's transport, and over loopback."""
 
 import sys
 import threading
@@ -70,7 +70,7 @@ class _Server(ThreadingHTTPServer):
 
 
 class _Handler(BaseHTTPRequestHandler):
-    """One request a connection, so that none outlives the server."""
+    """Serves one request on each connection, so that no connection outlives the server."""
 
     server: _Server
     protocol_version = "HTTP/1.1"

@@ -40,7 +40,7 @@ NETWORKS = frozenset(
 )
 MOST_ROWS = 20
 
-# For these it answers a 402 that means "bad input".
+# The service takes these hosts for placeholders, and answers with a 402 that means "bad input".
 _PLACEHOLDER = re.compile(r"(.*\.)?(example\.(com|org|net)|test\.com|test|invalid|example)")
 _HOST = re.compile(r"[a-z0-9_-]+(\.[a-z0-9_-]+)+")
 
@@ -61,7 +61,25 @@ class AgentService(ServiceClient):
         free_only: bool = False,
         send_query: bool = False,
     ) -> AgentCheck:
-        """Free while the day's allowance lasts, then paid. A dry run is never paid for."""
+        """Asks whether to pay an endpoint. It is free within a daily allowance, and then paid.
+
+        Args:
+            url: The endpoint.
+            method: GET or POST.
+            claimed_price: The price that you expect, in dollars.
+            network: The network that you would pay on.
+            pay_to: The payee that you expect.
+            dry_run: Use the service's dry-run mode, for which no fee is ever paid.
+            free_only: Raise instead of paying a fee when the day's free allowance is used up.
+            send_query: Allow a URL with a query, which the service then sees.
+
+        Returns:
+            The verdict.
+
+        Raises:
+            InputError: An argument is malformed.
+            ServiceError: The service cannot be asked about this, or gave no usable answer.
+        """
         expected = Expected(price=claimed_price, network=network, pay_to=pay_to)
         target = self._target(url, method, expected.network, send_query)
         if not self._is_local:
@@ -79,7 +97,7 @@ class AgentService(ServiceClient):
         path = f"/v1/products/endpoint-spot-check{query}"
         answer = await self._send(runtime, path, tariff=max_fee, quota=mode or "")
         check = typed(AgentCheck, answer)
-        # An address that it will not probe is a skip, sent with status 400.
+        # For an address that it will not probe, the service answers "skip" with status 400.
         if not (answer.status == 400 and check.verdict == "skip"):
             accepted(answer)
         return check
@@ -91,7 +109,7 @@ class AgentService(ServiceClient):
         if network is not None and network not in NETWORKS:
             raise passed_over(self.NAME, f"it does not support {excerpt(network_name(network))}")
         if not self._is_local:
-            # It takes http and any port, so only the host is in question.
+            # The service accepts http and any port, so only the host needs checking.
             host = f"[{target.host}]" if ":" in target.host else target.host
             disclosure.check_reachable(self.NAME, f"https://{host}/")
             if _PLACEHOLDER.fullmatch(target.host):
@@ -109,7 +127,26 @@ class AgentService(ServiceClient):
         terms: Mapping[str, str] | None = None,
         free_only: bool = False,
     ) -> AgentStatus:
-        """For USDC on Base. It takes no payment header, since its reader could cash that."""
+        """Asks what became of a USDC payment on Base.
+
+        Give a transaction, or a payer and a nonce. The signed payment is never sent, since whoever
+        reads it could spend it.
+
+        Args:
+            transaction: The transaction's hash.
+            payer: The address that signed.
+            nonce: The authorization's nonce.
+            valid_before: When the authorization expires, as a Unix time.
+            terms: The payment's terms, which are sent as given.
+            free_only: Raise instead of paying a fee when the day's free allowance is used up.
+
+        Returns:
+            The payment's status.
+
+        Raises:
+            InputError: The arguments do not identify a payment.
+            ServiceError: The service gave no usable answer.
+        """
         # The service answers a request that names no payment with a 402.
         if bool(payer) != bool(nonce) or not (transaction or nonce):
             raise InputError("missing_reference", "Give a transaction, or a payer and a nonce.")
@@ -140,7 +177,23 @@ class AgentService(ServiceClient):
         receipts: int | None = None,
         free_only: bool = False,
     ) -> AgentLookup:
-        """Services for a task, ranked by their last `receipts` paid tests. Free, then paid."""
+        """Finds sellers for a task. It is free within a daily allowance, and then paid.
+
+        Args:
+            task: One of the names from `tasks`. Give this or `endpoint`.
+            max_price: The highest price to list, in dollars.
+            endpoint: A URL to look up. Its query is not sent.
+            limit: How many sellers to list, from 1 to 20.
+            receipts: How many of each seller's latest paid tests to rank by, from 1 to 20.
+            free_only: Raise instead of paying a fee when the day's free allowance is used up.
+
+        Returns:
+            The sellers, best first.
+
+        Raises:
+            InputError: An argument is missing or out of range.
+            ServiceError: The service gave no usable answer.
+        """
         task, endpoint = (task or "").strip() or None, without_query(endpoint or "").strip() or None
         if not (task or endpoint):
             raise InputError("usage", "A lookup needs a task or an endpoint.")
@@ -154,9 +207,20 @@ class AgentService(ServiceClient):
         return typed(AgentLookup, answer)
 
     async def _tasks(self, runtime: HttpRuntime) -> ServiceAnswer:
+        """Returns the task names that `lookup` takes, for free.
+
+        Raises:
+            ServiceError: The service gave no usable answer.
+        """
         return await self._ask(runtime, "/v1/tasks")
 
     async def _receipt(self, runtime: HttpRuntime, receipt_id: str) -> ServiceAnswer:
+        """Returns the signed receipt with the id `receipt_id`, for free. It is not verified.
+
+        Raises:
+            InputError: The id is malformed.
+            ServiceError: The service gave no usable answer.
+        """
         wanted = receipt_id.strip().lower()
         if not RECEIPT_ID.fullmatch(wanted):
             message = f"{quoted(receipt_id)} is not a receipt id such as sc-0123456789abcdef."
@@ -169,17 +233,37 @@ class AgentService(ServiceClient):
     async def _receipts_for(
         self, runtime: HttpRuntime, url: str, *, send_query: bool = False
     ) -> ServiceAnswer:
-        """The latest live receipt and the latest crawl of a URL."""
+        """Returns the service's latest live receipt and latest crawl of an endpoint, for free.
+
+        Args:
+            url: The endpoint.
+            send_query: Allow a URL with a query, which the service then sees.
+
+        Raises:
+            InputError: The URL is malformed.
+            ServiceError: The service cannot be asked about this, or gave no usable answer.
+        """
         target = disclosure.disclosable(self.NAME, url, "GET", send_query)
         return await self._ask(runtime, f"/v1/receipts/by-url{_query(url=target.url)}")
 
     async def _reputation(self, runtime: HttpRuntime, host: str) -> ServiceAnswer:
+        """Returns the service's record of `host`, such as "api.example.com", for free.
+
+        Raises:
+            InputError: `host` is not a bare host name.
+            ServiceError: The service gave no usable answer.
+        """
         name = host.strip().lower()
         if not _HOST.fullmatch(name):
             raise InputError("bad_host", "Give a host name alone, such as api.example.com.")
         return await self._ask(runtime, f"/reputation/{name}")
 
     async def _keys(self, runtime: HttpRuntime) -> ServiceAnswer:
+        """Returns the key set (JWKS) that the service signs receipts with, for free.
+
+        Raises:
+            ServiceError: The service gave no usable answer.
+        """
         return await self._ask(runtime, "/.well-known/402xagent-keys.json")
 
     def _max_fee(self, free_only: bool) -> MaxFee | None:
@@ -196,6 +280,6 @@ class AgentService(ServiceClient):
 
 
 def _query(**parameters: Any) -> str:
-    # No `client`: the allowance goes by that name, so all our users would share one.
+    # We send no `client` name, since all our users would then share one free allowance.
     given = {name: value for name, value in parameters.items() if value is not None}
     return "?" + urlencode(given, quote_via=quote, errors="replace")

@@ -1,4 +1,4 @@
-"""What a service answered, or why it did not. All of it is untrusted."""
+"""A service's answer, and the error for when there is none. An answer is never trusted."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -13,7 +13,15 @@ from guard402.purchase.payment import Payment
 
 @dataclass(frozen=True, slots=True)
 class ServiceAnswer:
-    """`raw` is the answer's JSON, with every field that guard402 does not know."""
+    """A hosted service's answer.
+
+    Attributes:
+        service: The service's name.
+        status: The HTTP status.
+        raw: The answer's whole JSON, including fields that guard402 does not know.
+        content: The body as it came, for checking a signature.
+        fee: The payment that was signed for the answer, or None if it was free.
+    """
 
     service: str
     status: int
@@ -22,12 +30,20 @@ class ServiceAnswer:
     fee: Payment | None  # what was signed for it, if it was not free
 
     def to_json(self) -> dict[str, Any]:
+        """Returns this as a JSON object, with `raw` under `answer` and without `content`."""
         fee = as_json(self.fee)
         return {"service": self.service, "status": self.status, "answer": self.raw, "fee": fee}
 
 
 class ServiceError(GuardError):
-    """A service gave no usable answer. `fee` is what was signed for it all the same."""
+    """A hosted service gave no usable answer. docs/services.md lists the codes.
+
+    Attributes:
+        service: The service's name.
+        problem: What went wrong, as a clause.
+        answer: The unusable answer, if one came.
+        fee: The payment that was signed for the call despite the failure, if any.
+    """
 
     def __init__(
         self,
@@ -45,6 +61,7 @@ class ServiceError(GuardError):
         super().__init__(code, f"No answer from {service}: {problem} ({code}).{sent}", fix)
 
     def to_json(self) -> dict[str, Any]:
+        """Returns the error as a JSON object, with the service's status, answer and fee."""
         return super().to_json() | {
             "service": self.service,
             "status": self.answer.status if self.answer else None,
@@ -54,11 +71,12 @@ class ServiceError(GuardError):
 
 
 def passed_over(service: str, why: str, fix: str = "") -> ServiceError:
+    """Builds the error for a service that we chose not to ask."""
     return ServiceError("passed_over", service, f"it was not asked, as {why}", fix)
 
 
 def failure(answer: ServiceAnswer, code: str, problem: str) -> ServiceError:
-    """With the service's own code for it, where it gives one."""
+    """Builds the error for a bad answer, quoting the service's own error code if it gave one."""
     raw = answer.raw
     said = next(filter(None, map(raw.get, ("code", "input_error", "error", "reason"))), None)
     told = f"{problem}, saying {excerpt(said)}" if isinstance(said, str | dict) else problem
@@ -66,7 +84,7 @@ def failure(answer: ServiceAnswer, code: str, problem: str) -> ServiceError:
 
 
 def accepted(answer: ServiceAnswer) -> ServiceAnswer:
-    """Raises unless the answer is a success with a JSON object."""
+    """Returns the answer if it is a 200 with a JSON object. Otherwise raises ServiceError."""
     status = answer.status
     if status == 200 and answer.raw:
         return answer
@@ -78,7 +96,7 @@ def accepted(answer: ServiceAnswer) -> ServiceAnswer:
 
 
 def named_values(document: Any) -> Iterator[tuple[str, Any]]:
-    """Every member of every object, outermost first: for answers whose layout is unpublished."""
+    """Yields every member of every object, outermost first, to search an unpublished layout."""
     level = [document]
     while level:
         members = [pair for node in level if isinstance(node, dict) for pair in node.items()]

@@ -1,4 +1,4 @@
-"""What the four clients share: the call that they hand to a courier, and their two faces."""
+"""What the four clients share: the description of a call, and their sync and async methods."""
 
 import re
 from collections.abc import Callable, Coroutine
@@ -17,7 +17,7 @@ T = TypeVar("T")
 
 @dataclass(frozen=True, slots=True)
 class MaxFee:
-    """The most that a call may cost. Where `pay_to` is unknown, the first one seen is kept."""
+    """The most that a call may cost. If `pay_to` is None, the first payee seen is pinned."""
 
     micros: int
     network: str | None = None  # None where it is unpublished
@@ -28,10 +28,10 @@ class MaxFee:
 class ServiceCall:
     service: str
     url: str = field(repr=False)
-    body: bytes | None = field(default=None, repr=False)  # JSON; with one, the call is a POST
-    tariff: MaxFee | None = None  # with none, a 402 is never paid
+    body: bytes | None = field(default=None, repr=False)  # JSON. A call with a body is a POST.
+    tariff: MaxFee | None = None  # If this is None, a 402 is never paid.
     interval: float = 0  # the least time between two such calls, in seconds
-    quota: str = ""  # names an allowance that the URL's path does not
+    quota: str = ""  # tells apart two rate limits that share a path
 
     @property
     def method(self) -> str:
@@ -40,7 +40,10 @@ class ServiceCall:
 
 class Courier(Protocol):
     async def send(self, call: ServiceCall, runtime: HttpRuntime) -> ServiceAnswer:
-        """The answer, of any status, for one fee at most. Raises ServiceError if none came."""
+        """Sends the call, pays at most one fee, and returns the answer whatever its status.
+
+        Raises ServiceError if no answer came.
+        """
 
 
 class ServiceClient:
@@ -57,14 +60,14 @@ class ServiceClient:
 
     @property
     def _is_local(self) -> bool:
-        """A service on this machine reaches what we reach, and tells nobody."""
+        """Whether the service runs on this machine, and so may be told of private hosts."""
         return describe_request("GET", self._url).is_loopback
 
 
 def sync_and_async(
     method: Callable[Concatenate[C, HttpRuntime, P], Coroutine[Any, Any, T]],
 ) -> tuple[Callable[Concatenate[C, P], T], Callable[Concatenate[C, P], Coroutine[Any, Any, T]]]:
-    """The blocking and the async form of a method that is written over a runtime."""
+    """Makes a blocking and an async method from one that takes a runtime. Both keep its docs."""
 
     @wraps(method)
     def blocking(self: C, /, *args: P.args, **kwargs: P.kwargs) -> T:
@@ -83,5 +86,5 @@ def typed(kind: type[T], answer: ServiceAnswer) -> T:
 
 
 def without_query(url: str) -> str:
-    """Nor a login or a fragment."""
+    """Returns the URL without its query, login or fragment."""
     return re.sub(r"(?<=://)[^/]*@", "", re.split(r"[?#]", url)[0], count=1)

@@ -1,4 +1,4 @@
-"""Which targets a service may be told of, and can reach."""
+"""Decides which URLs a service may be told about, and which it could reach."""
 
 from contextlib import suppress
 from urllib.parse import urlsplit
@@ -14,7 +14,7 @@ _OPT_IN = "To let services see queries, set opinions.send_query = true, or pass 
 
 
 def disclosable(service: str, url: str, method: str, send_query: bool) -> RequestFacts:
-    """The target without its fragment. Raises ServiceError if it holds what must not be sent."""
+    """Returns the target without its fragment. Raises ServiceError if it may hold a secret."""
     try:
         target = describe_request(method, url.strip())
     except ValueError:

@@ -1,4 +1,4 @@
-"""One request to a service, and its answer read whole, within bounds."""
+"""Sends one request to a service, and reads its whole response within a size and a deadline."""
 
 from dataclasses import dataclass, field
 from typing import Any
@@ -30,18 +30,18 @@ class Reply:
 
 @dataclass(frozen=True, slots=True)
 class ServiceHttp:
-    """Follows no redirect and keeps no cookie. To the purchase flow, it is the seller."""
+    """The HTTP side of one call to a service. The purchase flow pays the fee through it."""
 
     call: ServiceCall
     runtime: HttpRuntime
     seconds: float
 
     async def fetch(self, payment: dict[str, str] | None = None) -> Reply:
-        """Raises ServiceError."""
+        """Sends the call, with any payment headers. Raises ServiceError if no response came."""
         try:
             response, body = await self._exchange(payment or {})
         except (httpx.HTTPError, httpx.InvalidURL) as error:
-            # Only its type: the message may hold the URL, and so the target's query.
+            # Report only the error's type, since its message may hold the target's URL and query.
             slow = isinstance(error, httpx.TimeoutException)
             raise self._error_for("too_slow" if slow else type(error).__name__) from None
         if body.problem:

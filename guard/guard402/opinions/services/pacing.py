@@ -1,4 +1,4 @@
-"""When a service may next be called. Kept in files, so that it outlives a short process."""
+"""Tracks when each service may next be called, in files that outlive a short process."""
 
 import threading
 import time
@@ -10,7 +10,10 @@ from guard402.model.digests import digest
 
 
 class Pacing:
-    """Processes that start at the same instant may both go, which only earns one a refusal."""
+    """Spaces out calls to a service.
+
+    Two processes that start at the same instant may both call, and the service then refuses one.
+    """
 
     def __init__(self, folder: Path) -> None:
         self._folder = folder
@@ -18,7 +21,7 @@ class Pacing:
         self._turns: dict[str, float] = {}  # for when the folder cannot be written
 
     def take_turn(self, allowance: str, interval: float, patience: float) -> float:
-        """Seconds until the caller's turn. A turn further off than `patience` is not taken."""
+        """Returns the seconds until the caller's turn, and reserves it if within `patience`."""
         with self._lock:
             now = time.time()
             wait = max(self._next(allowance, now) - now, 0)
@@ -36,7 +39,7 @@ class Pacing:
         turns = [self._turns.get(allowance, 0)]
         with suppress(OSError, ValueError):
             turns.append(float((self._folder / digest(allowance)).read_bytes()))
-        # A later time was written before the clock was put back.
+        # Ignore a time beyond the longest pause: it was written before the clock was set back.
         latest = now + limits.SERVICE_PAUSE_SECONDS
         return max((turn for turn in turns if turn <= latest), default=0)
 

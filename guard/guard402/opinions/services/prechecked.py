@@ -14,10 +14,15 @@ class PrecheckedService(ServiceClient):
     CRITERIA: ClassVar[str]
 
     async def _criteria(self, runtime: HttpRuntime) -> ServiceAnswer:
+        """Returns the criteria that the service applies, for free.
+
+        Raises:
+            ServiceError: The service gave no usable answer.
+        """
         return await self._ask(runtime, "/criteria")
 
     async def _check_criteria(self, runtime: HttpRuntime) -> None:
-        """The URL is the user's, so nothing of theirs is posted until the right service answers."""
+        """Checks that the user's URL leads to the right service, before their data is posted."""
         answer = await self._criteria(runtime)
         if (found := answer.raw.get("criteria_id")) != self.CRITERIA:
             problem = f'its criteria are {quoted(found)}, not "{self.CRITERIA}"'
@@ -25,7 +30,7 @@ class PrecheckedService(ServiceClient):
             raise ServiceError("criteria_changed", self.NAME, problem, fix, answer=answer)
 
     async def _free_check(self, runtime: HttpRuntime, body: bytes) -> ServiceAnswer:
-        """It has no published price, so the 402 that ends the day's allowance is not paid."""
+        """Runs the pre-check. It has no published price, so a 402 from it is never paid."""
         return await self._ask(runtime, "/precheck", body=body, interval=PRECHECK_INTERVAL)
 
     criteria, acriteria = sync_and_async(_criteria)

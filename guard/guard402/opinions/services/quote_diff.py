@@ -23,14 +23,17 @@ _LINE = re.compile(
 
 @dataclass(frozen=True, slots=True)
 class QuoteDiffAnswer(ServiceAnswer):
+    """The quote-diff service's signed comparison of two challenges."""
+
     @property
     def verdict(self) -> str:
-        """The verdict line, wherever the report has it."""
+        """The report's "QUOTE PAIR DIFF" line, or "" if it has none."""
         texts = (value for _, value in named_values(self.raw) if isinstance(value, str))
         return next(filter(_LINE.fullmatch, texts), "")
 
     @property
     def counts(self) -> dict[str, int] | None:
+        """How many fields got each grade, or None if the report has no verdict line."""
         line = _LINE.fullmatch(self.verdict)
         return {grade: int(n) for grade, n in line.groupdict().items()} if line else None
 
@@ -42,13 +45,37 @@ class QuoteDiffService(PrecheckedService):
     async def _precheck(
         self, runtime: HttpRuntime, first: Mapping[str, Any], second: Mapping[str, Any]
     ) -> ServiceAnswer:
-        """Each side is a capture: {status, body, payment_required_header}."""
+        """Asks, for free, whether the service can compare two captures.
+
+        Args:
+            first: The earlier capture, with `status`, `body` and `payment_required_header`.
+            second: The later capture.
+
+        Returns:
+            The answer, whose `raw` holds `assessable`.
+
+        Raises:
+            InputError: The captures are not a pair that the service accepts.
+            ServiceError: The service gave no usable answer.
+        """
         return await self._free_check(runtime, submission(first, second))
 
     async def _diff(
         self, runtime: HttpRuntime, first: Mapping[str, Any], second: Mapping[str, Any]
     ) -> QuoteDiffAnswer:
-        """The criteria, the free pre-check, and only then the paid call."""
+        """Pays for a comparison, after checking the service's criteria and its free pre-check.
+
+        Args:
+            first: The earlier capture, with `status`, `body` and `payment_required_header`.
+            second: The later capture.
+
+        Returns:
+            The signed comparison.
+
+        Raises:
+            InputError: The captures are not a pair that the service accepts.
+            ServiceError: The service gave no usable answer.
+        """
         body = submission(first, second)
         await self._check_criteria(runtime)
         precheck = await self._free_check(runtime, body)
@@ -62,7 +89,7 @@ class QuoteDiffService(PrecheckedService):
 
 
 def submission(first: Mapping[str, Any], second: Mapping[str, Any]) -> bytes:
-    """Raises PairRefused for what the service would refuse."""
+    """Builds the request's body. Raises PairRefused for a pair that the service would refuse."""
     before, after, _ = read_pair({"first": dict(first), "second": dict(second)})
     body = dump_json({"first": capture_of(before), "second": capture_of(after)}).encode()
     check_size(len(body))
@@ -79,7 +106,10 @@ def capture_of(legs: Legs) -> dict[str, Any]:
 
 
 def graded_fields(leg: dict[str, Any]) -> dict[str, Any]:
-    """Only what is graded. The rest of a 402, and its resource URLs, often repeat the request."""
+    """Keeps only the fields that the service grades, and strips the query from resource URLs.
+
+    The rest of a 402 often repeats the request, which the service should not see.
+    """
     graded: dict[str, Any] = _with_bare_resource(
         {name: leg[name] for name in _GRADED if name in leg}
     )

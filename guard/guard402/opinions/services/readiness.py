@@ -1,4 +1,4 @@
-"""The readiness preflight: one bodyless request to the target, and its findings."""
+"""The readiness preflight, which sends an endpoint one request with no body and grades its 402."""
 
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -21,7 +21,7 @@ URL = "https://playbrightgaming.com"
 FEE_MICROS = 5_000
 INPUT_BYTES = 8 * KIB
 
-_PATHS_AND_NETWORKS = {  # by whether it is the testnet one
+_PATHS_AND_NETWORKS = {  # by `testnet`
     False: ("/agent-services-mainnet/x402-readiness-preflight", BASE),
     True: ("/agent-services/x402-readiness-preflight", SLUGS["base-sepolia"]),
 }
@@ -35,14 +35,16 @@ class ReadinessFinding(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class ReadinessAnswer(ServiceAnswer):
+    """The readiness preflight's verdict on an endpoint."""
+
     @property
     def verdict(self) -> str:
-        """PASS, FAIL or INCONCLUSIVE."""
+        """PASS, FAIL or INCONCLUSIVE, or "" if the answer has no verdict."""
         return text_at(self.raw, "verdict")
 
     @property
     def findings(self) -> list[ReadinessFinding]:
-        """The names of a finding's fields are unpublished, so the usual ones are tried."""
+        """Each check's status, code and option index, read from the likeliest field names."""
         listed = self.raw.get("findings")
         return [
             ReadinessFinding(
@@ -55,6 +57,7 @@ class ReadinessAnswer(ServiceAnswer):
 
     @property
     def reason(self) -> str:
+        """The codes of the findings that did not pass, joined by commas."""
         return ", ".join(dict.fromkeys(f.code for f in self.findings if f.status != "PASS"))
 
 
@@ -79,7 +82,26 @@ class ReadinessService(ServiceClient):
         testnet: bool = False,
         send_query: bool = False,
     ) -> ReadinessAnswer:
-        """`testnet` picks the lane whose fee is in test USDC."""
+        """Pays the service to check an endpoint's challenge against what you expect.
+
+        Args:
+            url: The endpoint.
+            method: GET, HEAD or OPTIONS.
+            network: The expected network.
+            asset: The expected token's address.
+            amount: The expected amount, in the token's atomic units.
+            price: The expected price, in dollars.
+            pay_to: The expected payee.
+            testnet: Use the testnet service, whose fee is in test USDC.
+            send_query: Allow a URL with a query, which the service then sees.
+
+        Returns:
+            The verdict and its findings.
+
+        Raises:
+            InputError: An argument is malformed.
+            ServiceError: The service cannot be asked about this, or gave no usable answer.
+        """
         expected = Expected(network=network, asset=asset, amount=amount, price=price, pay_to=pay_to)
         host, body = self._input(url, method, expected, send_query)
         if not self._is_local:
@@ -120,6 +142,11 @@ class ReadinessService(ServiceClient):
         return target.host, body
 
     async def _service_info(self, runtime: HttpRuntime, *, testnet: bool = False) -> ServiceAnswer:
+        """Returns the service's description of itself, or with `testnet` the testnet one's.
+
+        Raises:
+            ServiceError: The service gave no usable answer.
+        """
         return await self._ask(runtime, f"{_PATHS_AND_NETWORKS[testnet][0]}/service-info")
 
     preflight, apreflight = sync_and_async(_preflight)

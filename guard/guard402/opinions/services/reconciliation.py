@@ -1,4 +1,4 @@
-"""The reconciliation service. Its record schema is unpublished, so a record goes as it is."""
+"""The reconciliation service. Its record schema is unpublished, so a record is posted unchanged."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -30,9 +30,11 @@ Record = bytes | Mapping[str, Any]
 
 @dataclass(frozen=True, slots=True)
 class ReconcileAnswer(ServiceAnswer):
+    """The reconciliation service's signed report on a run record."""
+
     @property
     def verdict(self) -> str:
-        """HOLDS EXACTLY, DOES NOT HOLD or CANNOT CLOSE."""
+        """HOLDS EXACTLY, DOES NOT HOLD or CANNOT CLOSE, or "" if none can be read."""
         for name, value in named_values(self.raw):
             if name in ("reconciliation", "verdict_line", "F6"):
                 found = [result for result in RESULTS if result in dump_json(value)]
@@ -46,10 +48,33 @@ class ReconcileService(PrecheckedService):
     CRITERIA = "subset-s-reconciliation/v1"
 
     async def _precheck(self, runtime: HttpRuntime, record: Record) -> ServiceAnswer:
+        """Asks, for free, whether the service accepts a record, and what it would charge.
+
+        Args:
+            record: The record's bytes or parsed JSON. All of it is sent.
+
+        Returns:
+            The answer, whose `raw` holds the quote.
+
+        Raises:
+            InputError: The record is not JSON.
+            ServiceError: The service cannot be asked about this, or gave no usable answer.
+        """
         return await self._free_check(runtime, self._read(record)[0])
 
     async def _reconcile(self, runtime: HttpRuntime, record: Record) -> ReconcileAnswer:
-        """The criteria, the free pre-check, and only then the paid call."""
+        """Pays for a report, after checking the service's criteria and its free pre-check.
+
+        Args:
+            record: The record's bytes or parsed JSON. All of it is sent.
+
+        Returns:
+            The signed report.
+
+        Raises:
+            InputError: The record is not JSON.
+            ServiceError: The service cannot be asked about this, or gave no usable answer.
+        """
         body, most_steps = self._read(record)
         await self._check_criteria(runtime)
         micros = self._fee(await self._free_check(runtime, body), most_steps)
@@ -58,7 +83,7 @@ class ReconcileService(PrecheckedService):
         return typed(ReconcileAnswer, answer)
 
     def _read(self, record: Record) -> tuple[bytes, int]:
-        """The bytes to post, and the most steps that they can hold under any schema."""
+        """Returns the bytes to post, and the most steps that they could hold under any schema."""
         body = record if isinstance(record, bytes) else dump_json(dict(record)).encode()
         if len(body) > limits.PAIR_BYTES:
             cap = limits.PAIR_BYTES

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping
 from decimal import Context, Decimal, Inexact, InvalidOperation
 
-# Far more digits than a record can need. Were anything rounded, it would raise.
+# This has far more digits than a record can need, and it raises instead of rounding.
 EXACT = Context(prec=400, traps=[Inexact, InvalidOperation])
 ZERO = Decimal(0)
 
@@ -22,7 +22,7 @@ def from_atomic(amount: int, decimals: int) -> Decimal:
 
 
 def plain(number: Decimal, places: int = 0) -> str:
-    """With no exponent, and no trailing zeros beyond `places`."""
+    """Writes a number with no exponent, and no trailing zeros beyond `places`."""
     whole, _, fraction = f"{number:f}".partition(".")
     return f"{whole}.{fraction.rstrip('0').ljust(places, '0')}".rstrip(".")
 

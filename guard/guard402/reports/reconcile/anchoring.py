@@ -18,7 +18,7 @@ class TransactionId(NamedTuple):
 
 
 class TokenTransfer(NamedTuple):
-    """Between the owners of two token accounts."""
+    """A transfer of tokens. `payer` and `pay_to` are wallets, not their token accounts."""
 
     asset: str
     payer: str
@@ -27,6 +27,8 @@ class TokenTransfer(NamedTuple):
 
 
 class Finalized(NamedTuple):
+    """A transaction that the chain has finalized."""
+
     slot: int
     succeeded: bool
     transfers: tuple[TokenTransfer, ...]
@@ -34,12 +36,14 @@ class Finalized(NamedTuple):
 
 
 class Absent(NamedTuple):
-    """The RPC has no such transaction. `since` is where its history begins, if it drops any."""
+    """The RPC has no such transaction. If it drops old blocks, its history begins at `since`."""
 
     since: float | None = None
 
 
 class Unread(NamedTuple):
+    """A transaction that could not be read, or is not final yet."""
+
     why: str
 
 
@@ -53,6 +57,8 @@ AnchorStatus = Literal[
 
 
 class Grade(NamedTuple):
+    """How well the chain supports one step's settlement."""
+
     status: AnchorStatus
     why: str = ""
     slot: int | None = None
@@ -61,18 +67,22 @@ class Grade(NamedTuple):
 
     @property
     def is_resolved(self) -> bool:
-        """The payment is on the chain as the record says, bound to its task or not."""
+        """Whether the chain shows the payment as recorded, even if no memo binds it to a task."""
         return self.status in ("ANCHORED", "UNBOUND")
 
     @property
     def conditions(self) -> list[str]:
-        """A binding memo is under the payer's signature, so it was fixed before settlement (S4)."""
+        """The conditions, of S1 to S6, that the settlement meets.
+
+        S4 needs no check: the payer signed the memo, so it was fixed before settlement.
+        """
         if self.status == "ANCHORED":
             return ["S1", "S2", *["S3"] * self.s3_verified, "S4", "S5", "S6"]
         return ["S1"] if self.is_resolved else []
 
 
 def in_scope(cost: StepCost) -> Settlement | None:
+    """Returns the step's settlement if we can check it: it must be in a known token on Solana."""
     settlement = cost.step.settlement
     is_readable = settlement and cost.settled and family_of(settlement.network) == SOLANA
     return settlement if is_readable else None
@@ -86,7 +96,7 @@ def transaction_of(cost: StepCost) -> TransactionId | None:
 
 
 def grade_steps(run_id: str, costs: Sequence[StepCost], evidence: Evidence) -> dict[str, Grade]:
-    """By step id, for the steps that have a settlement."""
+    """Grades each step that has a settlement, and returns the grades by step id."""
     bindings = {cost.step.id: _binding(run_id, cost) for cost in costs if in_scope(cost)}
     grades = _double_claims(costs, bindings)
     for cost in costs:
@@ -109,7 +119,7 @@ def _binding(run_id: str, cost: StepCost) -> Binding | None:
 def _double_claims(
     costs: Sequence[StepCost], bindings: dict[str, Binding | None]
 ) -> dict[str, Grade]:
-    """Every claimant is marked, since nothing says which of them is right."""
+    """Marks every step that shares a transaction or a nonce, since any of them may be wrong."""
     claims: dict[tuple[str, object], list[str]] = defaultdict(list)
     for cost in costs:
         if transaction := transaction_of(cost):
@@ -189,7 +199,7 @@ def _unbound(cost: StepCost, claim: Settlement, found: Finalized) -> Grade:
 
 
 def _is_enforced(claim: Settlement) -> bool:
-    """S3. The claim's memo has been found on the chain, byte for byte."""
+    """Checks condition S3. The caller has already found the claimed memo on the chain."""
     evidence = claim.s3_enforcement_evidence
     return bool(
         evidence

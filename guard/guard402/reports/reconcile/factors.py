@@ -1,4 +1,4 @@
-"""The factors F1 to F9, each as it stands in the JSON report. They are never combined."""
+"""Computes the report's nine factors, F1 to F9, as JSON. They are never combined into a score."""
 
 import unicodedata
 from collections import Counter, defaultdict
@@ -18,10 +18,11 @@ _TERMS = {"UNPRICED": "unpriced", "UNMETERED": "unmetered"}
 
 class RetryChains(NamedTuple):
     originals: dict[str, str]  # by the id of each retry; the original may be missing from the run
-    cycles: list[list[str]]  # a cycle has no original, so the first of it to be met stands in
+    cycles: list[list[str]]  # A cycle has no original, so its first step counts as one.
 
 
 def trace_retries(steps: Sequence[Step]) -> RetryChains:
+    """Follows `retry_of` from each retry back to the step that it first repeated."""
     parents = {step.id: step.retry_of for step in steps if step.retry_of}
     chains = RetryChains({}, [])
     for start in parents:
@@ -106,7 +107,10 @@ class Factors:
         }
 
     def _closing(self) -> Json:
-        """Each step is in one term. A step that no task bears is unallocated, priced or not."""
+        """Computes F6: whether the steps add up to the declared total.
+
+        Each step counts in exactly one term. A step with no task is unallocated, even if priced.
+        """
         terms: dict[str, list[StepCost]] = {
             t: [] for t in ("priced", *_TERMS.values(), "unallocated")
         }
@@ -116,7 +120,7 @@ class Factors:
         sums = {term: total(costs) for term, costs in terms.items()}
         summed = add_up(entry for totals in sums.values() for entry in totals.items())
         valueless = [cost.step for cost in self._lines if cost.value is None]
-        open_ended = {step.currency for step in valueless}  # None might be any currency
+        open_ended = {step.currency for step in valueless}  # None could be any currency.
         declared, currencies = self._record.declared_total, {}
         for currency in sorted({*summed, *(declared or ())}):
             stated = None if declared is None else declared.get(currency, ZERO)
@@ -215,7 +219,7 @@ def _asserted_tally(costs: Sequence[StepCost]) -> Json:
 
 
 def _similar_task_keys(steps: Sequence[Step]) -> list[list[str]]:
-    """A memo is made from a key's exact bytes, so these are pointed out and never merged."""
+    """Finds task keys that look alike. They are not merged, since a memo uses the exact key."""
     spellings: dict[str, list[str]] = defaultdict(list)
     named = (step.allocation.targets if step.allocation else [step.task_key] for step in steps)
     for task in dict.fromkeys(task for tasks in named for task in tasks if task):

@@ -1,4 +1,4 @@
-"""What can be said of a record without the chain."""
+"""What a record shows without the chain, and the disclaimers that every report carries."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -41,7 +41,18 @@ CRITERIA = "subset-s-reconciliation/v1"
 
 @dataclass(frozen=True, slots=True)
 class Precheck:
-    """A record that is well formed, and how much of a report it can support."""
+    """A summary of a well-formed run record, made without reading the chain.
+
+    Attributes:
+        format: The name and version of this document's format.
+        criteria_id: The criteria that a report would apply.
+        run_id: The run that the record describes.
+        record_sha256: The hash of the record's values.
+        steps: How many steps the record has.
+        settlements: How many settlements are `listed`, `in_scope` and `readable` from the chain.
+        pricing: The counts of steps by pricing state and by source, and the price lists named.
+        factors: For each of F1 to F9, whether it is `assessable` and, if not, `why`.
+    """
 
     format: str
     criteria_id: str
@@ -53,6 +64,7 @@ class Precheck:
     factors: dict[str, dict[str, Any]]
 
     def to_json(self) -> dict[str, Any]:
+        """Returns this as a JSON object, with the report's disclaimers under `limits`."""
         return json_fields(self) | {"limits": list(LIMITS)}
 
 

@@ -1,4 +1,4 @@
-"""What each step is worth, and how well that figure is founded. None of this needs the chain."""
+"""Works out what each step is worth, and splits shared steps among tasks. It needs no chain."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
@@ -22,7 +22,7 @@ class Value(NamedTuple):
 
 
 class StepCost(NamedTuple):
-    """A step with its figures."""
+    """A step of the record, with the amounts that were worked out for it."""
 
     step: Step
     pricing: Pricing
@@ -36,7 +36,7 @@ class StepCost(NamedTuple):
 
 
 def currency_of(symbol: str, testnet: bool) -> str:
-    """Play money must never add up with real money."""
+    """Names a token's currency. A testnet's is distinct, so it is never added to real money."""
     return symbol.upper() + ("-TEST" if testnet else "")
 
 
@@ -88,7 +88,10 @@ class Share(NamedTuple):
 
 
 def allocate(costs: Sequence[StepCost]) -> dict[str, list[Share]]:
-    """By step id. A step has no shares if it has no value, or its key gives no task any weight."""
+    """Splits each shared step by its key, K1 to K5, into shares that add up exactly.
+
+    The result is by step id. It omits a step that has no value, or whose tasks all weigh nothing.
+    """
     shared = [(cost, cost.step.allocation) for cost in costs if cost.step.allocation]
     bases = _bases(costs) if shared else {}
     shares: dict[str, list[Share]] = {}
@@ -99,7 +102,7 @@ def allocate(costs: Sequence[StepCost]) -> dict[str, list[Share]]:
 
 
 def _bases(costs: Sequence[StepCost]) -> Bases:
-    """Only a task's own steps count, so that no allocation depends on another."""
+    """Measures each task by its own steps only, so that no allocation depends on another."""
     bases: Bases = defaultdict(Fraction)
     for cost in costs:
         step = cost.step
@@ -124,7 +127,10 @@ def _weights(allocation: Allocation, currency: str, bases: Bases) -> list[Fracti
 
 
 def _split(amount: Decimal, tasks: list[str], weights: list[Fraction]) -> list[Share]:
-    """Rounds down. The units left go to those that lost most, and in a tie to the first."""
+    """Splits an amount by weight, rounding each share down.
+
+    The units left over go to the shares that lost most by rounding, and in a tie to the first.
+    """
     places = max(SHARE_PLACES, len(plain(amount).partition(".")[2]))
     units = int(Fraction(amount) * 10**places)
     scale = lcm(*(weight.denominator for weight in weights))

@@ -1,4 +1,7 @@
-"""The run record: what an operator says that a run spent. docs/run-record.schema.json is this."""
+"""The run record, in which an operator lists what a run spent: its fields, models and parser.
+
+docs/run-record.schema.json is generated from the models.
+"""
 
 import hashlib
 import json
@@ -63,7 +66,7 @@ def _atomic(value: object) -> int:
 
 
 def _not_a_number(value: object) -> object:
-    """Pydantic would read 20260101 as a Unix time."""
+    """Rejects a number as a time, since Pydantic would read 20260101 as a Unix time."""
     if isinstance(value, str) and value.strip()[4:5] == "-":
         return value.strip()
     if not isinstance(value, datetime):
@@ -87,7 +90,7 @@ Quantity = Annotated[_Number, PlainSerializer(lambda quantity: plain(quantity))]
 Atomic = Annotated[
     int, BeforeValidator(_atomic), PlainSerializer(str, str), _schema(_ATOMIC, "integer")
 ]
-# Kept byte for byte, since a memo is made from a run id and a task key.
+# A label is never trimmed, since a memo is made from the exact run id and task key.
 Label = Annotated[str, StringConstraints(min_length=1, max_length=limits.LABEL_CHARACTERS)]
 Text = Annotated[str, StringConstraints(max_length=limits.RECORD_TEXT_CHARACTERS)]
 Word = Annotated[
@@ -266,7 +269,7 @@ class RunRecord(Part):
         return self
 
     def sha256(self) -> str:
-        """Of the values, so that the way that a file was saved does not count."""
+        """Hashes the record's values, so that a file's spacing and key order do not matter."""
         text = json.dumps(self.to_json(), sort_keys=True, separators=(",", ":"), ensure_ascii=False)
         return hashlib.sha256(text.encode()).hexdigest()
 
@@ -300,6 +303,7 @@ _WORDING = {
 
 
 def parse_record(source: bytes | Mapping[str, Any]) -> RunRecord:
+    """Parses a run record. Raises InputError, which names each bad step and field."""
     try:
         document = load_exact(source, Decimal) if isinstance(source, bytes) else dict(source)
     except ValueError as error:

@@ -20,7 +20,15 @@ _ANCHORED, _ASSERTED = "SETTLEMENT-ANCHORED", "OPERATOR-ASSERTED"
 
 @dataclass(frozen=True, slots=True)
 class Reconciliation:
-    """`result` is the arithmetic (F6). `outcome` takes in the settlements too."""
+    """The report on a run record. `to_json` has the details of each factor, task and step.
+
+    Attributes:
+        run_id: The run that the record describes.
+        result: Whether the steps add up to the declared total (factor F6).
+        outcome: The overall result, which also takes the settlements' grades into account.
+        anchored_steps: How many steps the chain shows as paid and bound to their task.
+        submitted_steps: How many steps the record has.
+    """
 
     run_id: str
     result: ClosingResult
@@ -30,6 +38,7 @@ class Reconciliation:
     _document: Json = field(repr=False)
 
     def to_json(self) -> Json:
+        """Returns the whole report as a JSON object, which `sign_report` can sign."""
         return deepcopy(self._document)
 
 
@@ -69,7 +78,7 @@ def _label(grade: Grade | None) -> str:
 def _tasks(
     costs: Sequence[StepCost], grades: dict[str, Grade], shares: dict[str, list[Share]]
 ) -> list[Json]:
-    """The two labels are never added together."""
+    """Totals each task's costs. Anchored and asserted amounts are never added together."""
     tasks: dict[str, dict[str, list[Value]]] = defaultdict(lambda: {_ANCHORED: [], _ASSERTED: []})
     for step, _, value, _, _ in costs:
         if step.task_key:

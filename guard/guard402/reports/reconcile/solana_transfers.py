@@ -27,7 +27,7 @@ from guard402.schemes.solana.answers import (
 from guard402.schemes.solana.transaction import MEMO_PROGRAM, TOKEN_PROGRAMS
 
 TRANSACTIONS_PER_BATCH = 50
-FAILED_BATCHES = 3  # in a row, after which the rest are not asked for
+FAILED_BATCHES = 3  # After this many failures in a row, the remaining batches are skipped.
 
 _FINALIZED = {"commitment": "finalized"} | TRANSACTION_FORM
 _TOKEN_PROGRAMS = tuple(map(str, TOKEN_PROGRAMS.values()))
@@ -41,7 +41,7 @@ _INNER_TRANSFER_CHARACTERS = 14  # ten bytes in base58
 def read_transactions(
     rpcs: Rpcs, network: str, signatures: Sequence[str], on_read: Callable[[int], Any]
 ) -> dict[str, TransactionLookup]:
-    """An entry for every signature. Calls `on_read(count)` after each batch."""
+    """Returns a result for every signature, and calls `on_read(count)` after each batch."""
     found: dict[str, TransactionLookup] = {}
     failures, failure = 0, Unread("")
     for start in range(0, len(signatures), TRANSACTIONS_PER_BATCH):
@@ -60,7 +60,7 @@ def read_transactions(
 def _from_any_rpc(
     rpcs: Rpcs, network: str, signatures: Sequence[str]
 ) -> dict[str, TransactionLookup]:
-    """What one RPC lacks, the next is asked for, since many keep only recent history."""
+    """Asks each RPC for what the earlier ones lacked, since many keep only recent history."""
     answers: list[dict[str, TransactionLookup]] = []
 
     def ask(rpc: Rpc) -> bool:
@@ -79,7 +79,7 @@ def _from_any_rpc(
 
 
 def _weakness(lookup: TransactionLookup) -> tuple[int, float]:
-    """That one RPC has seen a transaction outweighs that another has not."""
+    """Ranks the RPCs' results, best first: one that saw the transaction beats one that did not."""
     if isinstance(lookup, Absent):
         return 2, lookup.since or 0
     return int(isinstance(lookup, Unread)), 0
@@ -106,7 +106,7 @@ def _explain(rpc: Rpc, missing: list[str]) -> dict[str, TransactionLookup]:
 
 
 def _history_start(rpc: Rpc) -> float | None:
-    """None unless the RPC says that it has dropped old blocks."""
+    """Returns when the RPC's history begins, or None unless it says that it drops old blocks."""
     first = None
     try:
         first = whole_number(rpc.call("getFirstAvailableBlock") or 0)
@@ -138,7 +138,11 @@ def _finalized(signature: str, result: Any) -> Finalized:
 def _instructions(
     transaction: VersionedTransaction, meta: Any
 ) -> Iterator[tuple[str, Sequence[int], bytes]]:
-    """Program, accounts and data. Then short inner ones, as a smart wallet's transfer is."""
+    """Yields each instruction's program, accounts and data.
+
+    The signed instructions come first. Then come the inner ones that are short enough to be
+    transfers, since a smart wallet pays that way.
+    """
     loaded = meta.get("loadedAddresses") or {"writable": [], "readonly": []}
     keys = [*map(str, transaction.message.account_keys), *loaded["writable"], *loaded["readonly"]]
     for outer in transaction.message.instructions:
