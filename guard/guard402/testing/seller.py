@@ -26,7 +26,7 @@ from guard402.model.money import MICROS, Dollars, parse_dollars, to_decimal
 from guard402.model.networks import canonical_network, network_name
 from guard402.model.settings import parse_network
 from guard402.schemes.evm.authorization import Authorization
-from guard402.testing.transports import InProcess, on_loopback
+from guard402.testing.serving import InProcess, on_loopback
 
 _RECEIPT_HEADERS = {1: "X-PAYMENT-RESPONSE", 2: "PAYMENT-RESPONSE"}
 _MAX_TIMEOUT_SECONDS = 300
