@@ -10,7 +10,6 @@ from guard402.model import limits
 from guard402.model.money import parse_dollars, to_decimal
 from guard402.model.request import describe_request
 from guard402.model.settings import Cap, OneOrMany, Settings
-from guard402.sellers.expectations import Expected
 
 _BASE_URL = re.compile(r"(?i)https?://[^\s/?#@\\]+(/[^\s?#]*)?")
 
@@ -20,6 +19,13 @@ def _base_url(text: str) -> str:
     if service is None or not (service.scheme == "https" or service.is_loopback):
         raise ValueError("It must be an https URL, or http on loopback, with no login or query.")
     return text.rstrip("/")
+
+
+def _payee(text: str) -> str | None:
+    # This is imported here, so that reading a config does not load the sellers package.
+    from guard402.sellers.expectations import Expected
+
+    return Expected(pay_to=text).pay_to
 
 
 def _word(value: object) -> object:
@@ -36,7 +42,7 @@ class ServiceSettings(Settings):
     when: Annotated[tuple[Trigger, ...], OneOrMany] = ()
     above: Cap = None
     url: Annotated[str, AfterValidator(_base_url)] | None = None
-    pay_to: Annotated[str, AfterValidator(lambda text: Expected(pay_to=text).pay_to)] | None = None
+    pay_to: Annotated[str, AfterValidator(_payee)] | None = None
 
     @property
     def in_flow(self) -> bool:
@@ -87,4 +93,5 @@ class SecondOpinions(Settings):
 
     @property
     def in_flow(self) -> bool:
+        """Whether any purchase may ask a service."""
         return self.agent.in_flow or self.readiness.in_flow or self.quote_diff.in_flow
