@@ -31,8 +31,8 @@ from guard402.store.ledger import SqlLedger
 if TYPE_CHECKING:  # A first payment needs none of these, so each loads where it is used.
     from guard402.chain.balances import Balance
     from guard402.chain.resolver import PaymentStatus, Resolver
-    from guard402.opinions.fees import FeeCourier
-    from guard402.opinions.panel import Panel
+    from guard402.opinions.collector import OpinionCollector
+    from guard402.opinions.fees import FeeSender
     from guard402.opinions.settings import SecondOpinions
     from guard402.reports.usage import BudgetUsage
 
@@ -81,7 +81,7 @@ class Guard:
             paid_timeout=paid_timeout,
         )
         if opinions and opinions.in_flow:
-            self._ports = replace(self._ports, opinions=self._panel)
+            self._ports = replace(self._ports, opinions=self._opinion_collector)
 
     @classmethod
     def from_config(cls, path: str | os.PathLike[str] | None = None, **overrides: Any) -> Self:
@@ -203,15 +203,15 @@ class Guard:
         return Resolver(self._store, self._rpcs, self.policy)
 
     @cached_property
-    def _panel(self) -> "Panel":
-        from guard402.opinions.panel import Panel
+    def _opinion_collector(self) -> "OpinionCollector":
+        from guard402.opinions.collector import OpinionCollector
         from guard402.opinions.settings import SecondOpinions
 
         settings = self._opinions or SecondOpinions()
-        return Panel(settings, self._ports, self._store, self._check_only)
+        return OpinionCollector(settings, self._ports, self._store, self._check_only)
 
-    def _courier(self) -> "FeeCourier":
-        return self._panel.courier(attribution_for(self._default_run))
+    def _fee_sender(self) -> "FeeSender":
+        return self._opinion_collector.sender(attribution_for(self._default_run))
 
 
 def _check_arguments(

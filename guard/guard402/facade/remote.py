@@ -179,4 +179,4 @@ def _or_error(ask: Callable[[], Remote], ours: str) -> Remote:
 
 
 def _discloses(guard: Guard, send_query: bool) -> bool:
-    return send_query or guard._courier().settings.send_query
+    return send_query or guard._fee_sender().settings.send_query

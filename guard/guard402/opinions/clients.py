@@ -4,7 +4,7 @@ from typing import Protocol
 
 from guard402.io.runtime import HttpRuntime
 from guard402.model.errors import InputError
-from guard402.opinions.fees import FeeCourier
+from guard402.opinions.fees import FeeSender
 from guard402.opinions.services import agent, readiness
 from guard402.opinions.services.answers import ServiceAnswer
 from guard402.opinions.services.client import ServiceCall
@@ -16,17 +16,17 @@ from guard402.opinions.settings import ServiceSettings
 class FeePayer(Protocol):
     """Whoever pays a service's fees: a Guard, or the purchase that wants an opinion."""
 
-    def _courier(self) -> FeeCourier: ...
+    def _fee_sender(self) -> FeeSender: ...
 
 
-class _CourierOf:
-    """Gets a new courier for each call, since the caller's current task may have changed."""
+class _SenderOf:
+    """Gets a new sender for each call, since the caller's current task may have changed."""
 
     def __init__(self, guard: FeePayer) -> None:
         self._guard = guard
 
     async def send(self, call: ServiceCall, runtime: HttpRuntime) -> ServiceAnswer:
-        return await self._guard._courier().send(call, runtime)
+        return await self._guard._fee_sender().send(call, runtime)
 
 
 class AgentClient(agent.AgentService):
@@ -101,10 +101,10 @@ class ReconcileClient(ReconcileService):
 
 def _client_arguments(
     guard: FeePayer, name: str, url: str | None, published: str | None = None
-) -> tuple[_CourierOf, str, str | None]:
-    own: ServiceSettings = getattr(guard._courier().settings, name)
+) -> tuple[_SenderOf, str, str | None]:
+    own: ServiceSettings = getattr(guard._fee_sender().settings, name)
     chosen = ServiceSettings(url=url).url or own.url or published
     if chosen is None:
         message = "This service's host is unpublished, and no URL is set for it."
         raise InputError("bad_setting", message, f"Set url under [opinions.{name}] in the config.")
-    return _CourierOf(guard), chosen, own.pay_to
+    return _SenderOf(guard), chosen, own.pay_to

@@ -34,7 +34,7 @@ _CAP_SETTING = "opinions.daily_fees"
 
 
 @dataclass(frozen=True, slots=True)
-class FeeCourier:
+class FeeSender:
     ports: Ports
     settings: SecondOpinions
     pacing: Pacing

@@ -38,7 +38,7 @@ class ServiceCall:
         return "GET" if self.body is None else "POST"
 
 
-class Courier(Protocol):
+class Sender(Protocol):
     async def send(self, call: ServiceCall, runtime: HttpRuntime) -> ServiceAnswer:
         """Sends the call, pays at most one fee, and returns the answer whatever its status.
 
@@ -49,11 +49,13 @@ class Courier(Protocol):
 class ServiceClient:
     NAME: ClassVar[str]
 
-    def __init__(self, courier: Courier, url: str, pay_to: str | None) -> None:
-        self._courier, self._url, self._pay_to = courier, url.rstrip("/"), pay_to
+    def __init__(self, sender: Sender, url: str, pay_to: str | None) -> None:
+        self._fee_sender, self._url, self._pay_to = sender, url.rstrip("/"), pay_to
 
     async def _send(self, runtime: HttpRuntime, path: str, **call: Any) -> ServiceAnswer:
-        return await self._courier.send(ServiceCall(self.NAME, self._url + path, **call), runtime)
+        return await self._fee_sender.send(
+            ServiceCall(self.NAME, self._url + path, **call), runtime
+        )
 
     async def _ask(self, runtime: HttpRuntime, path: str, **call: Any) -> ServiceAnswer:
         return accepted(await self._send(runtime, path, **call))

@@ -15,7 +15,7 @@ from guard402.model.findings import Finding
 from guard402.model.money import cap_micros
 from guard402.opinions import questions
 from guard402.opinions.clients import AgentClient, QuoteDiffClient, ReadinessClient
-from guard402.opinions.fees import FeeCourier
+from guard402.opinions.fees import FeeSender
 from guard402.opinions.questions import OpinionRequest
 from guard402.opinions.services.answers import ServiceError
 from guard402.opinions.services.pacing import Pacing
@@ -34,13 +34,13 @@ _WAITS_PER_OPINION = 6
 
 @dataclass(frozen=True, slots=True)
 class _PurchaseFeePayer:
-    courier: FeeCourier
+    sender: FeeSender
 
-    def _courier(self) -> FeeCourier:
-        return self.courier
+    def _fee_sender(self) -> FeeSender:
+        return self.sender
 
 
-class Panel:
+class OpinionCollector:
     """Gets the second opinions that a guard's purchases need, caches them, and pays their fees."""
 
     def __init__(
@@ -58,8 +58,8 @@ class Panel:
         # With `check_only` no payment is booked, so this notes when each endpoint last passed.
         self._cleared: dict[str, float] = {}
 
-    def courier(self, attribution: Attribution, fee_for: str | None = None) -> FeeCourier:
-        return FeeCourier(self._ports, self._settings, self._pacing, attribution, fee_for)
+    def sender(self, attribution: Attribution, fee_for: str | None = None) -> FeeSender:
+        return FeeSender(self._ports, self._settings, self._pacing, attribution, fee_for)
 
     async def consult(self, case: Case, runtime: Runtime) -> Sequence[Finding]:
         """Asks each service that is due, until one refuses, and returns their findings."""
@@ -89,7 +89,7 @@ class Panel:
         return await runtime.finish(lambda: self._store.read(read))
 
     def _question(self, name: str, case: Case, triggers: Triggers) -> OpinionRequest:
-        payer = _PurchaseFeePayer(self.courier(case.attribution, case.payment_id))
+        payer = _PurchaseFeePayer(self.sender(case.attribution, case.payment_id))
         send_query = self._settings.send_query
         if name == "agent":
             return questions.for_agent(AgentClient(payer), case, send_query)
