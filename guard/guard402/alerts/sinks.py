@@ -6,12 +6,11 @@ from collections.abc import Callable
 from contextlib import closing
 from functools import partial
 from html import escape
-from importlib import import_module
 from pathlib import Path
 from typing import Any
 
 from guard402.alerts.outbox import SinkError
-from guard402.io.jsonrpc import Node, RpcError
+from guard402.io.http import PostError, SecretUrl, import_libraries
 from guard402.model import limits
 from guard402.model.encoding import dump_json
 from guard402.model.text import printable
@@ -22,7 +21,10 @@ _SLACK_CHARACTERS = 3000  # in one block
 
 
 def append_line(path: Path, alert: Alert) -> None:
-    """One write, so that processes can share the file. Opened anew, so that it can be rotated."""
+    """Appends the alert as one line of JSON.
+
+    A single write lets processes share the file, and opening it each time lets it be rotated.
+    """
     try:
         path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
         with open(path, "ab", buffering=0, opener=_owner_only) as file:
@@ -36,7 +38,7 @@ def _owner_only(path: str, flags: int) -> int:
 
 
 def slack_message(alert: Alert) -> dict[str, Any]:
-    """Slack shows the plain-text block, and passes over `alert`, which is for other receivers."""
+    """Builds the webhook's body. Slack shows the text, and `alert` is for other receivers."""
     text = escape(printable(f"guard402: {alert} {alert.fix}".strip()), quote=False)
     text = text[:_SLACK_CHARACTERS]
     return {
@@ -52,14 +54,13 @@ def slack_message(alert: Alert) -> dict[str, Any]:
 
 
 def webhook(url: str) -> Callable[[Alert], None]:
-    # Now, and not on the sink's thread: a child forked in mid-import would wait for it for ever.
-    for module in ("httpx", "httpcore", "urllib.request", "encodings.idna"):
-        import_module(module)
+    """Returns a function that posts an alert to `url`, and raises SinkError if it cannot."""
+    import_libraries()
     return partial(_post, url)
 
 
 def _post(url: str, alert: Alert) -> None:
-    """Tries again only when the receiver cannot have taken the alert, so that none comes twice."""
+    """Retries only if the receiver cannot have taken the alert, so that none arrives twice."""
     for pause in (*_RETRY_PAUSES, None):
         status = _send(url, slack_message(alert))
         if status is not None and status < 300:
@@ -70,13 +71,11 @@ def _post(url: str, alert: Alert) -> None:
 
 
 def _send(url: str, message: dict[str, Any]) -> int | None:
-    """None if there was no connection. A Node keeps its URL out of errors and of httpx's log."""
-    import httpx
-
-    with closing(Node("webhook", url)) as receiver:
+    """Returns the response's status, or None if no connection was made."""
+    with closing(SecretUrl(url)) as receiver:
         try:
             return receiver.post(message, limits.WEBHOOK_SECONDS)[0]
-        except RpcError as error:
-            if isinstance(error.__context__, httpx.ConnectError):
+        except PostError as error:
+            if error.never_connected:
                 return None
-            raise SinkError(error.message) from None
+            raise SinkError(str(error)) from None

@@ -1,4 +1,4 @@
-"""A first config and a first key. Nothing that exists is changed."""
+"""The work of `guard402 init`: a first config, key and store. No key or setting is overwritten."""
 
 import json
 import os
@@ -6,14 +6,13 @@ import secrets
 from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 from guard402.facade import keys
 from guard402.facade.config import ConfigPath, config_path, load_config, wallet_addresses
 from guard402.io.input_files import read_settings
 from guard402.io.private_files import create_private, replace_private
 from guard402.model.errors import InputError
-from guard402.model.json_form import json_fields
+from guard402.model.json_form import JsonForm
 from guard402.model.networks import EVM
 from guard402.schemes.evm.wallet import EvmSigner
 from guard402.store import is_postgres, open_store
@@ -22,20 +21,23 @@ _TEMPLATE = Path(__file__).with_name("config.template.toml")
 
 
 @dataclass(frozen=True, slots=True)
-class Setup:
+class Setup(JsonForm):
+    """What `set_up` found and created."""
+
     config: Path
     config_created: bool
     keystore: Path | None  # None when the key is only in the environment
     keystore_created: bool
-    address: str  # the one that pays
+    address: str  # the address that pays
     key_from_environment: bool
-
-    def to_json(self) -> dict[str, Any]:
-        return json_fields(self)
 
 
 def set_up(path: ConfigPath = None, key: str | None = None) -> Setup:
-    """Saves `key` in the keystore, or a new key if the user has none."""
+    """Creates the config and the keystore if they are missing.
+
+    The keystore gets `key`, or a new key if the user has none. Raises InputError if the keystore
+    already holds another key.
+    """
     file = config_path(path)
     config_created = create_config(file)
     keystore = load_config(file).keystore_path
@@ -57,6 +59,7 @@ def set_up(path: ConfigPath = None, key: str | None = None) -> Setup:
 
 
 def create_config(file: Path) -> bool:
+    """Writes the template unless the file exists, and returns whether it did."""
     if os.path.lexists(file):
         return False
     create_private(file, _TEMPLATE.read_text(encoding="utf-8"))
@@ -74,17 +77,16 @@ def _require_same_key(keystore: Path, key: str) -> None:
 
 
 @dataclass(frozen=True, slots=True)
-class StoreSetup:
+class StoreSetup(JsonForm):
+    """What `set_up_store` did."""
+
     config: Path
     in_config: bool  # False if the config names another store, which is left as it is
     copied: dict[str, int]  # rows, by table
 
-    def to_json(self) -> dict[str, Any]:
-        return json_fields(self)
-
 
 def set_up_store(path: ConfigPath, url: str, source: Path | None) -> StoreSetup:
-    """Makes the schema, copies `source` into it, and only then points the config at it."""
+    """Creates the PostgreSQL schema, copies `source` into it, and then names it in the config."""
     if not is_postgres(url):
         raise InputError("bad_setting", "--store takes a postgresql:// URL.")
     with closing(open_store(url)) as store:

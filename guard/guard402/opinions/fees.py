@@ -5,8 +5,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
-from guard402.dialects.dialect import Dialect, find_challenge
-from guard402.dialects.dialect import Reply as PaywallReply
+from guard402.dialects.dialect import Dialect, Reply, find_challenge
 from guard402.dialects.registry import HTTP_DIALECTS
 from guard402.io.body import Body
 from guard402.io.runtime import HttpRuntime
@@ -16,8 +15,8 @@ from guard402.model.money import cap_micros, format_dollars, to_decimal, to_micr
 from guard402.model.networks import network_name
 from guard402.model.request import RequestFacts, describe_request
 from guard402.opinions.services.answers import ServiceAnswer, ServiceError, failure
-from guard402.opinions.services.client import ServiceCall, Tariff
-from guard402.opinions.services.http import Line, Reply
+from guard402.opinions.services.client import MaxFee, ServiceCall
+from guard402.opinions.services.http import ServiceHttp, ServiceResponse
 from guard402.opinions.services.pacing import Pacing
 from guard402.opinions.settings import SecondOpinions
 from guard402.policy.budgets import fee_budget
@@ -35,7 +34,7 @@ _CAP_SETTING = "opinions.daily_fees"
 
 
 @dataclass(frozen=True, slots=True)
-class FeeCourier:
+class FeeSender:
     ports: Ports
     settings: SecondOpinions
     pacing: Pacing
@@ -43,28 +42,28 @@ class FeeCourier:
     fee_for: str | None = None
 
     async def send(self, call: ServiceCall, runtime: HttpRuntime) -> ServiceAnswer:
-        line = Line(call, runtime, self.settings.wait_seconds)
+        http = ServiceHttp(call, runtime, self.settings.wait_seconds)
         await self._await_turn(call, runtime)
-        reply = await line.fetch()
-        if reply.status != 402 or call.tariff is None:
+        reply = await http.fetch()
+        if reply.status != 402 or call.max_fee is None:
             await self._keep_away(call, reply, runtime)
             return reply.answer(call.service)
         dialect, challenge = _payable(call, reply)
-        _check_tariff(call, call.tariff, reply, challenge, self.ports.policy)
-        return await self._pay(line, call.tariff, dialect, challenge)
+        _check_max_fee(call, call.max_fee, reply, challenge, self.ports.policy)
+        return await self._pay(http, call.max_fee, dialect, challenge)
 
     async def _pay(
-        self, line: Line, tariff: Tariff, dialect: Dialect, challenge: Challenge
+        self, http: ServiceHttp, max_fee: MaxFee, dialect: Dialect, challenge: Challenge
     ) -> ServiceAnswer:
         """After an uncertain answer the flow runs again, and so resends what it signed."""
-        call, runtime = line.call, line.runtime
+        call, runtime = http.call, http.runtime
         request = describe_request(call.method, call.url, {}, [call.body or b""])
         fees: list[Payment] = []
-        ports = self._fee_buyer(request, tariff, fees)
+        ports = self._fee_buyer(request, max_fee, fees)
         for left in reversed(range(SENDINGS)):
             flow = Flow(ports, runtime, request, challenge, dialect, self._fee_account())
             try:
-                attempt, reply = await flow.buy(line)
+                attempt, reply = await flow.buy(http)
             except (PaymentRefused, PaymentFailed, ServiceError) as error:
                 if not (left and isinstance(error, ServiceError)):
                     raise _unanswered(call, error, fees[-1] if fees else None) from None
@@ -78,14 +77,14 @@ class FeeCourier:
             await self._keep_away(call, reply, runtime)
         return reply.answer(call.service, attempt.purchase.to_payment())
 
-    def _fee_buyer(self, request: RequestFacts, tariff: Tariff, fees: list[Payment]) -> Ports:
+    def _fee_buyer(self, request: RequestFacts, max_fee: MaxFee, fees: list[Payment]) -> Ports:
         def on_payment(fee: Payment) -> Any:
             fees.append(fee)
             return self.ports.on_payment and self.ports.on_payment(fee)
 
         return replace(
             self.ports,
-            policy=fee_policy(self.ports.policy, request, tariff),
+            policy=fee_policy(self.ports.policy, request, max_fee),
             opinions=None,
             approver=None,  # One that says yes to any small sum would accept a changed payee.
             on_payment=on_payment,
@@ -108,7 +107,9 @@ class FeeCourier:
         if wait:
             await runtime.sleep(wait)
 
-    async def _keep_away(self, call: ServiceCall, reply: Reply, runtime: HttpRuntime) -> None:
+    async def _keep_away(
+        self, call: ServiceCall, reply: ServiceResponse, runtime: HttpRuntime
+    ) -> None:
         """The interval runs from the answer, since the request may have been slow to arrive."""
         asked = reply.headers.get("retry-after", "").strip() if reply.status == 429 else ""
         seconds = max(int(asked) if re.fullmatch(r"[0-9]{1,9}", asked) else 0, call.interval)
@@ -116,21 +117,21 @@ class FeeCourier:
             await runtime.finish(partial(self.pacing.pause, _allowance(call), seconds))
 
 
-def fee_policy(policy: Policy, request: RequestFacts, tariff: Tariff) -> Policy:
-    """The user's caps, networks and deny lists, with the tariff on top.
+def fee_policy(policy: Policy, request: RequestFacts, max_fee: MaxFee) -> Policy:
+    """The user's caps, networks and deny lists, with the most that it may charge on top.
 
     Naming a service allows it, so the lists of allowed sellers and `approve_above` are lifted.
     """
-    own, price = host_policy(policy, request), to_decimal(tariff.micros)
+    own, price = host_policy(policy, request), to_decimal(max_fee.micros)
     pinned = HostPolicy(
-        pay_to=tariff.pay_to,
+        pay_to=max_fee.pay_to,
         max_price=price if own.max_price is None else min(price, own.max_price),
         per_day=own.per_day,
-        priced_by_request=True,  # The tariff bounds the price, so no rise within it is held.
+        priced_by_request=True,  # The fee is capped, which bounds the price, so no rise within it is held.
     )
     networks = policy.networks
-    if tariff.network is not None:
-        networks = (tariff.network,) if networks is None or tariff.network in networks else ()
+    if max_fee.network is not None:
+        networks = (max_fee.network,) if networks is None or max_fee.network in networks else ()
     lifted = dict.fromkeys(("allow_hosts", "allow_payees", "approve_above"))
     return policy.model_copy(update=lifted | {"networks": networks, "hosts": {"*": pinned}})
 
@@ -139,14 +140,14 @@ def _allowance(call: ServiceCall) -> str:
     return f"{call.url.partition('?')[0]} {call.quota}"
 
 
-def _payable(call: ServiceCall, reply: Reply) -> tuple[Dialect, Challenge]:
+def _payable(call: ServiceCall, reply: ServiceResponse) -> tuple[Dialect, Challenge]:
     answer, raw = reply.answer(call.service), reply.raw
     # 402xAgent answers a missing or placeholder URL with a 402 that could really be paid.
     marked = raw.get("discovery") is True or raw.get("input_error")
     if marked or "input_error" in raw.values() or "x-402-input-error" in reply.headers:
         raise failure(answer, "request_rejected", "its 402 means that the input is bad")
     try:
-        found = find_challenge(HTTP_DIALECTS, PaywallReply(402, reply.headers, Body(reply.content)))
+        found = find_challenge(HTTP_DIALECTS, Reply(402, reply.headers, Body(reply.content)))
     except ChallengeError:
         found = None
     if found is None:
@@ -154,21 +155,21 @@ def _payable(call: ServiceCall, reply: Reply) -> tuple[Dialect, Challenge]:
     return found
 
 
-def _check_tariff(
-    call: ServiceCall, tariff: Tariff, reply: Reply, challenge: Challenge, policy: Policy
+def _check_max_fee(
+    call: ServiceCall, max_fee: MaxFee, reply: ServiceResponse, challenge: Challenge, policy: Policy
 ) -> None:
     """`fee_policy` enforces the same, but its refusal would blame the user's settings."""
-    problem = f"it takes no known token on {network_name(tariff.network or 'any network')}"
+    problem = f"it takes no known token on {network_name(max_fee.network or 'any network')}"
     for option in challenge.options:
         asset = asset_table(policy).find(option.network, option.asset)
-        if asset is None or option.amount is None or tariff.network not in (None, option.network):
+        if asset is None or option.amount is None or max_fee.network not in (None, option.network):
             continue
         micros = to_micros(option.amount, asset.decimals)
-        if micros > tariff.micros:
-            published = format_dollars(tariff.micros)
+        if micros > max_fee.micros:
+            published = format_dollars(max_fee.micros)
             problem = f"it asks {format_dollars(micros)}, and its published price is {published}"
-        elif tariff.pay_to not in (None, option.payee):
-            problem = f"it asks to pay another address than {tariff.pay_to}"
+        elif max_fee.pay_to not in (None, option.payee):
+            problem = f"it asks to pay another address than {max_fee.pay_to}"
         else:
             return
     raise ServiceError("fee_changed", call.service, problem, answer=reply.answer(call.service))

@@ -10,7 +10,6 @@ from guard402.model import limits
 from guard402.model.money import parse_dollars, to_decimal
 from guard402.model.request import describe_request
 from guard402.model.settings import Cap, OneOrMany, Settings
-from guard402.sellers.expectations import Expected
 
 _BASE_URL = re.compile(r"(?i)https?://[^\s/?#@\\]+(/[^\s?#]*)?")
 
@@ -22,6 +21,13 @@ def _base_url(text: str) -> str:
     return text.rstrip("/")
 
 
+def _payee(text: str) -> str | None:
+    # This is imported here, so that reading a config does not load the sellers package.
+    from guard402.sellers.expectations import Expected
+
+    return Expected(pay_to=text).pay_to
+
+
 def _word(value: object) -> object:
     return value.strip().lower() if isinstance(value, str) else value
 
@@ -31,12 +37,12 @@ Trigger = Annotated[Literal["always", "first", "drift"], BeforeValidator(_word)]
 
 
 class ServiceSettings(Settings):
-    """With neither `when` nor `above`, no purchase asks the service."""
+    """One service's settings. A purchase asks the service only if `when` or `above` is set."""
 
     when: Annotated[tuple[Trigger, ...], OneOrMany] = ()
     above: Cap = None
     url: Annotated[str, AfterValidator(_base_url)] | None = None
-    pay_to: Annotated[str, AfterValidator(lambda text: Expected(pay_to=text).pay_to)] | None = None
+    pay_to: Annotated[str, AfterValidator(_payee)] | None = None
 
     @property
     def in_flow(self) -> bool:
@@ -44,7 +50,23 @@ class ServiceSettings(Settings):
 
 
 class SecondOpinions(Settings):
-    """Which services a purchase asks, and when. docs/services.md has each field."""
+    """Which hosted services a purchase asks, and when. This is the config's `[opinions]` table.
+
+    Each service's settings are a dict of `when`, `above`, `url` and `pay_to`: see docs/services.md.
+
+    Attributes:
+        agent: The settings of 402xAgent.
+        readiness: The settings of the readiness preflight.
+        quote_diff: The settings of the quote-diff service.
+        reconcile: The settings of the reconciliation service, which no purchase asks.
+        if_no_answer: Whether a purchase goes on or is refused when a service gives no opinion.
+        daily_fees: The cap on all fees in a rolling day, in dollars.
+        send_query: Whether a service may see a request's query.
+        wait_seconds: How long to wait for each response from a service.
+
+    Raises:
+        InputError: A setting is unknown or invalid.
+    """
 
     agent: ServiceSettings = Field(default_factory=ServiceSettings)
     readiness: ServiceSettings = Field(default_factory=ServiceSettings)
@@ -71,4 +93,5 @@ class SecondOpinions(Settings):
 
     @property
     def in_flow(self) -> bool:
+        """Whether any purchase may ask a service."""
         return self.agent.in_flow or self.readiness.in_flow or self.quote_diff.in_flow

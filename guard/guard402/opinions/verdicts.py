@@ -1,4 +1,4 @@
-"""What a service's answer means for the option that we would sign. Pure."""
+"""Turns a service's answer into an opinion on the option that we would sign. It does no I/O."""
 
 import re
 from dataclasses import dataclass
@@ -9,14 +9,14 @@ from guard402.model.encoding import object_at
 from guard402.model.option import Option
 from guard402.model.text import excerpt, quoted
 from guard402.opinions.services.agent_answers import AgentCheck
-from guard402.opinions.services.answers import moment
+from guard402.opinions.services.answers import parse_time
 from guard402.opinions.services.quote_diff import QuoteDiffAnswer
 from guard402.opinions.services.readiness import ReadinessAnswer, ReadinessFinding
 from guard402.sellers.checks.approved_terms import terms_sha256
 
-OPINION_SECONDS = 300  # 402xAgent reuses a probe for this long; the others state no lifetime
+OPINION_SECONDS = 300  # 402xAgent reuses a probe for this long. The others state no lifetime.
 
-# The codes are unpublished, so the subjects that never block a payment here are told by name.
+# The readiness codes are unpublished, so we recognise the advisory ones by the words in them.
 _ADVISORY = re.compile(r"(?i)resource|description|header.?size")
 _BAZAAR = re.compile(r"(?i)bazaar")
 
@@ -25,7 +25,11 @@ Stance = Literal["yes", "note", "no", "undecided"]
 
 @dataclass(frozen=True, slots=True)
 class Opinion:
-    """A `note` is a yes that the user should hear of. `message` is a clause."""
+    """A service's view of a purchase.
+
+    The stance "note" allows the purchase but alerts the user. `message` is a clause, not a
+    sentence.
+    """
 
     stance: Stance
     message: str
@@ -38,7 +42,7 @@ def of_check(check: AgentCheck, option: Option, now: float) -> Opinion:
     said = f"{check.service} says {excerpt(check.verdict, 20)}: {excerpt(check.reason)}{receipt}"
     expiry = now + OPINION_SECONDS
     if check.verdict == "skip":
-        # With status 400 it never looked: the address is one that it will not probe.
+        # Status 400 means that the service would not probe this address, so it has no opinion.
         return Opinion("no" if check.status == 200 else "undecided", said, expiry)
     if check.verdict != "pay":
         known = check.verdict == "recheck"
@@ -47,8 +51,8 @@ def of_check(check: AgentCheck, option: Option, now: float) -> Opinion:
         message = f"{check.service} says pay, but not for the terms that we would sign{receipt}"
         return Opinion("undecided", message, expiry)
     if check.deadline is not None:
-        # While it reuses its probe, asking again would only buy the same answer.
-        probed = moment(object_at(check.raw, "probe").get("probed_at"))
+        # While the service reuses its probe, asking again would only buy the same answer.
+        probed = parse_time(object_at(check.raw, "probe").get("probed_at"))
         reused_until = probed.timestamp() + OPINION_SECONDS if probed else 0
         expiry = min(expiry, max(check.deadline.timestamp(), reused_until))
     return Opinion("yes", said, expiry)
@@ -64,20 +68,20 @@ def of_readiness(
     if not problems:
         passed = answer.verdict == "PASS"
         return Opinion("yes" if passed else "undecided", f"{name} says {answer.verdict}", expiry)
-    weighty = [f for f in problems if f.option in (None, option.index) and not _advisory(f, option)]
+    serious = [f for f in problems if f.option in (None, option.index) and not _advisory(f, option)]
     # Among several options, a finding that names none may be about another.
     alone = len(challenge.options) == 1
-    ours = [f for f in weighty if f.status == "FAIL" and (alone or f.option is not None)]
+    ours = [f for f in serious if f.status == "FAIL" and (alone or f.option is not None)]
     if ours:
         return Opinion("no", f"{name} fails this option on {_codes(ours)}", expiry)
-    if weighty:
-        return Opinion("undecided", f"{name} leaves open {_codes(weighty)}", expiry)
+    if serious:
+        return Opinion("undecided", f"{name} leaves open {_codes(serious)}", expiry)
     message = f"{name} reports {_codes(problems)}: advisory, or about another option"
     return Opinion("note", message, expiry)
 
 
 def of_diff(answer: QuoteDiffAnswer, our_counts: dict[str, int], now: float) -> Opinion:
-    """It grades no payability, so it can only confirm our reading of what moved, or doubt it."""
+    """Compares the service's counts of changes with ours. This service never refuses a purchase."""
     expiry = now + OPINION_SECONDS
     if answer.counts is None:
         return Opinion("undecided", _unread(answer.service), expiry)

@@ -8,9 +8,13 @@ from guard402.chain.resolver import Resolver
 from guard402.chain.rpcs import Rpcs
 from guard402.model.progress import Progress
 from guard402.policy.settings import Policy, asset_table
-from guard402.reports.reconcile.anchoring import grade_steps, transaction_of
-from guard402.reports.reconcile.evidence import Sighting, TransactionId
-from guard402.reports.reconcile.pricing import Line, price_step
+from guard402.reports.reconcile.anchoring import (
+    TransactionId,
+    TransactionLookup,
+    grade_steps,
+    transaction_of,
+)
+from guard402.reports.reconcile.pricing import StepCost, price_step
 from guard402.reports.reconcile.record import RunRecord
 from guard402.reports.reconcile.report import Reconciliation, build_report
 from guard402.reports.reconcile.solana_transfers import read_transactions
@@ -19,26 +23,27 @@ from guard402.store.ledger import SqlStore
 
 
 class Audit:
-    """One look at the chain, in which no transaction is read twice."""
+    """One reconciliation's reads of the chain. It reads no transaction twice."""
 
     def __init__(self, store: SqlStore, rpcs: Rpcs, policy: Policy, on_progress: Progress) -> None:
         self._store, self._rpcs = store, rpcs
         self._resolver = Resolver(store, rpcs, policy)
         self._assets = asset_table(policy)
         self._on_progress = on_progress or (lambda done, total: None)
-        self._evidence: dict[TransactionId, Sighting] = {}
+        self._evidence: dict[TransactionId, TransactionLookup] = {}
         self._done = self._total = 0
 
     def report(self, record: RunRecord) -> Reconciliation:
         return build_report(record, self._read(record), self._evidence, time.time())
 
     def export(self, run: str, declared: Declared, *, check_chain: bool = True) -> RunRecord:
+        """Builds a run's record, after asking the chain about its unconfirmed payments."""
         store = self._store
         record, purchases = export_run(store, self._assets, run, declared, {})
         unconfirmed = [purchase.id for purchase in purchases if not purchase.confirmed]
         if not (check_chain and unconfirmed):
             return record
-        # Most receipts are true, and batches show that. Only the others are searched for.
+        # A batched read confirms most receipts cheaply. Only the rest need a search each.
         grades = grade_steps(run, self._read(record), self._evidence)
         statuses = {key: "landed" for key in unconfirmed if grades[key].is_resolved}
         self._total += len(unconfirmed) - len(statuses)
@@ -48,17 +53,17 @@ class Audit:
                 self._advance(1)
         return export_run(store, self._assets, run, declared, statuses)[0]
 
-    def _read(self, record: RunRecord) -> list[Line]:
-        lines = [price_step(step, self._assets) for step in record.steps]
+    def _read(self, record: RunRecord) -> list[StepCost]:
+        costs = [price_step(step, self._assets) for step in record.steps]
         wanted: dict[str, list[str]] = defaultdict(list)
-        for transaction in dict.fromkeys(map(transaction_of, lines)):
+        for transaction in dict.fromkeys(map(transaction_of, costs)):
             if transaction and transaction not in self._evidence:
                 wanted[transaction.network].append(transaction.signature)
                 self._total += 1
         for network, signatures in wanted.items():
             found = read_transactions(self._rpcs, network, signatures, self._advance)
             self._evidence |= {TransactionId(network, key): seen for key, seen in found.items()}
-        return lines
+        return costs
 
     def _advance(self, count: int) -> None:
         self._done += count

@@ -3,9 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from decimal import Decimal
-from typing import TYPE_CHECKING, Any
 
-from guard402.model.json_form import json_fields
+from guard402.model.json_form import JsonForm
 from guard402.model.limits import DAY
 from guard402.model.money import to_decimal
 from guard402.model.request import describe_request
@@ -15,13 +14,20 @@ from guard402.policy.settings import Policy, host_policy
 from guard402.purchase.payment import Payment
 from guard402.store.ledger import SqlLedger
 
-if TYPE_CHECKING:
-    pass
-
 
 @dataclass(frozen=True, slots=True)
-class BudgetUsage:
-    """`spent` is `settled` plus `at_risk`: signed, but not known to have settled."""
+class BudgetUsage(JsonForm):
+    """How much of one budget is used. Amounts are in dollars.
+
+    Attributes:
+        name: Which budget this is, such as "day".
+        testnet: Whether it counts test money, which is kept apart from real money.
+        limit: The cap, or None if there is none.
+        spent: `settled` plus `at_risk`.
+        settled: What is known to have been paid.
+        at_risk: What was signed, but is not known to have settled.
+        remaining: What may still be spent, or None if there is no cap.
+    """
 
     name: str
     testnet: bool
@@ -30,9 +36,6 @@ class BudgetUsage:
     settled: Decimal
     at_risk: Decimal
     remaining: Decimal | None
-
-    def to_json(self) -> dict[str, Any]:
-        return json_fields(self)
 
 
 def settled_and_at_risk(payments: Sequence[Payment], testnet: bool) -> tuple[Decimal, Decimal]:
@@ -44,7 +47,7 @@ def settled_and_at_risk(payments: Sequence[Payment], testnet: bool) -> tuple[Dec
 
 
 def usage(ledger: SqlLedger, policy: Policy, run: str | None) -> list[BudgetUsage]:
-    """The day and the run always show. Testnets show only once they have been used."""
+    """Returns a row for the day, the run and each capped budget. It omits unused testnet rows."""
     real, test = (_usage(ledger, policy, run, testnet) for testnet in (False, True))
     return real + [row for row in test if row.spent]
 

@@ -2,6 +2,7 @@
 
 import secrets
 import threading
+import time
 from collections import deque
 from collections.abc import Callable
 from contextlib import AbstractContextManager
@@ -10,26 +11,39 @@ from decimal import Decimal
 from typing import Any
 
 import httpx
+from eth_keys.datatypes import Signature
+from eth_keys.exceptions import BadSignature
+from eth_utils.exceptions import ValidationError
 
 from guard402.dialects.http import PAYMENT_HEADERS
 from guard402.model.addresses import checksummed
 from guard402.model.assets import Asset, AssetTable
 from guard402.model.challenge import CHALLENGE_HEADER
-from guard402.model.encoding import encode_header
+from guard402.model.encoding import decode_header, encode_header, object_at
 from guard402.model.errors import InputError
+from guard402.model.json_form import JsonForm
 from guard402.model.money import MICROS, Dollars, parse_dollars, to_decimal
-from guard402.model.networks import network_name
+from guard402.model.networks import canonical_network, network_name
 from guard402.model.settings import parse_network
+from guard402.schemes.evm.authorization import Authorization
 from guard402.testing.serving import InProcess, on_loopback
-from guard402.testing.verification import Rejected, check_terms, signed_authorization
 
 _RECEIPT_HEADERS = {1: "X-PAYMENT-RESPONSE", 2: "PAYMENT-RESPONSE"}
 _MAX_TIMEOUT_SECONDS = 300
 
 
 @dataclass(frozen=True, slots=True)
-class Charge:
-    """Money that would have moved."""
+class Charge(JsonForm):
+    """A payment that the sandbox seller accepted. No money moved.
+
+    Attributes:
+        url: The URL that was paid for.
+        usd: The price, in dollars.
+        payer: The address that signed.
+        pay_to: The address that was paid.
+        nonce: The nonce of the signed authorization.
+        transaction: The made-up transaction hash in the receipt.
+    """
 
     url: str
     usd: Decimal
@@ -38,12 +52,27 @@ class Charge:
     nonce: str
     transaction: str
 
-    def to_json(self) -> dict[str, Any]:
-        return {name: str(getattr(self, name)) for name in self.__slots__}
-
 
 class SandboxSeller:
-    """Asks one price for every method and URL. Nothing that it receives reaches a chain."""
+    """A seller for tests, which asks one price for every method and URL.
+
+    It checks real signatures, but nothing that it receives reaches a chain.
+
+    Args:
+        price: The price, in dollars.
+        content: Builds the response to a paid request. The default is a small JSON object.
+        network: An EVM network on which guard402 knows an EIP-3009 token.
+        version: The x402 version, 1 or 2.
+        replays: Whether a payment whose response was lost gets its content when it is sent again.
+
+    Attributes:
+        charges: The accepted payments, oldest first.
+        payments_received: How many requests carried a payment, including rejected and resent ones.
+        pay_to: The address that the seller now asks to be paid at.
+
+    Raises:
+        InputError: The price, network or version is invalid.
+    """
 
     def __init__(
         self,
@@ -54,7 +83,6 @@ class SandboxSeller:
         version: int = 2,
         replays: bool = True,
     ) -> None:
-        """With `replays`, a payment whose answer was lost gets its content when it comes again."""
         if version not in PAYMENT_HEADERS:
             raise InputError("bad_setting", "version is 1 or 2.")
         self.charges: list[Charge] = []
@@ -71,26 +99,45 @@ class SandboxSeller:
 
     @property
     def charged(self) -> Decimal:
+        """The total of all charges, in dollars."""
         return to_decimal(sum(parse_dollars(charge.usd) for charge in self.charges))
 
     def transport(self) -> Any:
-        """For `transport=` of a sync or async client of httpx or httpx2."""
+        """Returns a value for `transport=` of a sync or async client of httpx or httpx2."""
         return InProcess(self._answer)
 
     def serve(self) -> AbstractContextManager[str]:
-        """Listen on a free loopback port, and give the base URL."""
+        """Returns a context manager that listens on a free loopback port, and yields its URL."""
         return on_loopback(self._answer)
 
     def reprice(self, price: Dollars, *, after: int = 0) -> None:
-        """Change the price now, or `after` that many more charges."""
+        """Changes the price.
+
+        Args:
+            price: The new price, in dollars.
+            after: How many more charges to make at the old price.
+
+        Raises:
+            InputError: The price is invalid.
+        """
         self._schedule(after, "_micros", parse_dollars(price))
 
     def swap_payee(self, pay_to: str | None = None, *, after: int = 0) -> None:
-        """Ask to be paid at another address: a new one, unless it is given."""
+        """Changes the address that the seller asks to be paid at.
+
+        Args:
+            pay_to: The new address. The default is a random one.
+            after: How many more charges to make to the old address.
+        """
         self._schedule(after, "pay_to", pay_to or _new_address())
 
     def lose_answers(self, count: int = 1, *, status: int | None = None) -> None:
-        """Charge the next good payments, then drop the connection or answer with `status`."""
+        """Makes the seller charge the next valid payments without delivering the content.
+
+        Args:
+            count: How many responses to lose.
+            status: The HTTP status to send instead. By default the connection is dropped.
+        """
         self._losses.extend([status] * count)
 
     def _schedule(self, after: int, name: str, value: object) -> None:
@@ -105,7 +152,7 @@ class SandboxSeller:
         self._changes = [change for change in self._changes if change[0] > len(self.charges)]
 
     def _answer(self, request: httpx.Request) -> httpx.Response | None:
-        """None drops the connection."""
+        """Returns the response, or None to drop the connection."""
         header = request.headers.get(PAYMENT_HEADERS[self._version])
         with self._lock:
             if header is None:
@@ -188,3 +235,61 @@ def _new_address() -> str:
 
 def _default_content(request: httpx.Request) -> httpx.Response:
     return httpx.Response(200, json={"paid": True, "path": request.url.path})
+
+
+class Rejected(Exception):
+    """A facilitator would reject the payment. The message is the x402 specification's reason."""
+
+
+def signed_authorization(header: str, version: int, asset: Asset) -> Authorization:
+    """Returns the authorization in `header`. Raises Rejected unless it is signed for `asset`."""
+    try:
+        payment = decode_header(header)
+        authorization = _authorization(object_at(payment, "payload", "authorization"))
+        signature = bytes.fromhex(payment["payload"]["signature"].removeprefix("0x"))
+        digest = authorization.digest(asset)
+    except (ValueError, LookupError, TypeError, AttributeError, OverflowError):
+        raise Rejected("invalid_payload") from None
+    if payment.get("x402Version") != version:
+        raise Rejected("invalid_x402_version")
+    terms = payment if version == 1 else object_at(payment, "accepted")
+    if terms.get("scheme") != "exact":
+        raise Rejected("invalid_scheme")
+    if canonical_network(str(terms.get("network"))) != asset.network:
+        raise Rejected("invalid_network")
+    if _signer_of(digest, signature) != authorization.payer.lower():
+        raise Rejected("invalid_exact_evm_payload_signature")
+    return authorization
+
+
+def check_terms(authorization: Authorization, pay_to: str, amount: int) -> None:
+    """Raises Rejected if the payee or the amount is wrong, or the authorization is not current."""
+    if authorization.payee.lower() != pay_to.lower():
+        raise Rejected("invalid_exact_evm_payload_recipient_mismatch")
+    if authorization.value != amount:
+        raise Rejected("invalid_exact_evm_payload_authorization_value_mismatch")
+    if time.time() <= authorization.valid_after:
+        raise Rejected("invalid_exact_evm_payload_authorization_valid_after")
+    if time.time() >= authorization.valid_before:
+        raise Rejected("invalid_exact_evm_payload_authorization_valid_before")
+
+
+def _authorization(fields: dict[str, Any]) -> Authorization:
+    return Authorization(
+        payer=fields["from"],
+        payee=fields["to"],
+        value=int(fields["value"]),
+        valid_after=int(fields["validAfter"]),
+        valid_before=int(fields["validBefore"]),
+        nonce=f"0x{int(fields['nonce'], 16):064x}",  # One spelling, so it is charged once.
+    )
+
+
+def _signer_of(digest: bytes, signature: bytes) -> str | None:
+    if signature[64:] not in (b"\x1b", b"\x1c"):
+        return None
+    try:
+        recoverable = Signature(signature[:64] + bytes([signature[64] - 27]))
+        return str(recoverable.recover_public_key_from_msg_hash(digest).to_address())
+    except (BadSignature, ValidationError):
+        return None

@@ -1,27 +1,25 @@
-"""One request to a service, and its answer read whole, within bounds."""
+"""Sends one request to a service, and reads its whole response within a size and a deadline."""
 
-import time
 from dataclasses import dataclass, field
 from typing import Any
 
 import httpx
 
-from guard402.dialects import dialect as dialects
+from guard402.dialects.dialect import Reply
 from guard402.dialects.registry import dialect_named
-from guard402.io.body import Body, read_body
-from guard402.io.pinning import tls_context
-from guard402.io.runtime import SYNC, HttpRuntime
+from guard402.io import http
+from guard402.io.body import Body
+from guard402.io.runtime import HttpRuntime
 from guard402.model import limits
 from guard402.model.encoding import load_json, object_at
 from guard402.opinions.services.answers import ServiceAnswer, ServiceError
 from guard402.opinions.services.client import ServiceCall
 from guard402.purchase.payment import Payment
 from guard402.purchase.ports import Answer
-from guard402.sellers.prober import REQUEST_HEADERS
 
 
 @dataclass(frozen=True, slots=True)
-class Reply:
+class ServiceResponse:
     headers: httpx.Headers
     status: int
     content: bytes = field(repr=False)
@@ -32,54 +30,40 @@ class Reply:
 
 
 @dataclass(frozen=True, slots=True)
-class Line:
-    """Follows no redirect and keeps no cookie. To the purchase flow, it is the seller."""
+class ServiceHttp:
+    """The HTTP side of one call to a service. The purchase flow pays the fee through it."""
 
     call: ServiceCall
     runtime: HttpRuntime
     seconds: float
 
-    async def fetch(self, payment: dict[str, str] | None = None) -> Reply:
-        """Raises ServiceError."""
+    async def fetch(self, payment: dict[str, str] | None = None) -> ServiceResponse:
+        """Sends the call, with any payment headers. Raises ServiceError if no response came."""
         try:
             response, body = await self._exchange(payment or {})
         except (httpx.HTTPError, httpx.InvalidURL) as error:
-            # Only its type: the message may hold the URL, and so the target's query.
+            # Report only the error's type, since its message may hold the target's URL and query.
             slow = isinstance(error, httpx.TimeoutException)
-            raise self._lost("too_slow" if slow else type(error).__name__) from None
+            raise self._error_for("too_slow" if slow else type(error).__name__) from None
         if body.problem:
-            raise self._lost(body.problem)
+            raise self._error_for(body.problem)
         try:
             raw = object_at(load_json(body.content))
         except ValueError:
             raw = {}
-        return Reply(response.headers, response.status_code, body.content, raw)
+        return ServiceResponse(response.headers, response.status_code, body.content, raw)
 
-    async def pay(self, dialect: str, payment: str) -> Answer[Reply]:
+    async def pay(self, dialect: str, payment: str) -> Answer[ServiceResponse]:
         speaker = dialect_named(dialect)
         reply = await self.fetch(dict(speaker.payment_fields(payment)))
-        receipt = speaker.read_receipt(dialects.Reply(reply.status, reply.headers))
+        receipt = speaker.read_receipt(Reply(reply.status, reply.headers))
         return Answer(reply, reply.status, receipt)
 
     async def _exchange(self, payment: dict[str, str]) -> tuple[httpx.Response, Body]:
-        call, runtime, deadline = self.call, self.runtime, time.monotonic() + self.seconds
-        content_type = {} if call.body is None else {"content-type": "application/json"}
-        headers = REQUEST_HEADERS | content_type | payment
-        # A client, since a bare transport would ignore the environment's proxy.
-        kind = httpx.Client if runtime is SYNC else httpx.AsyncClient
-        client: Any = kind(verify=await runtime.call(tls_context), timeout=self.seconds)
-        try:
-            request = client.build_request(
-                call.method, call.url, headers=headers, content=call.body
-            )
-            response = await runtime.resolve(client.send(request, stream=True))
-            return response, await read_body(
-                httpx, runtime, response, limits.SERVICE_ANSWER_BYTES, deadline
-            )
-        finally:
-            await runtime.close(client)
+        call, max_bytes = self.call, limits.SERVICE_ANSWER_BYTES
+        return await http.fetch(self.runtime, call.url, call.body, payment, self.seconds, max_bytes)
 
-    def _lost(self, cause: str) -> ServiceError:
+    def _error_for(self, cause: str) -> ServiceError:
         code, problem = {
             "too_slow": ("service_slow", f"it took over {self.seconds:g} s"),
             "too_large": (

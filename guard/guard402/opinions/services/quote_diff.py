@@ -8,8 +8,8 @@ from typing import Any
 from guard402.io.runtime import HttpRuntime
 from guard402.model.encoding import dump_json, encode_header
 from guard402.opinions.services.answers import ServiceAnswer, failure, first_named, named_values
-from guard402.opinions.services.client import Tariff, faces, typed, without_query
-from guard402.opinions.services.prechecked import Prechecked
+from guard402.opinions.services.client import MaxFee, sync_and_async, typed, without_query
+from guard402.opinions.services.prechecked import PrecheckedService
 from guard402.policy.drift.pair import Legs, check_size, read_pair
 
 FEE_MICROS = 10_000
@@ -23,46 +23,73 @@ _LINE = re.compile(
 
 @dataclass(frozen=True, slots=True)
 class QuoteDiffAnswer(ServiceAnswer):
+    """The quote-diff service's signed comparison of two challenges."""
+
     @property
     def verdict(self) -> str:
-        """The verdict line, wherever the report has it."""
+        """The report's "QUOTE PAIR DIFF" line, or "" if it has none."""
         texts = (value for _, value in named_values(self.raw) if isinstance(value, str))
         return next(filter(_LINE.fullmatch, texts), "")
 
     @property
     def counts(self) -> dict[str, int] | None:
+        """How many fields got each grade, or None if the report has no verdict line."""
         line = _LINE.fullmatch(self.verdict)
         return {grade: int(n) for grade, n in line.groupdict().items()} if line else None
 
 
-class QuoteDiffService(Prechecked):
+class QuoteDiffService(PrecheckedService):
     NAME = "the quote diff"
     CRITERIA = "payability/v1"
 
     async def _precheck(
         self, runtime: HttpRuntime, first: Mapping[str, Any], second: Mapping[str, Any]
     ) -> ServiceAnswer:
-        """Each side is a capture: {status, body, payment_required_header}."""
+        """Asks, for free, whether the service can compare two captures.
+
+        Args:
+            first: The earlier capture, with `status`, `body` and `payment_required_header`.
+            second: The later capture.
+
+        Returns:
+            The answer, whose `raw` holds `assessable`.
+
+        Raises:
+            InputError: The captures are not a pair that the service accepts.
+            ServiceError: The service gave no usable answer.
+        """
         return await self._free_check(runtime, submission(first, second))
 
     async def _diff(
         self, runtime: HttpRuntime, first: Mapping[str, Any], second: Mapping[str, Any]
     ) -> QuoteDiffAnswer:
-        """The criteria, the free pre-check, and only then the paid call."""
+        """Pays for a comparison, after checking the service's criteria and its free pre-check.
+
+        Args:
+            first: The earlier capture, with `status`, `body` and `payment_required_header`.
+            second: The later capture.
+
+        Returns:
+            The signed comparison.
+
+        Raises:
+            InputError: The captures are not a pair that the service accepts.
+            ServiceError: The service gave no usable answer.
+        """
         body = submission(first, second)
         await self._check_criteria(runtime)
         precheck = await self._free_check(runtime, body)
         if first_named(precheck.raw, ("assessable",), bool) is not True:
             raise failure(precheck, "not_assessable", "its pre-check did not accept the pair")
-        tariff = Tariff(FEE_MICROS, pay_to=self._pay_to)
-        return typed(QuoteDiffAnswer, await self._ask(runtime, "/diff", body=body, tariff=tariff))
+        max_fee = MaxFee(FEE_MICROS, pay_to=self._pay_to)
+        return typed(QuoteDiffAnswer, await self._ask(runtime, "/diff", body=body, max_fee=max_fee))
 
-    precheck, aprecheck = faces(_precheck)
-    diff, adiff = faces(_diff)
+    precheck, aprecheck = sync_and_async(_precheck)
+    diff, adiff = sync_and_async(_diff)
 
 
 def submission(first: Mapping[str, Any], second: Mapping[str, Any]) -> bytes:
-    """Raises PairRefused for what the service would refuse."""
+    """Builds the request's body. Raises PairRefused for a pair that the service would refuse."""
     before, after, _ = read_pair({"first": dict(first), "second": dict(second)})
     body = dump_json({"first": capture_of(before), "second": capture_of(after)}).encode()
     check_size(len(body))
@@ -70,7 +97,7 @@ def submission(first: Mapping[str, Any], second: Mapping[str, Any]) -> bytes:
 
 
 def capture_of(legs: Legs) -> dict[str, Any]:
-    header, body = map(undisclosing, legs)
+    header, body = map(graded_fields, legs)
     return {
         "status": 402,
         "body": body or None,
@@ -78,8 +105,11 @@ def capture_of(legs: Legs) -> dict[str, Any]:
     }
 
 
-def undisclosing(leg: dict[str, Any]) -> dict[str, Any]:
-    """Only what is graded. The rest of a 402, and its resource URLs, often repeat the request."""
+def graded_fields(leg: dict[str, Any]) -> dict[str, Any]:
+    """Keeps only the fields that the service grades, and strips the query from resource URLs.
+
+    The rest of a 402 often repeats the request, which the service should not see.
+    """
     graded: dict[str, Any] = _with_bare_resource(
         {name: leg[name] for name in _GRADED if name in leg}
     )

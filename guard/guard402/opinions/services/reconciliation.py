@@ -1,4 +1,4 @@
-"""The reconciliation service. Its record schema is unpublished, so a record goes as it is."""
+"""The reconciliation service. Its record schema is unpublished, so a record is posted unchanged."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -17,8 +17,8 @@ from guard402.opinions.services.answers import (
     named_values,
     passed_over,
 )
-from guard402.opinions.services.client import Tariff, faces, typed
-from guard402.opinions.services.prechecked import Prechecked
+from guard402.opinions.services.client import MaxFee, sync_and_async, typed
+from guard402.opinions.services.prechecked import PrecheckedService
 
 BLOCK_MICROS = 50_000
 BLOCK_STEPS = 1000
@@ -30,9 +30,11 @@ Record = bytes | Mapping[str, Any]
 
 @dataclass(frozen=True, slots=True)
 class ReconcileAnswer(ServiceAnswer):
+    """The reconciliation service's signed report on a run record."""
+
     @property
     def verdict(self) -> str:
-        """HOLDS EXACTLY, DOES NOT HOLD or CANNOT CLOSE."""
+        """HOLDS EXACTLY, DOES NOT HOLD or CANNOT CLOSE, or "" if none can be read."""
         for name, value in named_values(self.raw):
             if name in ("reconciliation", "verdict_line", "F6"):
                 found = [result for result in RESULTS if result in dump_json(value)]
@@ -41,24 +43,47 @@ class ReconcileAnswer(ServiceAnswer):
         return ""
 
 
-class ReconcileService(Prechecked):
+class ReconcileService(PrecheckedService):
     NAME = "the reconciliation service"
     CRITERIA = "subset-s-reconciliation/v1"
 
     async def _precheck(self, runtime: HttpRuntime, record: Record) -> ServiceAnswer:
+        """Asks, for free, whether the service accepts a record, and what it would charge.
+
+        Args:
+            record: The record's bytes or parsed JSON. All of it is sent.
+
+        Returns:
+            The answer, whose `raw` holds the quote.
+
+        Raises:
+            InputError: The record is not JSON.
+            ServiceError: The service cannot be asked about this, or gave no usable answer.
+        """
         return await self._free_check(runtime, self._read(record)[0])
 
     async def _reconcile(self, runtime: HttpRuntime, record: Record) -> ReconcileAnswer:
-        """The criteria, the free pre-check, and only then the paid call."""
+        """Pays for a report, after checking the service's criteria and its free pre-check.
+
+        Args:
+            record: The record's bytes or parsed JSON. All of it is sent.
+
+        Returns:
+            The signed report.
+
+        Raises:
+            InputError: The record is not JSON.
+            ServiceError: The service cannot be asked about this, or gave no usable answer.
+        """
         body, most_steps = self._read(record)
         await self._check_criteria(runtime)
         micros = self._fee(await self._free_check(runtime, body), most_steps)
-        tariff = Tariff(micros, pay_to=self._pay_to)
-        answer = await self._ask(runtime, "/reconcile", body=body, tariff=tariff)
+        max_fee = MaxFee(micros, pay_to=self._pay_to)
+        answer = await self._ask(runtime, "/reconcile", body=body, max_fee=max_fee)
         return typed(ReconcileAnswer, answer)
 
     def _read(self, record: Record) -> tuple[bytes, int]:
-        """The bytes to post, and the most steps that they can hold under any schema."""
+        """Returns the bytes to post, and the most steps that they could hold under any schema."""
         body = record if isinstance(record, bytes) else dump_json(dict(record)).encode()
         if len(body) > limits.PAIR_BYTES:
             cap = limits.PAIR_BYTES
@@ -85,8 +110,8 @@ class ReconcileService(Prechecked):
             raise ServiceError("fee_changed", self.NAME, problem, answer=precheck)
         return due
 
-    precheck, aprecheck = faces(_precheck)
-    reconcile, areconcile = faces(_reconcile)
+    precheck, aprecheck = sync_and_async(_precheck)
+    reconcile, areconcile = sync_and_async(_reconcile)
 
 
 def fee_for(steps: int) -> int:

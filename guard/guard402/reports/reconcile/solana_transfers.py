@@ -10,7 +10,13 @@ from solders.transaction import VersionedTransaction
 from guard402.chain.rpcs import Rpcs
 from guard402.io.jsonrpc import Rpc, RpcError, RpcRefusal
 from guard402.model.networks import network_name
-from guard402.reports.reconcile.evidence import Absent, Finalized, Sighting, TokenTransfer, Unread
+from guard402.reports.reconcile.anchoring import (
+    Absent,
+    Finalized,
+    TokenTransfer,
+    TransactionLookup,
+    Unread,
+)
 from guard402.schemes.solana.answers import (
     TRANSACTION_FORM,
     on_network,
@@ -21,7 +27,7 @@ from guard402.schemes.solana.answers import (
 from guard402.schemes.solana.transaction import MEMO_PROGRAM, TOKEN_PROGRAMS
 
 TRANSACTIONS_PER_BATCH = 50
-FAILED_BATCHES = 3  # in a row, after which the rest are not asked for
+FAILED_BATCHES = 3  # After this many failures in a row, the remaining batches are skipped.
 
 _FINALIZED = {"commitment": "finalized"} | TRANSACTION_FORM
 _TOKEN_PROGRAMS = tuple(map(str, TOKEN_PROGRAMS.values()))
@@ -34,9 +40,9 @@ _INNER_TRANSFER_CHARACTERS = 14  # ten bytes in base58
 
 def read_transactions(
     rpcs: Rpcs, network: str, signatures: Sequence[str], on_read: Callable[[int], Any]
-) -> dict[str, Sighting]:
-    """An entry for every signature. Calls `on_read(count)` after each batch."""
-    found: dict[str, Sighting] = {}
+) -> dict[str, TransactionLookup]:
+    """Returns a result for every signature, and calls `on_read(count)` after each batch."""
+    found: dict[str, TransactionLookup] = {}
     failures, failure = 0, Unread("")
     for start in range(0, len(signatures), TRANSACTIONS_PER_BATCH):
         batch = signatures[start : start + TRANSACTIONS_PER_BATCH]
@@ -51,9 +57,11 @@ def read_transactions(
     return found
 
 
-def _from_any_rpc(rpcs: Rpcs, network: str, signatures: Sequence[str]) -> dict[str, Sighting]:
-    """What one RPC lacks, the next is asked for, since many keep only recent history."""
-    answers: list[dict[str, Sighting]] = []
+def _from_any_rpc(
+    rpcs: Rpcs, network: str, signatures: Sequence[str]
+) -> dict[str, TransactionLookup]:
+    """Asks each RPC for what the earlier ones lacked, since many keep only recent history."""
+    answers: list[dict[str, TransactionLookup]] = []
 
     def ask(rpc: Rpc) -> bool:
         settled = {s for a in answers for s, seen in a.items() if isinstance(seen, Finalized)}
@@ -70,18 +78,18 @@ def _from_any_rpc(rpcs: Rpcs, network: str, signatures: Sequence[str]) -> dict[s
     return {s: min((a[s] for a in answers if s in a), key=_weakness) for s in signatures}
 
 
-def _weakness(sighting: Sighting) -> tuple[int, float]:
-    """That one RPC has seen a transaction outweighs that another has not."""
-    if isinstance(sighting, Absent):
-        return 2, sighting.since or 0
-    return int(isinstance(sighting, Unread)), 0
+def _weakness(lookup: TransactionLookup) -> tuple[int, float]:
+    """Ranks the RPCs' results, best first: one that saw the transaction beats one that did not."""
+    if isinstance(lookup, Absent):
+        return 2, lookup.since or 0
+    return int(isinstance(lookup, Unread)), 0
 
 
-def _read(rpc: Rpc, network: str, signatures: Sequence[str]) -> dict[str, Sighting]:
+def _read(rpc: Rpc, network: str, signatures: Sequence[str]) -> dict[str, TransactionLookup]:
     calls = [("getTransaction", (signature, _FINALIZED)) for signature in signatures]
     with well_formed():
         results = on_network(rpc, network, calls)
-        found: dict[str, Sighting] = {
+        found: dict[str, TransactionLookup] = {
             signature: _finalized(signature, result)
             for signature, result in zip(signatures, results, strict=True)
             if result is not None
@@ -90,7 +98,7 @@ def _read(rpc: Rpc, network: str, signatures: Sequence[str]) -> dict[str, Sighti
         return found | (_explain(rpc, missing) if missing else {})
 
 
-def _explain(rpc: Rpc, missing: list[str]) -> dict[str, Sighting]:
+def _explain(rpc: Rpc, missing: list[str]) -> dict[str, TransactionLookup]:
     statuses = rpc.call("getSignatureStatuses", missing, {"searchTransactionHistory": True})
     absent, young = Absent(_history_start(rpc)), Unread("the transaction is not finalized yet")
     pairs = zip(missing, statuses["value"], strict=True)
@@ -98,7 +106,7 @@ def _explain(rpc: Rpc, missing: list[str]) -> dict[str, Sighting]:
 
 
 def _history_start(rpc: Rpc) -> float | None:
-    """None unless the RPC says that it has dropped old blocks."""
+    """Returns when the RPC's history begins, or None unless it says that it drops old blocks."""
     first = None
     try:
         first = whole_number(rpc.call("getFirstAvailableBlock") or 0)
@@ -130,7 +138,11 @@ def _finalized(signature: str, result: Any) -> Finalized:
 def _instructions(
     transaction: VersionedTransaction, meta: Any
 ) -> Iterator[tuple[str, Sequence[int], bytes]]:
-    """Program, accounts and data. Then short inner ones, as a smart wallet's transfer is."""
+    """Yields each instruction's program, accounts and data.
+
+    The signed instructions come first. Then come the inner ones that are short enough to be
+    transfers, since a smart wallet pays that way.
+    """
     loaded = meta.get("loadedAddresses") or {"writable": [], "readonly": []}
     keys = [*map(str, transaction.message.account_keys), *loaded["writable"], *loaded["readonly"]]
     for outer in transaction.message.instructions:
