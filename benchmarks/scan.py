@@ -15,7 +15,7 @@ from pathlib import Path
 
 from benchmarks.seller import OPTION
 from guard402.model.encoding import encode_header
-from guard402.sellers.scans.command import scan
+from guard402.sellers.scan import scan
 
 ORIGINS, ENDPOINTS, ANSWER_SECONDS, TARGET = 50, 1000, 0.1, 6
 

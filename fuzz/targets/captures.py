@@ -8,10 +8,9 @@ from fuzz.cases import as_bytes, as_file, as_header, as_output, as_text
 from guard402.dialects.saved import SavedAnswer
 from guard402.model.errors import GuardError
 from guard402.policy.settings import Policy
-from guard402.sellers.diffs import diff
+from guard402.sellers.diff import diff
 from guard402.sellers.observation import observe_saved
-from guard402.sellers.preflights.command import read_target
-from guard402.sellers.preflights.result import judge_preflight
+from guard402.sellers.preflight import judge_preflight, read_target
 from guard402_cli.drifting.diffs import show_diff
 from tests import shop
 

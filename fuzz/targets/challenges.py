@@ -19,7 +19,7 @@ from guard402.policy.drift.terms import other_changes, terms_digest
 from guard402.policy.screening import screen
 from guard402.sellers.expectations import Expected
 from guard402.sellers.observation import Observation
-from guard402.sellers.preflights.result import judge_preflight
+from guard402.sellers.preflight import judge_preflight
 from tests import shop
 from tests.corpus import load_corpus
 

@@ -23,7 +23,7 @@ from guard402.opinions.services.http import Line
 from guard402.opinions.services.pacing import Pacing
 from guard402.opinions.settings import SecondOpinions
 from guard402.reports.signing import ReportKey
-from guard402.sellers.checks.approved_terms import terms_sha256
+from guard402.sellers.approved_terms import terms_sha256
 from tests import shop
 
 SOURCES = ("services/*.py", "api/fees.py", "audit/signing.py")

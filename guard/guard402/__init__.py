@@ -51,18 +51,18 @@ if TYPE_CHECKING:
     from guard402.reports.usage import BudgetUsage as BudgetUsage
     from guard402.schemes.evm.wallet import EvmSigner as EvmSigner
     from guard402.schemes.solana.wallet import SolanaSigner as SolanaSigner
-    from guard402.sellers.checks.command import acheck as acheck
-    from guard402.sellers.checks.command import check as check
-    from guard402.sellers.checks.result import CheckResult as CheckResult
-    from guard402.sellers.diffs import diff as diff
-    from guard402.sellers.preflights.command import apreflight as apreflight
-    from guard402.sellers.preflights.command import preflight as preflight
-    from guard402.sellers.preflights.result import PreflightResult as PreflightResult
-    from guard402.sellers.scans.command import ScanInterrupted as ScanInterrupted
-    from guard402.sellers.scans.command import ascan as ascan
-    from guard402.sellers.scans.command import scan as scan
-    from guard402.sellers.scans.result import ScanReport as ScanReport
-    from guard402.sellers.scans.result import ScanResult as ScanResult
+    from guard402.sellers.check import CheckResult as CheckResult
+    from guard402.sellers.check import acheck as acheck
+    from guard402.sellers.check import check as check
+    from guard402.sellers.diff import diff as diff
+    from guard402.sellers.preflight import PreflightResult as PreflightResult
+    from guard402.sellers.preflight import apreflight as apreflight
+    from guard402.sellers.preflight import preflight as preflight
+    from guard402.sellers.scan import ScanInterrupted as ScanInterrupted
+    from guard402.sellers.scan import ScanReport as ScanReport
+    from guard402.sellers.scan import ScanResult as ScanResult
+    from guard402.sellers.scan import ascan as ascan
+    from guard402.sellers.scan import scan as scan
 
 _HOMES = {
     "AgentCheck": "opinions.services.agent_answers",
@@ -75,7 +75,7 @@ _HOMES = {
     "AsyncGuardTransport": "clients.httpx.for_httpx",
     "Balance": "chain.balances",
     "BudgetUsage": "reports.usage",
-    "CheckResult": "sellers.checks.result",
+    "CheckResult": "sellers.check",
     "Decision": "purchase.decision",
     "EvmSigner": "schemes.evm.wallet",
     "Finding": "model.findings",
@@ -89,7 +89,7 @@ _HOMES = {
     "PaymentStatus": "chain.resolver",
     "Policy": "policy.settings",
     "Precheck": "reports.reconcile.precheck",
-    "PreflightResult": "sellers.preflights.result",
+    "PreflightResult": "sellers.preflight",
     "QuoteDiff": "policy.drift.diff",
     "QuoteDiffAnswer": "opinions.services.quote_diff",
     "QuoteDiffClient": "opinions.clients",
@@ -99,25 +99,25 @@ _HOMES = {
     "ReconcileClient": "opinions.clients",
     "Reconciliation": "reports.reconcile.report",
     "Run": "facade.run",
-    "ScanInterrupted": "sellers.scans.command",
-    "ScanReport": "sellers.scans.result",
-    "ScanResult": "sellers.scans.result",
+    "ScanInterrupted": "sellers.scan",
+    "ScanReport": "sellers.scan",
+    "ScanResult": "sellers.scan",
     "SecondOpinions": "opinions.settings",
     "ServiceAnswer": "opinions.services.answers",
     "ServiceError": "opinions.services.answers",
     "SolanaSigner": "schemes.solana.wallet",
     "Verification": "reports.signing",
-    "acheck": "sellers.checks.command",
-    "apreflight": "sellers.preflights.command",
-    "ascan": "sellers.scans.command",
-    "check": "sellers.checks.command",
-    "diff": "sellers.diffs",
+    "acheck": "sellers.check",
+    "apreflight": "sellers.preflight",
+    "ascan": "sellers.scan",
+    "check": "sellers.check",
+    "diff": "sellers.diff",
     "payment_of": "clients.exchange",
     "precheck": "facade.reconciliation",
-    "preflight": "sellers.preflights.command",
+    "preflight": "sellers.preflight",
     "reconcile": "facade.reconciliation",
     "report_keys": "reports.report_keys",
-    "scan": "sellers.scans.command",
+    "scan": "sellers.scan",
     "sign_report": "reports.report_keys",
     "verify_report": "reports.report_keys",
 }

@@ -5,7 +5,7 @@ import time
 import httpx
 import pytest
 
-from guard402.sellers.watches import pause
+from guard402.sellers.watch import pause
 from tests import stalls
 from tests.cli.processes import COMMAND
 from tests.fixtures import on_both_stores

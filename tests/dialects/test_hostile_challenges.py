@@ -6,8 +6,8 @@ import json
 from hypothesis import HealthCheck, example, given, settings
 from hypothesis import strategies as st
 
-from guard402.sellers.checks.command import check
-from guard402.sellers.scans.command import scan
+from guard402.sellers.check import check
+from guard402.sellers.scan import scan
 from tests import stalls
 from tests.shop import challenge, encode, option, v1_option
 

@@ -15,7 +15,7 @@ import pytest
 from guard402 import PaymentRefused, payment_of
 from guard402.model import limits
 from guard402.sellers import inspector
-from guard402.sellers.watches import Watcher, read_targets
+from guard402.sellers.watch import Watcher, read_targets
 from tests.cli.processes import COMMAND
 from tests.shop import URL
 

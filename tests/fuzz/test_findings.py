@@ -12,7 +12,7 @@ from guard402.model.request import describe_request
 from guard402.policy.drift.pair import PairRefused
 from guard402.policy.drift.terms import terms_digest
 from guard402.policy.rules import check_option
-from guard402.sellers.diffs import diff
+from guard402.sellers.diff import diff
 from tests import shop
 
 

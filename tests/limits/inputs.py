@@ -64,7 +64,7 @@ def interval(site, seconds):
         if site.stall.requests:
             raise KeyboardInterrupt
 
-    with patch("guard402.sellers.watches.time.sleep", pause):
+    with patch("guard402.sellers.watch.time.sleep", pause):
         output = site.cli("watch", site.stall.url, "--allow-private", "--interval", seconds)
     assert site.stall.requests or "0.1 s to 30 days" in output
     return bool(site.stall.requests)

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from guard402 import GuardError
-from guard402.sellers.diffs import diff, precheck_pair
+from guard402.sellers.diff import diff, precheck_pair
 from tests.corpus import load_corpus
 from tests.shop import OTHER_PAYEE, PAYEE, POLYGON, URL, challenge, encode, option, v1_option
 

@@ -4,7 +4,7 @@ import json
 import pytest
 
 from guard402.policy.rules import RULES
-from guard402.sellers.preflights.command import preflight
+from guard402.sellers.preflight import preflight
 from tests.corpus import load_corpus
 
 CASES = load_corpus("rules")

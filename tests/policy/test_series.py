@@ -7,7 +7,7 @@ from itertools import pairwise
 import httpx
 
 from guard402 import PaymentRefused
-from guard402.sellers.diffs import diff
+from guard402.sellers.diff import diff
 from tests.shared import shared_rows
 
 

@@ -4,7 +4,7 @@ from guard402.dialects.challenge import from_documents
 from guard402.model.request import describe_request
 from guard402.policy.screening import screen
 from guard402.policy.settings import Policy
-from guard402.sellers.checks.approved_terms import ApprovedTerms
+from guard402.sellers.approved_terms import ApprovedTerms
 from tests.shop import URL, option
 
 

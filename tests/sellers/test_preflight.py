@@ -7,7 +7,7 @@ import pytest
 
 from guard402 import Asset
 from guard402.model.errors import InputError
-from guard402.sellers.preflights.command import apreflight, preflight
+from guard402.sellers.preflight import apreflight, preflight
 from tests import stalls
 from tests.shared import shared_rows
 from tests.shop import OTHER_PAYEE, PAYEE, POLYGON, USDC, challenge, encode, option

@@ -14,7 +14,7 @@ import trustme
 from guard402.io.destinations import AddressRefused, Destinations
 from guard402.io.pinning import AsyncPinnedTransport, PinnedTransport
 from guard402.model.errors import InputError
-from guard402.sellers.preflights.command import preflight
+from guard402.sellers.preflight import preflight
 from guard402.sellers.prober import Prober, Target
 from tests import stalls
 from tests.shop import challenge, encode

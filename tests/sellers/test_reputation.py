@@ -4,9 +4,9 @@ from fractions import Fraction
 
 import pytest
 
-from guard402.sellers.histories.endpoint import EndpointHistory, Probe
-from guard402.sellers.histories.reputation import rate
-from guard402.sellers.stability import PaymentTerms
+from guard402.sellers.endpoint_history import EndpointHistory, StoredProbe
+from guard402.sellers.probe_log import PaymentTerms
+from guard402.sellers.reputation import rate
 
 DAY, NOW = 86_400, 1_800_000_000
 TERMS = PaymentTerms("eip155:8453", "usdc", "payee", "100")
@@ -14,7 +14,7 @@ TERMS = PaymentTerms("eip155:8453", "usdc", "payee", "100")
 
 def probe(days_ago, verdict="pay", quality="quality_unverified", **changes):
     terms = (TERMS._replace(**changes),) if verdict == "pay" else ()
-    return Probe(NOW - days_ago * DAY, verdict, quality, terms)
+    return StoredProbe(NOW - days_ago * DAY, verdict, quality, terms)
 
 
 def rated(*endpoints, delivered=0, paid=0):

@@ -9,7 +9,7 @@ import pytest
 
 from guard402.io.fan_out import fan_out
 from guard402.model.errors import InputError
-from guard402.sellers.scans.command import ScanInterrupted, ascan, scan
+from guard402.sellers.scan import ScanInterrupted, ascan, scan
 from tests import stalls
 from tests.shared import shared_file
 from tests.shop import OTHER_PAYEE, POLYGON, option, v1_option

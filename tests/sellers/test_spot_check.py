@@ -9,8 +9,8 @@ import pytest
 
 from guard402 import PaymentRefused
 from guard402.model.networks import SOLANA_MAINNET
-from guard402.sellers.checks.command import acheck, check
-from guard402.sellers.stability import PaymentTerms, Sighting, summarise
+from guard402.sellers.check import acheck, check
+from guard402.sellers.probe_log import PaymentTerms, ProbedTerms, summarise
 from tests import stalls
 from tests.fixtures import on_both_stores
 from tests.shop import OTHER_PAYEE, PAYEE, POLYGON, USDC, challenge, option, v1_option
@@ -174,7 +174,7 @@ def test_history_follows_one_request_through_its_spellings(stall, store):
 def test_stability_is_the_current_unbroken_run():
     old, new = (PaymentTerms("eip155:8453", USDC, PAYEE, amount) for amount in "12")
     days = [(9.9, (new,)), (8, ()), (7, (new,)), (5, (old,)), (1, (new,))]
-    summary = summarise([Sighting(day * DAY, terms) for day, terms in days], "eip155:8453")
+    summary = summarise([ProbedTerms(day * DAY, terms) for day, terms in days], "eip155:8453")
     assert summary.to_json() == {
         "observations": 5,
         "stable_for_days": 2,

@@ -28,7 +28,7 @@ def command(
 
     It pays the endpoint nothing. Exits 0 on pay, 1 on skip and 3 on recheck.
     """
-    from guard402.sellers.checks.command import check
+    from guard402.sellers.check import check
     from guard402_cli.probing.verdicts import show_check
 
     body = flags.body_of(data)

@@ -27,7 +27,7 @@ def command(
     Exits 0 for no change, 1 for any, and 2 if the two are not a pair of 402s.
     """
     from guard402.facade.config import load_config
-    from guard402.sellers.diffs import diff, load_pair, precheck_pair
+    from guard402.sellers.diff import diff, load_pair, precheck_pair
     from guard402_cli.drifting.diffs import show_diff
 
     settings = load_config(config)
@@ -65,7 +65,7 @@ def command(
 def _side(argument: str) -> str | Path:
     import os
 
-    from guard402.sellers.histories.queries import HISTORY_ID
+    from guard402.sellers.endpoint_history import HISTORY_ID
 
     if "://" in argument:
         raise typer.BadParameter("diff fetches nothing. Save the 402 with: guard402 capture URL")

@@ -23,7 +23,7 @@ def command(
 ) -> None:
     """Show sellers' past terms and reputation, from your record."""
     from guard402.facade.config import load_config
-    from guard402.sellers.histories.command import history
+    from guard402.sellers.history import history
     from guard402_cli.drifting.history_page import history_page
     from guard402_cli.drifting.history_text import show_history
 

@@ -37,7 +37,7 @@ def command(
 
     Exits 0 on PASS, 1 on FAIL and 3 on INCONCLUSIVE.
     """
-    from guard402.sellers.preflights.command import preflight
+    from guard402.sellers.preflight import preflight
     from guard402_cli.probing.verdicts import show_preflight
 
     options = flags.probe_arguments(allow_private, timeout, config)
@@ -59,8 +59,8 @@ def command(
 
 def _subject(target: str, store: str | None) -> str | dict[str, Any]:
     from guard402.dialects.saved import read_saved, read_saved_file
-    from guard402.sellers.diffs import stored_capture
-    from guard402.sellers.histories.queries import HISTORY_ID
+    from guard402.sellers.diff import stored_capture
+    from guard402.sellers.endpoint_history import HISTORY_ID
 
     if HISTORY_ID.fullmatch(target) and not Path(target).exists():
         return read_saved(stored_capture(target, store))

@@ -10,7 +10,7 @@ from guard402_cli.probing import flags
 if TYPE_CHECKING:
     from collections.abc import Iterable
 
-    from guard402.sellers.watches import WatchResult
+    from guard402.sellers.watch import WatchResult
 
 
 def command(
@@ -39,7 +39,7 @@ def command(
     cannot tell.
     """
     from guard402.facade.config import load_config
-    from guard402.sellers.watches import Watcher, read_targets
+    from guard402.sellers.watch import Watcher, read_targets
 
     settings = load_config(config)
     targets = read_targets(map(flags.url_or_file, sources), method, flags.body_of(data))

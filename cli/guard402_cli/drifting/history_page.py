@@ -5,8 +5,8 @@ from datetime import datetime
 from decimal import Decimal
 
 from guard402.model.times import iso
-from guard402.sellers.histories.command import History, SellerHistory
-from guard402.sellers.histories.endpoint import EndpointHistory
+from guard402.sellers.endpoint_history import EndpointHistory
+from guard402.sellers.history import HistoryReport, SellerHistory
 from guard402_cli.drifting import history_text as words
 from guard402_cli.html import Html, page, table, tag
 from guard402_cli.wording import dollars
@@ -27,7 +27,7 @@ _WIDTH, _HEIGHT = 760, 180
 _LEFT, _RIGHT, _TOP, _BOTTOM = 80, 748, 14, 154
 
 
-def history_page(past: History) -> str:
+def history_page(past: HistoryReport) -> str:
     lead = f"From your own record, as of {iso(past.as_of)}. Red points are refused quotes."
     body = [tag("p", lead if past.sellers else words.NOTHING, class_="dim")]
     body += [part for seller in past.sellers for part in _seller(seller)]

@@ -6,8 +6,8 @@ from decimal import Decimal
 from guard402.model.networks import network_name
 from guard402.model.text import excerpt, printable
 from guard402.model.times import iso
-from guard402.sellers.histories.command import History, SellerHistory
-from guard402.sellers.histories.endpoint import EndpointHistory, PastQuote
+from guard402.sellers.endpoint_history import EndpointHistory, PastQuote
+from guard402.sellers.history import HistoryReport, SellerHistory
 from guard402_cli.output import show, show_table
 from guard402_cli.wording import dollars
 
@@ -16,7 +16,7 @@ _BARS = "▁▂▃▄▅▆▇█"
 _SPARKLINE_PRICES = 40
 
 
-def show_history(past: History) -> None:
+def show_history(past: HistoryReport) -> None:
     if not past.sellers:
         show(NOTHING)
     for seller in past.sellers:
@@ -85,5 +85,5 @@ def news(endpoint: EndpointHistory, quote: PastQuote) -> str:
     return changes + ("" if quote.same_request else ", for another request") if changes else "-"
 
 
-def omitted(past: History) -> str:
+def omitted(past: HistoryReport) -> str:
     return f"Older endpoints not shown: {past.omitted}. Name a host, or raise --limit."

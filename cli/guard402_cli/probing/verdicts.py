@@ -8,9 +8,9 @@ from guard402.model.findings import Finding
 from guard402.model.networks import network_name
 from guard402.model.text import excerpt, printable
 from guard402.model.times import iso
-from guard402.sellers.checks.result import CheckResult
-from guard402.sellers.preflights.result import NOT_PROVED, OptionSummary, PreflightResult
-from guard402.sellers.stability import HistorySummary
+from guard402.sellers.check import CheckResult
+from guard402.sellers.preflight import NOT_PROVED, OptionSummary, PreflightResult
+from guard402.sellers.probe_log import Stability
 from guard402_cli.output import show, show_table
 from guard402_cli.wording import dollars
 
@@ -75,7 +75,7 @@ def _show_problems(findings: Iterable[Finding], several_options: bool) -> None:
         show(f"  Fix: {printable(finding.fix)}")
 
 
-def _history(history: HistorySummary | None) -> str:
+def _history(history: Stability | None) -> str:
     if history is None:
         return "none, as the store cannot be used"
     probes = f"{history.observations} probe{'s' * (history.observations != 1)}"

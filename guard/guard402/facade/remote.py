@@ -15,9 +15,9 @@ from guard402.opinions.services.reconciliation import RESULTS
 from guard402.policy.drift.diff import QuoteDiff
 from guard402.policy.settings import asset_table
 from guard402.purchase.payment import Payment
-from guard402.sellers.checks.result import CheckResult
-from guard402.sellers.preflights.request import read_preflight_input
-from guard402.sellers.preflights.result import PreflightResult
+from guard402.sellers.check import CheckResult
+from guard402.sellers.preflight import PreflightResult
+from guard402.sellers.preflight_request import read_preflight_input
 from guard402.sellers.prober import Target
 
 

@@ -26,7 +26,7 @@ from guard402.opinions.services.quote_diff import (
 )
 from guard402.opinions.services.readiness import Readiness
 from guard402.opinions.verdicts import Opinion
-from guard402.policy.drift.diff import diff_pair, legs_of
+from guard402.policy.drift.diff import diff_pair, header_and_body
 from guard402.policy.drift.pair import PairRefused
 from guard402.purchase.ports import Case
 from guard402.sellers.expectations import Expected
@@ -101,7 +101,9 @@ def for_diff(
     if previous is None:
         raise passed_over(service.NAME, "there is no earlier quote to compare with")
     # Cut before they are paired, so that two queries of one endpoint are one resource.
-    first, second = (capture_of(legs_of(challenge)) for challenge in (previous, case.challenge))
+    first, second = (
+        capture_of(header_and_body(challenge)) for challenge in (previous, case.challenge)
+    )
     try:
         ours = diff_pair(load_json(submission(first, second)), AssetTable(), time.time())
     except PairRefused as refusal:
@@ -133,7 +135,7 @@ def _same_way(one: Option, other: Option) -> bool:
 
 def _echoes(challenge: Challenge, url: str) -> bool:
     """An earlier quote's request is known only by the resource URL that it names."""
-    document = dump_json([undisclosing(leg) for leg in legs_of(challenge)])
+    document = dump_json([undisclosing(leg) for leg in header_and_body(challenge)])
     queries = {u.partition("?")[2] for u in (url, *map(challenge.resource_url, challenge.options))}
     values = [*queries, *(value for query in queries for _, value in parse_qsl(query))]
     return any(dump_json(v)[1:-1] in document for v in values if len(v) >= ECHO_CHARACTERS)

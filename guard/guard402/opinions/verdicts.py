@@ -12,7 +12,7 @@ from guard402.opinions.services.agent_answers import AgentCheck
 from guard402.opinions.services.answers import moment
 from guard402.opinions.services.quote_diff import QuoteDiffAnswer
 from guard402.opinions.services.readiness import ReadinessAnswer, ReadinessFinding
-from guard402.sellers.checks.approved_terms import terms_sha256
+from guard402.sellers.approved_terms import terms_sha256
 
 OPINION_SECONDS = 300  # 402xAgent reuses a probe for this long; the others state no lifetime
 

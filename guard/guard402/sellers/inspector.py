@@ -13,13 +13,12 @@ from guard402.model.request import RequestFacts
 from guard402.policy.drift.terms import terms_digest
 from guard402.policy.screening import Screening, screen
 from guard402.policy.settings import Policy
-from guard402.sellers.checks.result import rule_on
+from guard402.sellers.check_ruling import rule_on
 from guard402.sellers.expectations import Expected
 from guard402.sellers.observation import Observation
-from guard402.sellers.observation_table import Observations
+from guard402.sellers.probe_log import SUMMARISED_PROBES, Observations, PaymentTerms, ProbedTerms
 from guard402.sellers.prober import Prober, Target
 from guard402.sellers.quality import quality_of
-from guard402.sellers.stability import SUMMARISED_PROBES, PaymentTerms, Sighting
 from guard402.store import StoreLocation, store_at
 from guard402.store.ledger import SqlLedger, SqlStore
 
@@ -33,7 +32,7 @@ _log = logging.getLogger("guard402")
 class Inspection(NamedTuple):
     seen: Observation
     screening: Screening | None  # None without a challenge
-    sightings: list[Sighting] | None  # this probe and those before it; None without a store
+    probes: list[ProbedTerms] | None  # this probe and those before it; None without a store
 
 
 class Inspector:
@@ -63,14 +62,14 @@ class Inspector:
 
     def _record(
         self, request: RequestFacts, seen: Observation, screening: Screening | None
-    ) -> list[Sighting] | None:
+    ) -> list[ProbedTerms] | None:
         if self._store is None or time.monotonic() < self._resting_until:
             return None
         # What a caller expects says nothing about the seller, so it stays off the record.
         code, quality = rule_on(seen, screening, Expected()).code, quality_of(seen)
         terms = _terms(seen, screening)
 
-        def work(ledger: SqlLedger) -> list[Sighting]:
+        def work(ledger: SqlLedger) -> list[ProbedTerms]:
             if seen.challenge and seen.answered and seen.status == 402:
                 ledger.quotes.record(seen.answered, seen.challenge, terms_digest(seen.challenge))
             observations = Observations(ledger.execute, ledger.now)
@@ -78,12 +77,12 @@ class Inspector:
             return observations.latest(request, SUMMARISED_PROBES)
 
         try:
-            sightings = self._store.write(work)
+            probes = self._store.write(work)
         except GuardError as error:
             self._rest(error)
             return None
         self._failing = False
-        return sightings
+        return probes
 
     def _rest(self, error: GuardError) -> None:
         """For a while, so that a scan does not wait for a locked store at every endpoint."""

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 
 from guard402.dialects.challenge import read_challenge
 from guard402.dialects.saved import SavedAnswer
-from guard402.model import codes
+from guard402.model import codes, reasons
 from guard402.model.challenge import CHALLENGE_HEADER, Challenge
 from guard402.model.errors import ChallengeError, InputError
 from guard402.model.findings import Finding
@@ -90,3 +90,16 @@ def _saved_request(saved: SavedAnswer) -> RequestFacts | None:
         raise InputError("bad_capture", "The capture's `url` is not a URL.") from None
     # A capture does not say what body was sent, which is not the same as none.
     return replace(request, body=None)
+
+
+def answer_findings(seen: Observation) -> list[Finding]:
+    """What is wrong with the answer as a whole, before any option is looked at."""
+    if seen.challenge is None:
+        return [seen.absence()]
+    findings = []
+    if seen.status != 402:
+        message = f"the challenge came with status {seen.status}"
+        findings.append(codes.CHALLENGE_STATUS.failed(message))
+    if not seen.challenge.options:
+        findings.append(reasons.NO_OPTIONS.failed("the challenge has no options"))
+    return findings

@@ -18,9 +18,9 @@ from guard402.model.money import Dollars
 from guard402.model.text import quoted
 from guard402.purchase.errors import PaymentRefused
 from guard402.purchase.payment import Payment
-from guard402.sellers.checks.command import check
+from guard402.sellers.check import check
 from guard402.sellers.inspector import StoreSetting
-from guard402.sellers.preflights.command import preflight
+from guard402.sellers.preflight import preflight
 from guard402.serving.fetch import AgentFetch, Fetched
 
 Json = dict[str, Any]

@@ -10,7 +10,7 @@ from guard402.model.encoding import dump_json, encode_header
 from guard402.opinions.services.answers import ServiceAnswer, failure, first_named, named_values
 from guard402.opinions.services.client import Tariff, faces, typed, without_query
 from guard402.opinions.services.prechecked import Prechecked
-from guard402.policy.drift.pair import Legs, check_size, read_pair
+from guard402.policy.drift.pair import HeaderAndBody, check_size, read_pair
 
 FEE_MICROS = 10_000
 
@@ -69,7 +69,7 @@ def submission(first: Mapping[str, Any], second: Mapping[str, Any]) -> bytes:
     return body
 
 
-def capture_of(legs: Legs) -> dict[str, Any]:
+def capture_of(legs: HeaderAndBody) -> dict[str, Any]:
     header, body = map(undisclosing, legs)
     return {
         "status": 402,

@@ -15,7 +15,7 @@ from guard402.opinions.services import disclosure
 from guard402.opinions.services.answers import ServiceAnswer, passed_over
 from guard402.opinions.services.client import Client, Tariff, faces, typed
 from guard402.sellers.expectations import Expected
-from guard402.sellers.preflights.request import read_preflight_input
+from guard402.sellers.preflight_request import read_preflight_input
 
 URL = "https://playbrightgaming.com"
 FEE_MICROS = 5_000

@@ -14,7 +14,7 @@ from guard402.model.option import parse_amount
 from guard402.model.times import iso, utc
 from guard402.policy.drift.fields import FieldDiff, description_overlong, diff_fields, printed
 from guard402.policy.drift.options import OptionDiff, PriceMove, diff_options
-from guard402.policy.drift.pair import Legs, read_pair
+from guard402.policy.drift.pair import HeaderAndBody, read_pair
 
 SCOPE = (
     "This compares two captures as they were given. It does not say what the seller asks now, "
@@ -88,11 +88,11 @@ def diff_pair(pair: dict[str, Any], assets: AssetTable, now: float) -> QuoteDiff
     )
 
 
-def legs_of(challenge: Challenge) -> Legs:
-    return Legs(object_at(challenge.header), object_at(challenge.body))
+def header_and_body(challenge: Challenge) -> HeaderAndBody:
+    return HeaderAndBody(object_at(challenge.header), object_at(challenge.body))
 
 
 def field_grades(before: Challenge, after: Challenge) -> dict[str, str]:
     """The eight grades, for an alert. The pair rule does not apply, and nothing is raised."""
-    fields = diff_fields(legs_of(before), legs_of(after))
+    fields = diff_fields(header_and_body(before), header_and_body(after))
     return {name: field.grade for name, field in fields.items()}

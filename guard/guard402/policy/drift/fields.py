@@ -12,7 +12,7 @@ from typing import Any, Literal, NamedTuple
 from guard402.model import limits
 from guard402.model.encoding import dump_json, object_at
 from guard402.model.networks import SLUGS
-from guard402.policy.drift.pair import Legs, first_option
+from guard402.policy.drift.pair import HeaderAndBody, first_option
 from guard402.policy.drift.terms import TOKEN_ACCOUNT_KEYS, memo_form
 
 PRINTED_CHARACTERS = 512
@@ -87,11 +87,11 @@ _NORMAL_FORMS: dict[str, Callable[[Any], str | None]] = {
 }
 
 
-def _carried(leg: dict[str, Any], top_level: dict[str, Any]) -> dict[str, Any]:
+def _fields_in(document: dict[str, Any], top_level: dict[str, Any]) -> dict[str, Any]:
     """Each field's value at the first of its paths that has one. A null is no value."""
-    option = first_option(leg)
+    option = first_option(document)
     extra = object_at(option, "extra")
-    described = (object_at(leg, "resource"), option, top_level)
+    described = (object_at(document, "resource"), option, top_level)
     paths = {
         "amount": [option.get("amount"), option.get("maxAmountRequired")],
         "asset": [option.get("asset")],
@@ -105,8 +105,8 @@ def _carried(leg: dict[str, Any], top_level: dict[str, Any]) -> dict[str, Any]:
     return {name: next((v for v in paths[name] if v is not None), None) for name in paths}
 
 
-def _both_legs(legs: Legs) -> tuple[dict[str, Any], dict[str, Any]]:
-    return _carried(legs.header, {}), _carried(legs.body, legs.body)
+def _raw_fields(documents: HeaderAndBody) -> tuple[dict[str, Any], dict[str, Any]]:
+    return _fields_in(documents.header, {}), _fields_in(documents.body, documents.body)
 
 
 def _read(name: str, raw: Any) -> _Value:
@@ -125,8 +125,8 @@ def _merge(header: _Value, body: _Value) -> _Value:
     return _Value(f"header: {header.value} / body: {body.value}", "divergent")
 
 
-def _values(legs: Legs) -> dict[str, _Value]:
-    header, body = _both_legs(legs)
+def _values(documents: HeaderAndBody) -> dict[str, _Value]:
+    header, body = _raw_fields(documents)
     return {name: _merge(_read(name, header[name]), _read(name, body[name])) for name in header}
 
 
@@ -140,7 +140,7 @@ def _grade(old: _Value, new: _Value) -> Grade:
     return "PRESENT-ONLY-IN-FIRST" if new.value is None else "CHANGED"
 
 
-def diff_fields(first: Legs, second: Legs) -> dict[str, FieldDiff]:
+def diff_fields(first: HeaderAndBody, second: HeaderAndBody) -> dict[str, FieldDiff]:
     before, after = _values(first), _values(second)
     fields = {}
     for name, old in before.items():
@@ -150,6 +150,6 @@ def diff_fields(first: Legs, second: Legs) -> dict[str, FieldDiff]:
     return fields
 
 
-def description_overlong(legs: Legs) -> bool:
-    texts = (_text(leg["description"]) or "" for leg in _both_legs(legs))
+def description_overlong(documents: HeaderAndBody) -> bool:
+    texts = (_text(document["description"]) or "" for document in _raw_fields(documents))
     return any(len(text) > limits.DESCRIPTION_CHARACTERS for text in texts)

@@ -12,7 +12,7 @@ from guard402.model.challenge import Challenge
 from guard402.model.encoding import dump_json, object_at
 from guard402.model.option import Option, OptionKey, declared_amounts, parse_amount
 from guard402.policy.drift.fields import normal_amount, printed
-from guard402.policy.drift.pair import Legs, accepts_of
+from guard402.policy.drift.pair import HeaderAndBody, accepts_of
 from guard402.policy.drift.terms import TOKEN_ACCOUNT_KEYS, terms_of
 
 Moves = dict[str, tuple[str | None, str | None]]  # old and new, by name
@@ -91,22 +91,24 @@ _LIKENESS: tuple[Callable[[_Offer], Hashable], ...] = (
 )
 
 
-def diff_options(first: Legs, second: Legs, assets: AssetTable) -> tuple[OptionDiff, ...]:
+def diff_options(
+    first: HeaderAndBody, second: HeaderAndBody, assets: AssetTable
+) -> tuple[OptionDiff, ...]:
     pairs = list(_match(_offers(first), _offers(second)))
     pairs.sort(key=lambda pair: (pair[1] is None, _newer(*pair).option.index))
     return tuple(_compare(old, new, assets) for old, new in pairs)
 
 
-def _offers(legs: Legs) -> list[_Offer]:
+def _offers(documents: HeaderAndBody) -> list[_Offer]:
     """The header's, and those of the body that ask for other money: a v1 client pays these."""
-    in_header, in_body = (list(_offers_in(leg)) for leg in legs)
+    in_header, in_body = (list(_offers_in(document)) for document in documents)
     repeated = {offer.money for offer in in_header}
     offers = in_header + [offer for offer in in_body if offer.money not in repeated]
     return sorted(offers, key=lambda offer: ascii(offer.terms))
 
 
-def _offers_in(leg: dict[str, Any]) -> Iterator[_Offer]:
-    for index, raw in enumerate(accepts_of(leg)):
+def _offers_in(document: dict[str, Any]) -> Iterator[_Offer]:
+    for index, raw in enumerate(accepts_of(document)):
         option = Option.read(index, raw)
         terms = terms_of(_NO_RESOURCE, option)
         amounts = (normal_amount(a) or dump_json(a) for a in declared_amounts(object_at(raw)))

@@ -22,20 +22,20 @@ class PairRefused(InputError):
         return super().to_json() | {"reason": self.reason, "side": self.side}
 
 
-class Legs(NamedTuple):
+class HeaderAndBody(NamedTuple):
     """One challenge's two carriers, decoded. One that is missing or unreadable is empty."""
 
     header: dict[str, Any]
     body: dict[str, Any]
 
 
-def accepts_of(leg: dict[str, Any]) -> list[Any]:
-    accepts = leg.get("accepts")
+def accepts_of(document: dict[str, Any]) -> list[Any]:
+    accepts = document.get("accepts")
     return accepts if isinstance(accepts, list) else []
 
 
-def first_option(leg: dict[str, Any]) -> dict[str, Any]:
-    return object_at(next(iter(accepts_of(leg)), None))
+def first_option(document: dict[str, Any]) -> dict[str, Any]:
+    return object_at(next(iter(accepts_of(document)), None))
 
 
 def bad_shape(reason: str, side: str | None, problem: str, fix: str = "") -> PairRefused:
@@ -47,14 +47,14 @@ def check_size(size: int) -> None:
         raise bad_shape("over_size_cap", None, f"it is over the cap of {limits.PAIR_BYTES:,} bytes")
 
 
-def read_pair(pair: dict[str, Any]) -> tuple[Legs, Legs, str]:
+def read_pair(pair: dict[str, Any]) -> tuple[HeaderAndBody, HeaderAndBody, str]:
     """The two challenges and their resource. Each test is put to both sides before the next."""
     if not pair.keys() & set(SIDES):
         fix = 'Give two challenges, or one object with "first" and "second".'
         raise bad_shape("not_two_challenges", None, "it has no `first` and `second`", fix)
     for side in SIDES:
         _check_shape(side, pair.get(side))
-    first, second = (_legs(side, pair[side]) for side in SIDES)
+    first, second = (_decode(side, pair[side]) for side in SIDES)
     url, other = _resource("first", first), _resource("second", second)
     if url != other:
         fix = "Compare two quotes for one URL, with the same query."
@@ -79,36 +79,36 @@ def _check_shape(side: str, challenge: Any) -> None:
         raise bad_shape("no_carrier", side, "it has neither `body` nor `payment_required_header`")
 
 
-def _legs(side: str, challenge: dict[str, Any]) -> Legs:
+def _decode(side: str, challenge: dict[str, Any]) -> HeaderAndBody:
     status = challenge.get("status")
     if status not in (None, 402):
         problem = f"its status is {status if 0 <= status < 1000 else 'out of range'}, not 402"
         fix = "To follow a redirect, use `curl -siL`." if 300 <= status < 400 else ""
         raise PairRefused("not_a_402_artefact", "status_not_402", side, problem, fix)
-    legs = Legs(
-        header=_decoded(challenge.get("payment_required_header"), decode_header),
-        body=_decoded(challenge.get("body"), load_json),
+    documents = HeaderAndBody(
+        header=_object_in(challenge.get("payment_required_header"), decode_header),
+        body=_object_in(challenge.get("body"), load_json),
     )
-    if not any(map(accepts_of, legs)):
+    if not any(map(accepts_of, documents)):
         problem = "neither its header nor its body decodes to an object with an entry in `accepts`"
         fix = "A v2 challenge is in a header, so save the answer with `curl -si`."
         raise PairRefused("not_a_402_artefact", "no_accepts", side, problem, fix)
-    if any(len(accepts_of(leg)) > limits.PAIR_OPTIONS for leg in legs):
+    if any(len(accepts_of(document)) > limits.PAIR_OPTIONS for document in documents):
         raise bad_shape("too_many_options", side, f"it has over {limits.PAIR_OPTIONS:,} options")
-    return legs
+    return documents
 
 
-def _decoded(carrier: Any, decode: Callable[[str], Any]) -> dict[str, Any]:
+def _object_in(saved: Any, decode: Callable[[str], Any]) -> dict[str, Any]:
     try:
-        return object_at(decode(carrier.lstrip("\ufeff")) if isinstance(carrier, str) else carrier)
+        return object_at(decode(saved.lstrip("\ufeff")) if isinstance(saved, str) else saved)
     except ValueError:
         return {}
 
 
-def _resource(side: str, legs: Legs) -> str:
+def _resource(side: str, documents: HeaderAndBody) -> str:
     urls = set()
-    for leg in legs:
-        named = (object_at(leg, "resource").get("url"), first_option(leg).get("resource"))
+    for document in documents:
+        named = (object_at(document, "resource").get("url"), first_option(document).get("resource"))
         urls.update([url.removesuffix("/") for url in named if url and isinstance(url, str)][:1])
     if len(urls) == 1:
         return urls.pop()

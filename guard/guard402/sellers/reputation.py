@@ -9,8 +9,8 @@ from statistics import mean
 from typing import Any, Literal
 
 from guard402.model.limits import DAY
-from guard402.sellers.histories.endpoint import EndpointHistory, Quoted
-from guard402.sellers.stability import SUMMARISED_PROBES
+from guard402.sellers.endpoint_history import EndpointHistory, QuotedTerms
+from guard402.sellers.probe_log import SUMMARISED_PROBES
 
 RATED_ENDPOINTS = 10
 WEIGHTS = {
@@ -113,13 +113,13 @@ def _share(value: Fraction) -> Fraction:
     return max(Fraction(0), min(Fraction(1), value))
 
 
-def _stability(rows: list[Quoted], now: float) -> Fraction:
+def _stability(rows: list[QuotedTerms], now: float) -> Fraction:
     *_, oldest_alike = takewhile(lambda row: row.terms == rows[-1].terms, reversed(rows))
     span = Fraction(now - rows[0].at)
     return _share(Fraction(now - oldest_alike.at) / span) if span > 0 else Fraction(1)
 
 
-def _drift(quoted: list[list[Quoted]]) -> Fraction | None:
+def _drift(quoted: list[list[QuotedTerms]]) -> Fraction | None:
     """Each step costs twice its penalty: 1 for a new price alone, and 2 for anything else."""
     costs = []
     for old, new in (step for rows in quoted for step in pairwise(rows[-SUMMARISED_PROBES:])):

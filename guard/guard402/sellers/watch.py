@@ -29,13 +29,13 @@ from guard402.model.times import utc
 from guard402.policy.drift.diff import field_grades
 from guard402.policy.settings import Policy
 from guard402.purchase.decision import Alert
-from guard402.sellers.follower import Follower, Watched, unreadable_step
+from guard402.sellers.change_tracker import ChangeTracker, TrackedTerms, note_unreadable
 from guard402.sellers.inspector import Inspector
 from guard402.sellers.observation import Observation, observe_saved
+from guard402.sellers.probe_log import probe_key
 from guard402.sellers.prober import Prober, Target
-from guard402.sellers.scans.command import CONCURRENCY, PER_ORIGIN
-from guard402.sellers.scans.sources import read_entries
-from guard402.sellers.stability import probe_key
+from guard402.sellers.scan import CONCURRENCY, PER_ORIGIN
+from guard402.sellers.scan_input import read_entries
 from guard402.store import StoreLocation, store_at
 from guard402.store.sql import Table
 
@@ -44,14 +44,14 @@ _JITTER = 0.1
 _DOUBLINGS = 3
 _FIX = "Watching approves nothing. To see what moved: guard402 history"
 
-Outcome = Literal["first", "same", "changed", "unknown"]
+WatchOutcome = Literal["first", "same", "changed", "unknown"]
 
 
 @dataclass(frozen=True, slots=True)
 class WatchResult:
     endpoint: str
     request: str  # a digest, which tells apart requests that differ in their query or body
-    outcome: Outcome
+    outcome: WatchOutcome
     message: str
     at: datetime
     alert: Alert | None = None  # None also for a difference from a baseline that was told before
@@ -85,11 +85,11 @@ def pause(interval: float, failures: int) -> float:
 
 
 class Watches(Table):
-    def get(self, request: str) -> Watched:
+    def get(self, request: str) -> TrackedTerms:
         state = self._value("SELECT state FROM watches WHERE request = ?", request)
-        return Watched(**json.loads(state)) if state else Watched()
+        return TrackedTerms(**json.loads(state)) if state else TrackedTerms()
 
-    def put(self, request: str, state: Watched) -> None:
+    def put(self, request: str, state: TrackedTerms) -> None:
         self._run(
             "INSERT INTO watches (request, state) VALUES (?, ?)"
             " ON CONFLICT (request) DO UPDATE SET state = excluded.state",
@@ -113,7 +113,7 @@ class Watcher:
     ) -> None:
         policy = policy or Policy()
         self._baseline = _read_baseline(baseline) if baseline else None
-        self._follower, self._alerts = Follower(policy), Dispatcher(on_alert, alerts)
+        self._tracker, self._alerts = ChangeTracker(policy), Dispatcher(on_alert, alerts)
         self._inspector = Inspector(allow_private, timeout, policy.assets, store)
         self._store = store_at(store)
 
@@ -162,15 +162,17 @@ class Watcher:
         key = digest(probe_key(request), self._baseline and self._baseline.to_capture())
         stored = before = watches.get(key)
         if self._baseline:
-            before = self._follower.step(Watched(), self._baseline, seen.answered or request).state
+            before = self._tracker.compare(
+                TrackedTerms(), self._baseline, seen.answered or request
+            ).state
         if seen.challenge and seen.answered and seen.status == 402:
-            after, changes, screening = self._follower.step(before, seen.challenge, seen.answered)
+            after, changes, screening = self._tracker.compare(before, seen.challenge, seen.answered)
             price = format_dollars(screening.quotes[0].micros) if screening.quotes else None
             now = f"it asks {price}" if price else f"unpayable: {screening.skipped[0].message}"
         else:
             why = seen.absence()
             broken = seen.status == 402 and why.rule == reasons.CHALLENGE_UNREADABLE.slug
-            after, changes = unreadable_step(before, why) if broken else (before, [])
+            after, changes = note_unreadable(before, why) if broken else (before, [])
             now = f"its challenge came with a {seen.status}" if seen.challenge else why.message
             if not changes:
                 return result("unknown", f"{now}. {why.fix}" if why.status == "FAIL" else now)
@@ -194,7 +196,7 @@ class Watcher:
 def _result(
     request: RequestFacts,
     seen: Observation,
-    outcome: Outcome,
+    outcome: WatchOutcome,
     message: str,
     alert: Alert | None = None,
 ) -> WatchResult:
@@ -203,7 +205,7 @@ def _result(
 
 
 def _alert(
-    request: RequestFacts, gravest: Finding, message: str, before: Watched, seen: Observation
+    request: RequestFacts, gravest: Finding, message: str, before: TrackedTerms, seen: Observation
 ) -> Alert:
     grades = {}
     if before.capture and seen.challenge:

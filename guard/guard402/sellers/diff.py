@@ -14,7 +14,7 @@ from guard402.model.assets import Asset, AssetTable
 from guard402.model.errors import InputError
 from guard402.policy.drift.diff import QuoteDiff, diff_pair
 from guard402.policy.drift.pair import SIDES, bad_shape, check_size, read_pair
-from guard402.sellers.histories.queries import HISTORY_ID, Past
+from guard402.sellers.endpoint_history import HISTORY_ID, HistoryQueries
 from guard402.store import StoreLocation, store_at
 
 Saved = str | bytes | os.PathLike[str] | Mapping[str, Any]
@@ -85,7 +85,7 @@ def _as_bytes(saved: Saved, side: str | None, store: StoreLocation) -> bytes:
 def stored_capture(history_id: str, store: StoreLocation) -> str:
     """The submission form, as JSON."""
     with closing(store_at(store)) as opened:
-        capture = opened.write(lambda led: Past(led.execute, led.now).capture(history_id))
+        capture = opened.write(lambda led: HistoryQueries(led.execute, led.now).capture(history_id))
     if capture is None:
         message = f"No quote is stored as {history_id.strip()}."
         raise InputError("unknown_history_id", message, "To list them: guard402 history")

@@ -18,8 +18,8 @@ from guard402.model.option import Option
 from guard402.model.text import excerpt, quoted
 from guard402.policy.bazaar.declaration import Declaration
 from guard402.sellers.expectations import Expected
+from guard402.sellers.listing import ListingCutShort, items_of, listing_pages
 from guard402.sellers.prober import Prober, Target
-from guard402.sellers.scans.listing_pages import ListingCutShort, items_of, listing_pages
 
 Source = str | os.PathLike[str] | Mapping[str, Any] | Iterable[str]
 

@@ -9,11 +9,10 @@ from guard402.model.errors import InputError
 from guard402.model.json_form import json_fields
 from guard402.model.times import utc
 from guard402.policy.settings import Policy
-from guard402.sellers.follower import Follower
-from guard402.sellers.histories.endpoint import EndpointHistory, past_quotes
-from guard402.sellers.histories.queries import Endpoint, Past
-from guard402.sellers.histories.reputation import RATED_ENDPOINTS, Reputation, rate
+from guard402.sellers.change_tracker import ChangeTracker
+from guard402.sellers.endpoint_history import Endpoint, EndpointHistory, HistoryQueries, past_quotes
 from guard402.sellers.prober import Target
+from guard402.sellers.reputation import RATED_ENDPOINTS, Reputation, rate
 from guard402.store import StoreLocation, store_at
 from guard402.store.ledger import SqlLedger, SqlStore
 
@@ -33,7 +32,7 @@ class SellerHistory:
 
 
 @dataclass(frozen=True, slots=True)
-class History:
+class HistoryReport:
     sellers: tuple[SellerHistory, ...]  # the one seen last comes first
     omitted: int  # endpoints past the limit
     as_of: datetime
@@ -48,17 +47,17 @@ def history(
     limit: int = SHOWN_ENDPOINTS,
     policy: Policy | None = None,
     store: StoreLocation = None,
-) -> History:
+) -> HistoryReport:
     """`subject` is a URL or a host. `policy` gives your assets and per-host drift settings."""
     if limit < 1:
         raise InputError("usage", "The limit is 1 or more.")
     host, prefix = _subject(subject) if subject else (None, "")
 
     def survey(ledger: SqlLedger) -> tuple[list[Endpoint], dict[str, tuple[int, int]], float]:
-        past = Past(ledger.execute, ledger.now)
+        past = HistoryQueries(ledger.execute, ledger.now)
         return past.endpoints(host), past.deliveries(), ledger.now
 
-    follower = Follower(policy or Policy())
+    tracker = ChangeTracker(policy or Policy())
     with closing(store_at(store)) as opened:
         known, deliveries, now = opened.write(survey)
         wanted = [endpoint for endpoint in known if _is_under(endpoint, prefix)]
@@ -66,12 +65,12 @@ def history(
         for name in dict.fromkeys(endpoint.host for endpoint in wanted[:limit]):
             shown = [endpoint for endpoint in wanted[:limit] if endpoint.host == name]
             rated = [endpoint for endpoint in known if endpoint.host == name][:RATED_ENDPOINTS]
-            read = {endpoint: _read(opened, endpoint, follower) for endpoint in {*shown, *rated}}
+            read = {endpoint: _read(opened, endpoint, tracker) for endpoint in {*shown, *rated}}
             delivered, paid = deliveries.get(name, (0, 0))
             reputation = rate(name, [read[endpoint] for endpoint in rated], delivered, paid, now)
             endpoints = tuple(read[endpoint] for endpoint in shown)
             sellers.append(SellerHistory(name, reputation, delivered, paid, endpoints))
-    return History(tuple(sellers), len(wanted[limit:]), utc(now))
+    return HistoryReport(tuple(sellers), len(wanted[limit:]), utc(now))
 
 
 def _subject(subject: str) -> tuple[str, str]:
@@ -86,10 +85,10 @@ def _is_under(endpoint: Endpoint, prefix: str) -> bool:
     return prefix in ("", label, label.partition("/")[0])
 
 
-def _read(store: SqlStore, endpoint: Endpoint, follower: Follower) -> EndpointHistory:
+def _read(store: SqlStore, endpoint: Endpoint, tracker: ChangeTracker) -> EndpointHistory:
     """A short transaction for each endpoint, since payments wait for the store meanwhile."""
-    quotes = store.write(lambda ledger: Past(ledger.execute, ledger.now).quotes(endpoint))
-    probes = store.write(lambda ledger: Past(ledger.execute, ledger.now).probes(endpoint))
+    quotes = store.write(lambda ledger: HistoryQueries(ledger.execute, ledger.now).quotes(endpoint))
+    probes = store.write(lambda ledger: HistoryQueries(ledger.execute, ledger.now).probes(endpoint))
     method, url, _ = endpoint
-    past = tuple(past_quotes(method, url, quotes, follower))
+    past = tuple(past_quotes(method, url, quotes, tracker))
     return EndpointHistory(method, url, past, tuple(probes))

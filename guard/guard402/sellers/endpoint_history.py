@@ -1,6 +1,7 @@
 """How one endpoint has behaved, from the quotes and probes on record."""
 
 import json
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
@@ -14,14 +15,17 @@ from guard402.model.request import describe_request
 from guard402.model.times import iso, utc
 from guard402.policy.drift.diff import field_grades
 from guard402.policy.drift.fields import printed
-from guard402.sellers.follower import Follower, Watched
-from guard402.sellers.stability import (
+from guard402.sellers.change_tracker import ChangeTracker, TrackedTerms
+from guard402.sellers.probe_log import (
     SUMMARISED_PROBES,
-    HistorySummary,
     PaymentTerms,
-    Sighting,
+    ProbedTerms,
+    Stability,
     summarise,
 )
+from guard402.store.sql import Table, key_of
+
+HISTORY_ID = re.compile(r"q_[0-9]{1,18}", re.IGNORECASE)
 
 
 class StoredQuote(NamedTuple):
@@ -36,7 +40,7 @@ class StoredQuote(NamedTuple):
     capture: str
 
 
-class Probe(NamedTuple):
+class StoredProbe(NamedTuple):
     at: float
     verdict: str
     quality: str
@@ -67,7 +71,7 @@ class PastQuote:
         }
 
 
-class Quoted(NamedTuple):
+class QuotedTerms(NamedTuple):
     """One sighting of terms."""
 
     at: float
@@ -80,13 +84,15 @@ class EndpointHistory:
     method: str
     url: str
     quotes: tuple[PastQuote, ...]  # oldest first, as are the probes
-    probes: tuple[Probe, ...]
+    probes: tuple[StoredProbe, ...]
 
     @property
-    def quoted(self) -> list[Quoted]:
+    def quoted(self) -> list[QuotedTerms]:
         """Oldest first. A redirect's quotes are kept under its target, so its probes stand in."""
         rows = [row for quote in self.quotes for row in _sightings(quote)]
-        return rows or [Quoted(probe.at, probe.terms[0]) for probe in self.probes if probe.terms]
+        return rows or [
+            QuotedTerms(probe.at, probe.terms[0]) for probe in self.probes if probe.terms
+        ]
 
     @property
     def times(self) -> list[float]:
@@ -101,9 +107,9 @@ class EndpointHistory:
         return bare + sum(quote.sightings for quote in self.quotes)
 
     @property
-    def summary(self) -> HistorySummary:
-        rows = [Sighting(row.at, (row.terms,)) for row in self.quoted]
-        rows += [Sighting(probe.at, ()) for probe in self.probes[-1:] if not probe.terms]
+    def summary(self) -> Stability:
+        rows = [ProbedTerms(row.at, (row.terms,)) for row in self.quoted]
+        rows += [ProbedTerms(probe.at, ()) for probe in self.probes[-1:] if not probe.terms]
         rows.sort(key=lambda row: row.at)
         return replace(summarise(rows[::-1], None), observations=self.observations)
 
@@ -121,23 +127,23 @@ class EndpointHistory:
         }
 
 
-def _sightings(quote: PastQuote) -> Iterator[Quoted]:
+def _sightings(quote: PastQuote) -> Iterator[QuotedTerms]:
     """Only a run's ends have times, and only its latest sightings ever count."""
     if quote.terms:
-        yield Quoted(quote.first_seen.timestamp(), quote.terms, quote.same_request)
+        yield QuotedTerms(quote.first_seen.timestamp(), quote.terms, quote.same_request)
         repeats = min(quote.sightings - 1, SUMMARISED_PROBES)
-        yield from [Quoted(quote.last_seen.timestamp(), quote.terms)] * repeats
+        yield from [QuotedTerms(quote.last_seen.timestamp(), quote.terms)] * repeats
 
 
 def past_quotes(
-    method: str, url: str, rows: Sequence[StoredQuote], follower: Follower
+    method: str, url: str, rows: Sequence[StoredQuote], tracker: ChangeTracker
 ) -> Iterator[PastQuote]:
     request = replace(describe_request(method, url), body=None)  # Bodies are not stored.
-    state, previous, fingerprint, assets = Watched(), None, None, follower.assets
+    state, previous, fingerprint, assets = TrackedTerms(), None, None, tracker.assets
     for row in rows:
         challenge = from_capture(json.loads(row.capture))
         same_request = fingerprint in (None, row.fingerprint)
-        state, changes, screening = follower.step(state, challenge, request, same_request)
+        state, changes, screening = tracker.compare(state, challenge, request, same_request)
         option = next(iter([*(q.option for q in screening.quotes), *challenge.options]), None)
         usd = assets.dollars(option.network, option.asset, option.amount) if option else None
         yield PastQuote(
@@ -154,3 +160,62 @@ def past_quotes(
             grades=field_grades(previous, challenge) if previous and changes else {},
         )
         previous, fingerprint = challenge, row.fingerprint
+
+
+class Endpoint(NamedTuple):
+    method: str
+    url: str  # with no query, and no trailing slash
+    host: str
+
+
+class HistoryQueries(Table):
+    def capture(self, history_id: str) -> str | None:
+        sql = "SELECT capture FROM quotes WHERE seq = ?"
+        capture: str | None = self._value(sql, int(history_id.strip()[2:]))
+        return capture
+
+    def endpoints(self, host: str | None) -> list[Endpoint]:
+        """The one seen last comes first."""
+        where, values = ("WHERE host = ?", [host] * 2) if host else ("", [])
+        rows = self._run(
+            "SELECT method, RTRIM(url, '/'), host FROM ("
+            f" SELECT method, url, host, last_seen AS seen FROM quotes {where} UNION ALL"
+            f" SELECT method, url, host, observed_at FROM observations {where}) AS sightings"
+            " GROUP BY 1, 2, 3 ORDER BY MAX(seen) DESC, 2, 1",
+            *values,
+        )
+        return [Endpoint(*row) for row in rows]
+
+    def quotes(self, endpoint: Endpoint) -> list[StoredQuote]:
+        rows = self._run(
+            "SELECT seq, fingerprint, refusal, first_seen, last_seen, sightings, capture"
+            " FROM quotes WHERE endpoint IN (?, ?) ORDER BY seq",
+            *_keys(endpoint),
+        )
+        return [StoredQuote._make((f"q_{seq}", *rest)) for seq, *rest in rows]
+
+    def probes(self, endpoint: Endpoint) -> list[StoredProbe]:
+        rows = self._run(
+            "SELECT observed_at, verdict, quality, terms FROM observations"
+            " WHERE endpoint IN (?, ?) ORDER BY seq",
+            *_keys(endpoint),
+        )
+        return [
+            StoredProbe(
+                at, verdict, quality, tuple(PaymentTerms(*entry) for entry in json.loads(terms))
+            )
+            for at, verdict, quality, terms in rows
+        ]
+
+    def deliveries(self) -> dict[str, tuple[int, int]]:
+        """By host: delivered, and paid. One that lapsed or is still in flight is neither."""
+        rows = self._run(
+            "SELECT host, SUM(delivered), COUNT(*) FROM payments WHERE delivered = 1"
+            " OR (state <> 'lapsed' AND (owner IS NULL OR expires_at < ?)) GROUP BY host",
+            self._now,
+        )
+        return {host: (int(delivered), paid) for host, delivered, paid in rows}
+
+
+def _keys(endpoint: Endpoint) -> list[str]:
+    return [key_of(f"{endpoint.method} {endpoint.url}{slash}") for slash in ("", "/")]

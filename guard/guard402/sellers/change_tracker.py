@@ -17,7 +17,7 @@ from guard402.model.networks import network_name
 from guard402.model.request import RequestFacts
 from guard402.model.text import excerpt
 from guard402.policy.drift import baseline as drift
-from guard402.policy.drift.diff import legs_of
+from guard402.policy.drift.diff import header_and_body
 from guard402.policy.drift.options import diff_options
 from guard402.policy.drift.terms import other_changes
 from guard402.policy.screening import Quote, Screening, screen
@@ -27,7 +27,7 @@ _PRICE = {reasons.PRICE_RISE.slug, reasons.PRICE_CHANGE.slug}
 _PAYEE = {reasons.PAYEE_CHANGE.slug, reasons.NEW_PAYEE.slug}
 
 
-class Watched(NamedTuple):
+class TrackedTerms(NamedTuple):
     """Stored as JSON, so a field that is added later needs a default."""
 
     capture: dict[str, Any] | None = None  # the last challenge
@@ -38,13 +38,13 @@ class Watched(NamedTuple):
     told: str = ""  # against a baseline file: the difference that was last alerted
 
 
-class Step(NamedTuple):
-    state: Watched
+class Comparison(NamedTuple):
+    state: TrackedTerms
     changes: list[Finding]  # the gravest first
     screening: Screening
 
 
-class Follower:
+class ChangeTracker:
     """Only the rules and the drift settings speak here. Caps and lists do not."""
 
     def __init__(self, policy: Policy) -> None:
@@ -52,9 +52,13 @@ class Follower:
         self._rules = Policy(per_payment=None, assets=policy.assets)
         self.assets = asset_table(policy)
 
-    def step(
-        self, state: Watched, challenge: Challenge, request: RequestFacts, same_request: bool = True
-    ) -> Step:
+    def compare(
+        self,
+        state: TrackedTerms,
+        challenge: Challenge,
+        request: RequestFacts,
+        same_request: bool = True,
+    ) -> Comparison:
         screening = screen(challenge, request, self._rules, payers=None)
         quote, failing = next(iter(screening.quotes), None), _failing(challenge, screening)
         after = state._replace(capture=challenge.to_capture(), failing=sorted(failing))
@@ -63,7 +67,7 @@ class Follower:
             anchor = quote.micros if state.anchor is None else state.anchor
             after = after._replace(price=quote.micros, anchor=anchor, payees=payees)
         if state.capture is None:
-            return Step(after, [], screening)
+            return Comparison(after, [], screening)
         host, previous = host_policy(self._policy, request), from_capture(state.capture)
         changes = [finding for name, finding in failing.items() if name not in state.failing]
         changes += _drift(state, challenge, quote, request, host) if quote else []
@@ -71,14 +75,16 @@ class Follower:
         changes += other_changes(previous, challenge, same_request=same_request)
         if any(finding.rule == reasons.PRICE_RISE.slug for finding in changes):
             after = after._replace(anchor=after.price)
-        return Step(after, sorted(changes, key=lambda finding: not finding.blocking), screening)
+        return Comparison(
+            after, sorted(changes, key=lambda finding: not finding.blocking), screening
+        )
 
     def _other_options(
         self, before: Challenge, after: Challenge, host: HostPolicy, told: set[str]
     ) -> Iterator[Finding]:
         """An agent with other keys pays another option than our first choice."""
         known = {option.payee for option in before.options} | set(host.pay_to or ())
-        for option in diff_options(legs_of(before), legs_of(after), self.assets):
+        for option in diff_options(header_and_body(before), header_and_body(after), self.assets):
             place = f"on {excerpt(network_name(option.key.network))}"
             if "amount" in option.changes and not told & _PRICE:
                 units = " → ".join(excerpt(amount) for amount in option.changes["amount"])
@@ -90,7 +96,7 @@ class Follower:
                 yield reasons.NEW_PAYEE.failed(f"the payee {place} is now {excerpt(payee)}")
 
 
-def unreadable_step(state: Watched, error: Finding) -> tuple[Watched, list[Finding]]:
+def note_unreadable(state: TrackedTerms, error: Finding) -> tuple[TrackedTerms, list[Finding]]:
     """A 402 that was readable and no longer is: a blocking rule has started to fail."""
     if state.capture is None or error.rule in state.failing:
         return state, []
@@ -107,7 +113,7 @@ def _failing(challenge: Challenge, screening: Screening) -> dict[str, Finding]:
 
 
 def _drift(
-    state: Watched, challenge: Challenge, quote: Quote, request: RequestFacts, host: HostPolicy
+    state: TrackedTerms, challenge: Challenge, quote: Quote, request: RequestFacts, host: HostPolicy
 ) -> list[Finding]:
     if state.price is None or state.anchor is None:
         return []

@@ -2,8 +2,9 @@
 
 import threading
 import time
+from collections import Counter
 from collections.abc import Iterable
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -12,22 +13,92 @@ from guard402.io.runtime import on_a_thread
 from guard402.model import codes, limits
 from guard402.model.assets import Asset
 from guard402.model.errors import InputError
-from guard402.model.findings import Finding
+from guard402.model.findings import Finding, Status
 from guard402.model.progress import Progress
 from guard402.policy.rules import bazaar_request
 from guard402.policy.settings import asset_table
 from guard402.sellers.inspector import Inspector, StoreSetting
+from guard402.sellers.listing import Difference, differences, listing_finding
 from guard402.sellers.observation import TRY_POST
-from guard402.sellers.preflights.result import judge_preflight
-from guard402.sellers.scans.listing import differences, listing_finding
-from guard402.sellers.scans.result import ScanReport, ScanResult
-from guard402.sellers.scans.sources import Entry, Source, read_entries
+from guard402.sellers.preflight import PreflightResult, judge_preflight, verdict_of
+from guard402.sellers.scan_input import Entry, Source, read_entries
 
 CONCURRENCY = 32
 PER_ORIGIN = 4
 
-
 _ASK_FOR_POST = "If it takes POST: pass --allow-post for a listing, or name the method in the file."
+
+
+@dataclass(frozen=True, slots=True)
+class ScanResult:
+    place: str  # where the input names it, such as "line 3"
+    problems: tuple[Finding, ...]  # every finding that is not a PASS
+    differences: tuple[Difference, ...] = ()
+    preflight: PreflightResult | None = None  # None for an entry that cannot be used
+
+    @property
+    def verdict(self) -> Status:
+        return verdict_of(finding.status for finding in self.problems)
+
+    @property
+    def url(self) -> str | None:
+        return self.preflight.url if self.preflight else None
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "place": self.place,
+            "url": self.url,
+            "verdict": self.verdict,
+            "problems": [finding.to_json() for finding in self.problems],
+            "differences": [difference.to_json() for difference in self.differences],
+            "preflight": self.preflight.to_json() if self.preflight else None,
+        }
+
+
+@dataclass(frozen=True, slots=True)
+class ScanReport:
+    results: tuple[ScanResult, ...]  # in the order of the input
+    total: int  # more than there are results, if the scan was interrupted
+    seconds: float
+
+    @property
+    def interrupted(self) -> bool:
+        return len(self.results) < self.total
+
+    @property
+    def verdict(self) -> Status:
+        unscanned: list[Status] = ["INCONCLUSIVE"] if self.interrupted else []
+        return verdict_of([*(result.verdict for result in self.results), *unscanned])
+
+    @property
+    def verdicts(self) -> dict[str, int]:
+        counts = Counter[str](result.verdict for result in self.results)
+        return {status: counts[status] for status in ("PASS", "FAIL", "INCONCLUSIVE")}
+
+    @property
+    def problems(self) -> dict[str, int]:
+        """How many endpoints did not pass each rule."""
+        return _ranked(rule for r in self.results for rule in {f.rule for f in r.problems})
+
+    @property
+    def differences(self) -> dict[str, int]:
+        """How many endpoints differ from their listing in each way."""
+        return _ranked(kind for r in self.results for kind in {d.kind for d in r.differences})
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "verdict": self.verdict,
+            "summary": {
+                "total": self.total,
+                "scanned": len(self.results),
+                "interrupted": self.interrupted,
+                "seconds": round(self.seconds, 3),
+                "verdicts": self.verdicts,
+                "problems": self.problems,
+                "differences": self.differences,
+            },
+            "results": [result.to_json() for result in self.results],
+        }
 
 
 class ScanInterrupted(KeyboardInterrupt):
@@ -120,3 +191,7 @@ def _for_scan(entry: Entry, finding: Finding) -> Finding:
     if finding.rule == codes.NO_PAYWALL.slug and (other_method or finding.fix == TRY_POST):
         return replace(finding, status="INCONCLUSIVE", fix=_ASK_FOR_POST)
     return finding
+
+
+def _ranked(names: Iterable[str]) -> dict[str, int]:
+    return dict(sorted(Counter(names).items(), key=lambda pair: (-pair[1], pair[0])))

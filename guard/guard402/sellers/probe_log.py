@@ -1,17 +1,22 @@
 """How long an endpoint's terms have held, from the probes on record."""
 
+import json
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from itertools import takewhile
 from typing import Any, NamedTuple
 
+from guard402.model import limits
+from guard402.model.codes import Code
 from guard402.model.digests import digest
+from guard402.model.encoding import dump_json
 from guard402.model.limits import DAY
 from guard402.model.option import Option
 from guard402.model.request import RequestFacts
 from guard402.model.text import excerpt
 from guard402.model.times import iso, utc
+from guard402.store.sql import Table, key_of, placeholders
 
 SUMMARISED_PROBES = 30
 
@@ -28,7 +33,7 @@ class PaymentTerms(NamedTuple):
         return cls(*map(excerpt, fields))
 
 
-class Sighting(NamedTuple):
+class ProbedTerms(NamedTuple):
     """One probe on record."""
 
     at: float
@@ -41,7 +46,7 @@ class Sighting(NamedTuple):
 
 
 @dataclass(frozen=True, slots=True)
-class HistorySummary:
+class Stability:
     observations: int
     stable_for_days: int | None = None
     stable_since: datetime | None = None
@@ -53,15 +58,15 @@ class HistorySummary:
         return {name: iso(v) if isinstance(v, datetime) else v for name, v in values.items()}
 
 
-def summarise(sightings: Sequence[Sighting], network: str | None) -> HistorySummary:
-    """`sightings` are newest first, and the first is the probe just made."""
-    if not sightings or not sightings[0].terms:
-        return HistorySummary(len(sightings))
-    rows = [(row.at, row.terms_on(network)) for row in sightings if row.terms]
+def summarise(probes: Sequence[ProbedTerms], network: str | None) -> Stability:
+    """`probes` are newest first, and the first is the probe just made."""
+    if not probes or not probes[0].terms:
+        return Stability(len(probes))
+    rows = [(row.at, row.terms_on(network)) for row in probes if row.terms]
     run = list(takewhile(lambda row: row[1] == rows[0][1], rows))
     since = run[-1][0]
-    return HistorySummary(
-        observations=len(sightings),
+    return Stability(
+        observations=len(probes),
         stable_for_days=max(0, int((rows[0][0] - since) // DAY)),
         stable_since=utc(since),
         last_changed=utc(since) if len(run) < len(rows) else None,
@@ -69,9 +74,9 @@ def summarise(sightings: Sequence[Sighting], network: str | None) -> HistorySumm
     )
 
 
-def payee_changed(sightings: Sequence[Sighting], option: Option) -> bool | None:
+def payee_changed(probes: Sequence[ProbedTerms], option: Option) -> bool | None:
     """Against the last earlier probe that had terms. None if it had none on this network."""
-    earlier = next((row.terms for row in sightings[1:] if row.terms), ())
+    earlier = next((row.terms for row in probes[1:] if row.terms), ())
     payees = [terms.pay_to for terms in earlier if terms.network == option.network]
     return option.payee not in payees if payees else None
 
@@ -85,3 +90,38 @@ def normal_url(request: RequestFacts) -> str:
 def probe_key(request: RequestFacts) -> str:
     """Probes are compared only with others of the same request, since prices vary by request."""
     return digest(request.method, normal_url(request), request.body)
+
+
+class Observations(Table):
+    def record(
+        self,
+        request: RequestFacts,
+        status: int | None,
+        code: Code,
+        quality: str,
+        terms: Sequence[PaymentTerms],
+    ) -> None:
+        endpoint = _endpoint(request)
+        self._run(
+            "INSERT INTO observations (endpoint, request, method, url, host, observed_at, status,"
+            f" verdict, code, quality, terms) VALUES ({placeholders(11)})",
+            *(endpoint, probe_key(request), request.method, request.origin + request.path),
+            *(request.host, self._now, status, code.verdict, code.slug, quality, dump_json(terms)),
+        )
+        self._keep_latest("observations", endpoint, limits.OBSERVATIONS_PER_ENDPOINT)
+
+    def latest(self, request: RequestFacts, count: int) -> list[ProbedTerms]:
+        """Of this very request, newest first."""
+        rows = self._run(
+            "SELECT observed_at, terms FROM observations WHERE endpoint = ? AND request = ?"
+            " ORDER BY seq DESC LIMIT ?",
+            *(_endpoint(request), probe_key(request), count),
+        )
+        return [
+            ProbedTerms(at, tuple(PaymentTerms(*entry) for entry in json.loads(terms)))
+            for at, terms in rows
+        ]
+
+
+def _endpoint(request: RequestFacts) -> str:
+    return key_of(f"{request.method} {request.origin}{request.path.rstrip('/') or '/'}")

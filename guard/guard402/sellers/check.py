@@ -1,0 +1,155 @@
+"""Pay, skip or recheck, from one unpaid request."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from decimal import Decimal
+from typing import Any, Literal
+
+from guard402.io.runtime import on_a_thread
+from guard402.model import codes, limits
+from guard402.model.assets import Asset
+from guard402.model.codes import CheckVerdict, Code
+from guard402.model.findings import Finding
+from guard402.model.money import (
+    Dollars,
+    to_decimal,
+)
+from guard402.model.times import iso, utc
+from guard402.sellers.approved_terms import ApprovedTerms
+from guard402.sellers.check_ruling import Ruling, rule_on
+from guard402.sellers.expectations import Expected
+from guard402.sellers.inspector import Inspector, StoreSetting
+from guard402.sellers.observation import Observation
+from guard402.sellers.probe_log import ProbedTerms, Stability, payee_changed, summarise
+from guard402.sellers.prober import Target
+from guard402.sellers.quality import quality_of
+
+Confidence = Literal["high", "medium", "low"]
+
+
+@dataclass(frozen=True, slots=True)
+class CheckResult:
+    verdict: CheckVerdict
+    reason_code: str
+    message: str
+    fix: str
+    confidence: Confidence
+    payment: ApprovedTerms | None  # only when the verdict is pay
+    quoted_price: Decimal | None
+    network: str | None
+    asset: str | None
+    pay_to: str | None
+    expected: Expected
+    findings: tuple[Finding, ...]
+    quality: str
+    history: Stability | None  # None without a store
+    pay_to_changed: bool | None
+    free_trial_remaining: int | None
+    method: str
+    url: str
+    status: int | None
+    probed_at: datetime
+
+    @property
+    def payment_terms_sha256(self) -> str | None:
+        return self.payment.sha256 if self.payment else None
+
+    def to_json(self) -> dict[str, Any]:
+        expected = self.expected.to_json()
+        return {
+            "verdict": self.verdict,
+            "reason": self.reason_code,
+            "reason_code": self.reason_code,
+            "message": self.message,
+            "fix": self.fix,
+            "confidence": self.confidence,
+            "quoted_price_usd": None if self.quoted_price is None else str(self.quoted_price),
+            "claimed_price_usd": expected.get("price"),
+            "network": self.network,
+            "asset": self.asset,
+            "pay_to": self.pay_to,
+            "expected_network": expected.get("network"),
+            "expected_pay_to": expected.get("pay_to"),
+            "expected_source": "request" if expected else None,
+            "payment": self.payment.to_json() if self.payment else None,
+            "payment_terms_sha256": self.payment_terms_sha256,
+            "pay_to_changed": self.pay_to_changed,
+            "free_trial_remaining": self.free_trial_remaining,
+            "quality": {"code": self.quality},
+            "history": self.history.to_json() if self.history else None,
+            "findings": [finding.to_json() for finding in self.findings],
+            "probe": {
+                "method": self.method,
+                "url": self.url,
+                "http_status": self.status,
+                "probed_at": iso(self.probed_at),
+                "cached": False,
+            },
+        }
+
+
+def check(
+    url: str,
+    *,
+    claimed_price: Dollars | None = None,
+    pay_to: str | None = None,
+    network: str | None = None,
+    method: str | None = None,
+    body: bytes | str | None = None,
+    allow_private: bool = False,
+    timeout: float = limits.PROBE_SECONDS,
+    assets: Iterable[Asset] = (),
+    store: StoreSetting = None,
+) -> CheckResult:
+    """Compare the option that guard402 would pay with what a listing or a person claimed."""
+    expected = Expected(price=claimed_price, pay_to=pay_to, network=network)
+    target = Target.of(url, method, body)
+    with Inspector(allow_private, timeout, assets, store) as inspector:
+        seen, screening, probes = inspector.inspect(target)
+    return _result(seen, rule_on(seen, screening, expected), expected, probes)
+
+
+acheck = on_a_thread(check)
+
+
+def _result(
+    seen: Observation, ruling: Ruling, expected: Expected, probes: Sequence[ProbedTerms] | None
+) -> CheckResult:
+    code, quote = ruling.code, ruling.quote
+    option = quote.option if quote else None
+    history = summarise(probes, option.network if option else None) if probes else None
+    remaining = seen.headers.get("x-free-trial-remaining", "").strip()
+    countable = code is codes.FREE_TRIAL and remaining.isdecimal() and len(remaining) < 10
+    return CheckResult(
+        verdict=code.verdict,
+        reason_code=code.slug,
+        message=ruling.message,
+        fix=ruling.fix or code.fix,
+        confidence=_confidence(code, expected, history),
+        payment=ApprovedTerms.of(quote, seen.started_at)
+        if quote and code.verdict == "pay"
+        else None,
+        quoted_price=to_decimal(quote.micros) if quote else None,
+        network=option.network if option else None,
+        asset=option.asset if option else None,
+        pay_to=option.pay_to if option else None,
+        expected=expected,
+        findings=ruling.findings,
+        quality=quality_of(seen),
+        history=history,
+        pay_to_changed=payee_changed(probes, option) if probes and option else None,
+        free_trial_remaining=int(remaining) if countable else None,
+        method=seen.request.method if seen.request else "",
+        url=seen.request.url if seen.request else "",
+        status=seen.status,
+        probed_at=utc(seen.started_at),
+    )
+
+
+def _confidence(code: Code, expected: Expected, history: Stability | None) -> Confidence:
+    if code.verdict == "recheck":
+        return "low"
+    if code.verdict == "skip":
+        return "medium" if code in (codes.NO_PAYWALL, codes.BAD_CHALLENGE) else "high"
+    return "medium" if expected.price is None or (history and history.drift) else "high"

@@ -1,1 +1,0 @@
-"""Whether an endpoint asks what its listing claims."""

@@ -1,1 +1,0 @@
-"""How sellers have behaved over time."""

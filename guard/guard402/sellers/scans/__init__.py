@@ -1,1 +1,0 @@
-"""Preflight for many endpoints at once."""
