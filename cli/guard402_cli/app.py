@@ -6,7 +6,8 @@ from typing import Annotated, Any
 
 import typer
 
-from guard402.model.errors import GuardError, InputError, MissingExtra
+from guard402 import GuardError, InputError
+from guard402.entry_points.commands import MissingExtra
 from guard402_cli.commands import COMMANDS
 from guard402_cli.output import ExitCode, finish, show, show_error
 

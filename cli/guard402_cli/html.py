@@ -5,7 +5,7 @@ import hashlib
 from collections.abc import Iterable, Sequence
 from html import escape
 
-from guard402.model.text import printable
+from guard402.entry_points.formatting import printable
 
 _STYLE = """
 :root { color-scheme: light dark; --line: #8884; --dim: light-dark(#555, #aaa) }

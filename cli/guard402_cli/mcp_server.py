@@ -8,7 +8,7 @@ from typing import Any
 from mcp.server.mcpserver import MCPServer
 from mcp.types import CallToolResult, TextContent, ToolAnnotations
 
-from guard402.model.errors import GuardError
+from guard402 import GuardError
 from guard402.serving.tools import AgentTools, Json
 
 _INSTRUCTIONS = (

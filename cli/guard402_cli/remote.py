@@ -5,12 +5,12 @@ from typing import TYPE_CHECKING, Annotated, Any, NoReturn
 
 import typer
 
-from guard402.model.text import excerpt
+from guard402.entry_points.formatting import excerpt
 from guard402_cli.output import ExitCode, finish, show
 
 if TYPE_CHECKING:
     from guard402 import Guard
-    from guard402.facade.remote import Remote
+    from guard402.entry_points.commands import Remote
 
 AskRemote = Annotated[
     bool, typer.Option("--remote", help="Also ask the hosted service. It may charge a fee.")
@@ -23,7 +23,7 @@ SendQuery = Annotated[
 def fee_guard(config: Path | None) -> "Guard":
     """It asks for a passphrase only if a fee is due."""
     from guard402 import Guard
-    from guard402.facade.config import locked_signers
+    from guard402.entry_points.commands import locked_signers
 
     return Guard.from_config(config, signers=locked_signers(config))
 

@@ -7,10 +7,9 @@ from collections.abc import Sequence
 from dataclasses import fields
 from typing import Any
 
-from guard402.model.text import printable
-from guard402.model.times import iso
-from guard402.purchase.payment import Payment
-from guard402.reports.usage import settled_and_at_risk
+from guard402 import Payment
+from guard402.entry_points.commands import settled_and_at_risk
+from guard402.entry_points.formatting import iso, printable
 from guard402_cli.output import show, show_table
 from guard402_cli.wording import dollars, network_label
 

@@ -3,8 +3,7 @@
 from decimal import Decimal
 from typing import TYPE_CHECKING
 
-from guard402.model.networks import network_name
-from guard402.model.text import printable
+from guard402.entry_points.formatting import network_name, printable
 
 if TYPE_CHECKING:
     from guard402 import Decision, Payment

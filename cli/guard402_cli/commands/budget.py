@@ -18,7 +18,7 @@ def command(
     At risk is signed, but not known to have settled. It counts as spent. The hour and the day are
     rolling windows.
     """
-    from guard402.facade.headroom import Headroom
+    from guard402.entry_points.commands import Headroom
     from guard402_cli.wording import dollars
 
     with guard402.Guard.from_config(config, signers=()) as guard:

@@ -35,7 +35,7 @@ def command(
     """
     import json
 
-    from guard402.sellers.capture import NothingToCapture, capture
+    from guard402.entry_points.commands import NothingToCapture, capture
 
     options = flags.probe_arguments(allow_private, timeout, config)
     try:

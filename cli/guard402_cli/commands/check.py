@@ -28,7 +28,7 @@ def command(
 
     It pays the endpoint nothing. Exits 0 on pay, 1 on skip and 3 on recheck.
     """
-    from guard402.sellers.check import check
+    from guard402 import check
     from guard402_cli.probing.verdicts import show_check
 
     body = flags.body_of(data)
@@ -43,8 +43,7 @@ def command(
     )
     remote = None
     if ask_remote:
-        from guard402.facade.remote import beside_check
-        from guard402.sellers.prober import Target
+        from guard402.entry_points.commands import Target, beside_check
 
         with fee_guard(config) as guard:
             remote = beside_check(guard, result, Target.of(url, method, body), send_query)

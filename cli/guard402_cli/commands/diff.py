@@ -26,8 +26,8 @@ def command(
 
     Exits 0 for no change, 1 for any, and 2 if the two are not a pair of 402s.
     """
-    from guard402.facade.config import load_config
-    from guard402.sellers.diff import diff, load_pair, precheck_pair
+    from guard402 import diff
+    from guard402.entry_points.commands import load_config, load_pair, precheck_pair
     from guard402_cli.drifting.diffs import show_diff
 
     settings = load_config(config)
@@ -45,12 +45,12 @@ def command(
     document = result.to_json() if result else {"assessable": True}
     remote = None
     if ask_remote:
-        from guard402.facade.remote import beside_diff
+        from guard402.entry_points.commands import beside_diff
 
         with fee_guard(config) as guard:
             remote = beside_diff(guard, pair, result)
     if sign:
-        from guard402.reports.report_keys import sign_report
+        from guard402 import sign_report
 
         show_json(sign_report(document))
     elif as_json:
@@ -63,13 +63,8 @@ def command(
 
 
 def _side(argument: str) -> str | Path:
-    import os
-
-    from guard402.sellers.endpoint_history import HISTORY_ID
+    from guard402.entry_points.commands import text_or_path
 
     if "://" in argument:
         raise typer.BadParameter("diff fetches nothing. Save the 402 with: guard402 capture URL")
-    # A header pasted in place. Every JSON object's base64 starts so.
-    is_text = HISTORY_ID.fullmatch(argument) or argument.lstrip().startswith(("ey", "ew", "{"))
-    is_file = os.path.lexists(argument) or ("." in argument and "{" not in argument)
-    return argument if is_text and not is_file else Path(argument)
+    return text_or_path(argument)

@@ -22,8 +22,7 @@ def command(
     as_json: AsJson = False,
 ) -> None:
     """Show sellers' past terms and reputation, from your record."""
-    from guard402.facade.config import load_config
-    from guard402.sellers.history import history
+    from guard402.entry_points.commands import history, load_config
     from guard402_cli.drifting.history_page import history_page
     from guard402_cli.drifting.history_text import show_history
 

@@ -43,7 +43,7 @@ def command(
 
 
 def _set_up_store(config: Path | None, url: str, source: Path | None, as_json: bool) -> None:
-    from guard402.facade.setup import set_up_store
+    from guard402.entry_points.commands import set_up_store
 
     setup = set_up_store(config, url, source)
     if as_json:
@@ -59,7 +59,7 @@ def _set_up_store(config: Path | None, url: str, source: Path | None, as_json: b
 
 
 def _set_up_key(config: Path | None, import_key: bool, as_json: bool) -> None:
-    from guard402.facade.setup import set_up
+    from guard402.entry_points.commands import set_up
 
     setup = set_up(config, _existing_key() if import_key else None)
     if as_json:
@@ -77,7 +77,7 @@ def _set_up_key(config: Path | None, import_key: bool, as_json: bool) -> None:
 
 
 def _existing_key() -> str:
-    from guard402.facade.keys import at_terminal
+    from guard402.entry_points.commands import at_terminal
 
     if at_terminal():
         return getpass.getpass("Private key (not shown): ")

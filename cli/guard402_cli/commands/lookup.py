@@ -2,7 +2,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from guard402.model.text import excerpt
+from guard402.entry_points.formatting import excerpt
 from guard402_cli.output import (
     AsJson,
     ConfigFile,
@@ -16,7 +16,7 @@ from guard402_cli.output import (
 from guard402_cli.remote import fee_guard
 
 if TYPE_CHECKING:
-    from guard402.opinions.services.agent_answers import AgentLookup
+    from guard402 import AgentLookup
 
 _COLUMNS = ("id", "price_usd", "pass_rate", "stale", "method", "endpoint")
 
@@ -39,9 +39,8 @@ def command(
 
     Exits 0 if any is found, 1 if none, 3 if no answer came, and 4 if a fee was sent for none.
     """
-    from guard402.model.encoding import object_at
-    from guard402.opinions.clients import AgentClient
-    from guard402.opinions.services.answers import ServiceError
+    from guard402 import AgentClient, ServiceError
+    from guard402.entry_points.formatting import object_at
 
     if task is None and (max_price is not None or limit is not None):
         raise typer.BadParameter("--max-price and --limit go with a TASK.")

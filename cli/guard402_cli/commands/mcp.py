@@ -24,11 +24,11 @@ def command(
 
     The key stays in this process. No tool can approve a payment, unfreeze or raise a limit.
     """
-    from guard402.model.errors import require_extra
+    from guard402.entry_points.commands import require_extra
 
     require_extra("mcp", "mcp")
 
-    from guard402.facade.config import load_config
+    from guard402.entry_points.commands import load_config
     from guard402.serving.tools import AgentTools
     from guard402_cli.mcp_server import build_server
 

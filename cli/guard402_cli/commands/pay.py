@@ -3,6 +3,7 @@ from typing import Annotated
 import typer
 
 from guard402_cli.output import AsJson, ConfigFile, finish
+from guard402_cli.probing.flags import body_argument
 
 
 def command(
@@ -53,11 +54,12 @@ def command(
     1 refused or an HTTP error, 2 bad input, 3 no answer and nothing paid, 4 a payment was sent and
     no content came.
     """
-    from guard402_cli.paying.call import Call
-    from guard402_cli.paying.dry_run import rehearse
+    from guard402.entry_points.commands import PayRequest
+    from guard402_cli.paying.dry_run import show_dry_run
     from guard402_cli.paying.fetch import fetch
 
-    call = Call.from_flags(
-        url, method, headers or [], data or [], follow, timeout, most, run, task, config
+    body = map(body_argument, data or [])
+    request = PayRequest.from_flags(
+        url, method, headers or [], body, follow, timeout, most, run, task, config
     )
-    finish(rehearse(call, as_json) if dry_run else fetch(call, output, as_json))
+    finish(show_dry_run(request, as_json) if dry_run else fetch(request, output, as_json))

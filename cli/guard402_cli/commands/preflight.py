@@ -37,7 +37,7 @@ def command(
 
     Exits 0 on PASS, 1 on FAIL and 3 on INCONCLUSIVE.
     """
-    from guard402.sellers.preflight import preflight
+    from guard402 import preflight
     from guard402_cli.probing.verdicts import show_preflight
 
     options = flags.probe_arguments(allow_private, timeout, config)
@@ -46,7 +46,7 @@ def command(
     result = preflight(subject, method=method, body=flags.body_of(data), **terms, **options)
     remote = None
     if ask_remote:
-        from guard402.facade.remote import beside_preflight
+        from guard402.entry_points.commands import beside_preflight
 
         with fee_guard(config) as guard:
             remote = beside_preflight(guard, result, subject, terms, send_query)
@@ -58,9 +58,12 @@ def command(
 
 
 def _subject(target: str, store: str | None) -> str | dict[str, Any]:
-    from guard402.dialects.saved import read_saved, read_saved_file
-    from guard402.sellers.diff import stored_capture
-    from guard402.sellers.endpoint_history import HISTORY_ID
+    from guard402.entry_points.commands import (
+        HISTORY_ID,
+        read_saved,
+        read_saved_file,
+        stored_capture,
+    )
 
     if HISTORY_ID.fullmatch(target) and not Path(target).exists():
         return read_saved(stored_capture(target, store))

@@ -4,12 +4,12 @@ from typing import TYPE_CHECKING, Annotated, Any, NoReturn
 import typer
 
 import guard402
-from guard402.model.errors import InputError
+from guard402 import InputError
 from guard402_cli.output import AsJson, ConfigFile, ExitCode, progress, show_json, tell, write_file
 from guard402_cli.remote import AskRemote, conclude, fee_guard, with_remote
 
 if TYPE_CHECKING:
-    from guard402.facade.remote import Remote
+    from guard402.entry_points.commands import Remote
 
 _EXIT_CODES = {"failed": ExitCode.NO, "undetermined": ExitCode.UNDETERMINED}
 _READING = "Reading the chain"
@@ -48,7 +48,7 @@ def command(
     Exits 1 on DOES NOT HOLD, ANCHOR-FAILED or DOUBLE-CLAIM, else 3 if something could not be
     checked, else 0.
     """
-    from guard402.reports.reconcile.record import record_schema
+    from guard402.entry_points.commands import record_schema
 
     sources = [file is not None, run is not None, schema]
     overwrites = file and html and html.exists() and html.samefile(file)
@@ -94,7 +94,7 @@ def command(
 def _show(
     document: dict[str, Any], precheck: bool, html: Path | None, sign: bool, as_json: bool
 ) -> None:
-    from guard402.reports.report_keys import sign_report
+    from guard402 import sign_report
     from guard402_cli.reconciliation import layout, sections
 
     describe = sections.of_precheck if precheck else sections.of_report
@@ -107,7 +107,7 @@ def _show(
 
 
 def _ask(record: Path | dict[str, Any], ours: str, precheck: bool, config: Path | None) -> "Remote":
-    from guard402.facade.remote import beside_reconcile
+    from guard402.entry_points.commands import beside_reconcile
 
     with fee_guard(config) as guard:
         return beside_reconcile(guard, record, ours, precheck=precheck)
@@ -132,7 +132,7 @@ def _document(
     export: bool,
     offline: bool,
 ) -> dict[str, Any]:
-    from guard402.facade.reconciliation import precheck, reconcile
+    from guard402 import precheck, reconcile
 
     if offline and isinstance(source, Path):
         return precheck(source, guard).to_json()

@@ -11,7 +11,7 @@ def command(
     as_json: AsJson = False,
 ) -> None:
     """List and explain every rule and reason code."""
-    from guard402.sellers.rules import catalogue, explain
+    from guard402.entry_points.commands import catalogue, explain
     from guard402_cli.probing import rulebook
 
     if slug is not None and as_json:

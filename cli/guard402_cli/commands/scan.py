@@ -39,7 +39,7 @@ def command(
 
     Exits 0 if all pass, 1 if any fails, and otherwise 3. Ctrl-C prints the results so far.
     """
-    from guard402.sellers.scan import ScanInterrupted, scan
+    from guard402 import ScanInterrupted, scan
     from guard402_cli.probing import scans
 
     options = flags.probe_arguments(allow_private, timeout, config)

@@ -19,7 +19,7 @@ from guard402_cli.output import (
 from guard402_cli.remote import AskRemote, conclude, fee_guard, with_remote
 
 if TYPE_CHECKING:
-    from guard402.chain.resolver import PaymentStatus
+    from guard402 import PaymentStatus
 
 
 def command(
@@ -74,7 +74,7 @@ def command(
         )
     remote = None
     if ask_remote:
-        from guard402.facade.remote import beside_status
+        from guard402.entry_points.commands import beside_status
 
         with fee_guard(config) as payer_of_fees:
             remote = beside_status(payer_of_fees, status)
@@ -86,8 +86,8 @@ def command(
 
 
 def _reference(words: list[str], file: Path | None) -> str | None:
-    from guard402.model import limits
-    from guard402.model.errors import InputError
+    from guard402 import InputError
+    from guard402.entry_points.commands import REFERENCE_CHARACTERS
 
     if file is None and words != ["-"]:
         return " ".join(words) if words else None
@@ -95,7 +95,7 @@ def _reference(words: list[str], file: Path | None) -> str | None:
         raise InputError("usage", "Give the payment as an argument or with --file, not both.")
     try:
         with file.open("rb") if file else nullcontext(sys.stdin.buffer) as source:
-            return source.read(4 * limits.REFERENCE_CHARACTERS).decode("utf-8-sig")
+            return source.read(4 * REFERENCE_CHARACTERS).decode("utf-8-sig")
     except UnicodeError:
         raise InputError("bad_payload", "The payment must be saved as UTF-8 text.") from None
     except OSError as error:  # Without the path, which may be a header in the wrong place.

@@ -1,12 +1,9 @@
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
 from guard402_cli.output import AsJson, ConfigFile, ExitCode, finish, show, show_json
-
-if TYPE_CHECKING:
-    from guard402.reports.signing import Verification
 
 
 def command(
@@ -27,27 +24,17 @@ def command(
     as_json: AsJson = False,
 ) -> None:
     """Check the signature of a report or a receipt. Exits 0 if it is valid, and 1 if not."""
-    from guard402.reports.report_keys import report_keys
+    from guard402 import report_keys
+    from guard402.entry_points.commands import verify_file_or_id
 
     if export_keys and not (file or keys):
         show_json(report_keys())
         return
     if export_keys or file is None:
         raise typer.BadParameter("give a FILE to verify, or --export-keys alone.")
-    verification = _verification(file, keys, config)
+    verification = verify_file_or_id(file, keys, config)
     if as_json:
         show_json(verification.to_json())
     else:
         show(f"{'VALID' if verification else 'NOT VALID'}. {verification.message}")
     finish(ExitCode.GOOD if verification else ExitCode.NO)
-
-
-def _verification(file: Path, keys: Path | None, config: Path | None) -> "Verification":
-    from guard402 import Guard
-    from guard402.opinions.receipts import verify_receipt, verify_signed
-    from guard402.opinions.services.agent import RECEIPT_ID
-
-    if file.exists() or not RECEIPT_ID.fullmatch(str(file).strip().lower()):
-        return verify_signed(file, keys)
-    with Guard.from_config(config, signers=()) as guard:
-        return verify_receipt(guard, str(file), keys)

@@ -4,15 +4,15 @@ import guard402
 from guard402_cli.output import AsJson, ConfigFile, ExitCode, finish, show, show_json, show_table
 
 if TYPE_CHECKING:
-    from guard402.chain.balances import Balance
+    from guard402 import Balance
 
 _FAMILY_NAMES = {"eip155": "EVM", "solana": "Solana"}
 
 
 def command(config: ConfigFile = None, as_json: AsJson = False) -> None:
     """Show the addresses that pay and, with an RPC, their balances."""
-    from guard402.facade.config import wallet_addresses
-    from guard402.model.errors import InputError
+    from guard402 import InputError
+    from guard402.entry_points.commands import wallet_addresses
 
     addresses = wallet_addresses(config)
     if not addresses:

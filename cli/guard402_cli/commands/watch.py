@@ -10,7 +10,7 @@ from guard402_cli.probing import flags
 if TYPE_CHECKING:
     from collections.abc import Iterable
 
-    from guard402.sellers.watch import WatchResult
+    from guard402.entry_points.commands import WatchResult
 
 
 def command(
@@ -38,8 +38,7 @@ def command(
     It never pays. With --once, exits 0 on first sight or no change, 1 on a change, and 3 if it
     cannot tell.
     """
-    from guard402.facade.config import load_config
-    from guard402.sellers.watch import Watcher, read_targets
+    from guard402.entry_points.commands import Watcher, load_config, only_news, read_targets
 
     settings = load_config(config)
     targets = read_targets(map(flags.url_or_file, sources), method, flags.body_of(data))
@@ -55,7 +54,7 @@ def command(
     ) as watcher:
         if once:
             _report(watcher.once(targets), as_json)
-        _follow(watcher.forever(targets, **flags.given(interval=interval)), as_json)
+        _follow(only_news(watcher.forever(targets, **flags.given(interval=interval))), as_json)
 
 
 def _report(results: "list[WatchResult]", as_json: bool) -> None:
@@ -70,23 +69,17 @@ def _report(results: "list[WatchResult]", as_json: bool) -> None:
 
 
 def _follow(results: "Iterable[WatchResult]", as_json: bool) -> None:
-    """Prints what is news: the first result, each alert, and the start and end of an outage."""
     import json
     import signal
 
     # A service manager's stop must leave time for the last alerts, as Ctrl-C does.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    was_down: dict[str, bool] = {}
     for result in results:
-        is_down = result.outcome == "unknown"
-        if result.alert or was_down.get(result.request) != is_down:
-            output.show(json.dumps(result.to_json()) if as_json else _line(result))
-        was_down[result.request] = is_down
+        output.show(json.dumps(result.to_json()) if as_json else _line(result))
 
 
 def _line(result: "WatchResult") -> str:
-    from guard402.model.text import printable
-    from guard402.model.times import iso
+    from guard402.entry_points.formatting import iso, printable
 
     code = f" ({result.alert.code})" if result.alert else ""
     news = f"{result.endpoint}: {result.message}{code}"

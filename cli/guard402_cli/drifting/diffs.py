@@ -2,12 +2,16 @@
 
 from collections.abc import Iterator
 
-from guard402.model import limits
-from guard402.model.networks import network_name
-from guard402.model.text import excerpt, printable
-from guard402.policy.drift.diff import SCOPE, QuoteDiff
-from guard402.policy.drift.fields import printed
-from guard402.policy.drift.options import OptionDiff
+from guard402 import QuoteDiff
+from guard402.entry_points.commands import OptionDiff
+from guard402.entry_points.formatting import (
+    DESCRIPTION_CHARACTERS,
+    SCOPE,
+    excerpt,
+    network_name,
+    printable,
+    printed,
+)
 from guard402_cli.output import show, show_table
 
 
@@ -22,7 +26,7 @@ def show_diff(result: QuoteDiff) -> None:
     flags = result.description_overlong_first, result.description_overlong_second
     for side, overlong in zip(("first", "second"), flags, strict=True):
         if overlong:
-            show(f"The {side} description is over {limits.DESCRIPTION_CHARACTERS} characters.")
+            show(f"The {side} description is over {DESCRIPTION_CHARACTERS} characters.")
     show("\nALL OPTIONS")
     for option in result.options:
         show("\n".join(_option_lines(option)))

@@ -4,9 +4,8 @@ from collections.abc import Iterator
 from datetime import datetime
 from decimal import Decimal
 
-from guard402.model.times import iso
-from guard402.sellers.endpoint_history import EndpointHistory
-from guard402.sellers.history import HistoryReport, SellerHistory
+from guard402.entry_points.commands import EndpointHistory, HistoryReport, SellerHistory
+from guard402.entry_points.formatting import iso
 from guard402_cli.drifting import history_text as words
 from guard402_cli.html import Html, page, table, tag
 from guard402_cli.wording import dollars

@@ -3,11 +3,8 @@
 from collections.abc import Sequence
 from decimal import Decimal
 
-from guard402.model.networks import network_name
-from guard402.model.text import excerpt, printable
-from guard402.model.times import iso
-from guard402.sellers.endpoint_history import EndpointHistory, PastQuote
-from guard402.sellers.history import HistoryReport, SellerHistory
+from guard402.entry_points.commands import EndpointHistory, HistoryReport, PastQuote, SellerHistory
+from guard402.entry_points.formatting import excerpt, iso, network_name, printable
 from guard402_cli.output import show, show_table
 from guard402_cli.wording import dollars
 

@@ -12,7 +12,7 @@ from itertools import chain
 from pathlib import Path
 from typing import Any, BinaryIO
 
-from guard402.model.text import printable
+from guard402.entry_points.formatting import printable
 from guard402_cli.output import show_json
 
 

@@ -1,17 +1,16 @@
 """What `pay` would do, with no key unlocked."""
 
-from guard402.facade.config import locked_signers
+from guard402.entry_points.commands import PayRequest, locked_signers
 from guard402_cli.output import ExitCode, mute_library_log, show, show_json, tell
-from guard402_cli.paying.call import Call
 from guard402_cli.wording import describe
 
 _VERDICTS = {"pay": "Would pay", "hold": "Would hold", "refuse": "Would not pay"}
 
 
-def rehearse(call: Call, as_json: bool) -> ExitCode:
+def show_dry_run(request: PayRequest, as_json: bool) -> ExitCode:
     mute_library_log()
-    signers = locked_signers(call.config)
-    with call.payer(signers=signers) as payer, call.response(None) as response:
+    signers = locked_signers(request.config)
+    with request.payer(signers=signers) as payer, request.response(None) as response:
         decision = payer.check(response)
     if as_json:
         show_json(decision.to_json())
@@ -20,7 +19,7 @@ def rehearse(call: Call, as_json: bool) -> ExitCode:
         if decision.id:
             show(f"To accept these terms: guard402 approve {decision.id}")
         elif decision.verdict == "refuse":
-            show(f"{decision.findings[0].fix} {call.cap_hint(decision.code)}".strip())
+            show(f"{decision.findings[0].fix} {request.cap_hint(decision.code)}".strip())
     if not signers:
         tell("There is no key yet, so every network was considered. To make one: guard402 init")
     return ExitCode.GOOD if decision.verdict == "pay" else ExitCode.NO

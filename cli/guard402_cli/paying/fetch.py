@@ -1,27 +1,34 @@
-"""Make the call, pass the body on, and say what it cost."""
+"""Make the request, pass the body on, and say what it cost."""
 
 import sys
 from collections.abc import Iterable
-from itertools import chain
 from typing import Any, BinaryIO
 
 import httpx
 
-from guard402 import Alert, Decision, GuardError, Payment, PaymentFailed, PaymentRefused, payment_of
-from guard402.clients.exchange import take_back_delivery
-from guard402.dialects.payload import PAYMENT_HEADERS
-from guard402.facade.keys import at_terminal
-from guard402.model.errors import InputError
-from guard402.model.networks import network_name
-from guard402.model.redaction import payment_secrets, redacted, request_secrets
-from guard402.model.text import excerpt, printable
+from guard402 import (
+    Alert,
+    Decision,
+    GuardError,
+    InputError,
+    Payment,
+    PaymentFailed,
+    PaymentRefused,
+    payment_of,
+)
+from guard402.entry_points.commands import (
+    PayRequest,
+    SentPayments,
+    at_terminal,
+    take_back_delivery,
+)
+from guard402.entry_points.formatting import excerpt, network_name, printable
 from guard402_cli.output import ExitCode, mute_library_log, show_error, show_json, tell
 from guard402_cli.paying import destination
-from guard402_cli.paying.call import Call
 from guard402_cli.wording import describe, describe_fee, dollars
 
 
-def fetch(call: Call, output: str | None, as_json: bool) -> ExitCode:
+def fetch(request: PayRequest, output: str | None, as_json: bool) -> ExitCode:
     mute_library_log()
     events = _Events()
     approver = _ask if at_terminal() and sys.stderr.isatty() else None
@@ -29,10 +36,10 @@ def fetch(call: Call, output: str | None, as_json: bool) -> ExitCode:
     try:
         with (
             destination.reserved(output) as file,
-            call.payer(
+            request.payer(
                 approver=approver, on_alert=events.alerts.append, on_payment=events.note
             ) as payer,
-            call.response(payer, trace=events.trace) as response,
+            request.response(payer, trace=events.headers.trace) as response,
         ):
             result = _deliver(response, file, output, events, as_json)
     except OSError:
@@ -46,41 +53,30 @@ def fetch(call: Call, output: str | None, as_json: bool) -> ExitCode:
             raise
         # An error in JSON would go the way of the content that could not be printed.
         in_json = as_json and not isinstance(error, destination.Unprinted)
-        return _failed(call, _as_guard_error(error), events, in_json)
+        return _failed(request, _as_guard_error(error), events, in_json)
     if response.is_error:
-        page = excerpt(events.redacted(call, result["body"]), 300) if file else ""
+        page = excerpt(events.headers.redacted(request, result["body"]), 300) if file else ""
         said = f": {page}" if page else ""
         message = f"{response.url.host} answered {response.status_code}{said}."
-        return _failed(call, GuardError("http_error", message), events, as_json, result)
+        return _failed(request, GuardError("http_error", message), events, as_json, result)
     if not as_json:
         _tell_success(response, events)
     return ExitCode.GOOD
 
 
 class _Events:
-    """What the guard reported during the call."""
+    """What the guard reported during the request."""
 
     def __init__(self) -> None:
         self.alerts: list[Alert] = []
         self.payment: Payment | None = None
         self._fees: dict[str, Payment] = {}  # by id, since a resent fee is reported again
-        self._headers: list[str] = []  # of each payment that went out
-
-    def trace(self, step: str, details: dict[str, Any]) -> None:
-        """httpcore calls this for each step of each request."""
-        if step.endswith("send_request_headers.started"):
-            headers = httpx.Headers(details["request"].headers)
-            self._headers += filter(None, map(headers.get, PAYMENT_HEADERS.values()))
+        self.headers = SentPayments()
 
     @property
     def sent(self) -> bool:
         """Ctrl-C can stop the guard before it reports the payment."""
-        return bool(self.payment or self._headers)
-
-    def redacted(self, call: Call, text: str) -> str:
-        """For what a seller said, which may repeat the request."""
-        secrets = request_secrets(str(call.url), dict(call.headers.items()))
-        return redacted(text, chain(secrets, *map(payment_secrets, self._headers)))
+        return bool(self.payment or self.headers)
 
     def note(self, payment: Payment) -> None:
         if payment.kind == "purchase":
@@ -173,15 +169,17 @@ def _as_guard_error(error: BaseException) -> GuardError:
 
 
 def _failed(
-    call: Call,
+    request: PayRequest,
     error: GuardError,
     events: _Events,
     as_json: bool,
     result: dict[str, Any] | None = None,
 ) -> ExitCode:
     payment, refused = events.payment, isinstance(error, PaymentRefused)
-    said = events.redacted(call, str(error)) if error.code == "request_failed" else str(error)
-    lines = [said, call.cap_hint(error.code)]
+    said = str(error)
+    if error.code == "request_failed":
+        said = events.headers.redacted(request, said)
+    lines = [said, request.cap_hint(error.code)]
     sent = payment is not None or (events.sent and error.code == "interrupted")
     if sent and not isinstance(error, PaymentFailed | PaymentRefused):  # They say it already.
         lines.append(_what_now(payment))

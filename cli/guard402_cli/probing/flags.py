@@ -1,11 +1,13 @@
 """Flags of the commands that probe, and the library arguments that they give."""
 
+import os
+import sys
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
-from guard402.model.errors import InputError
+from guard402 import InputError
 from guard402_cli.output import ExitCode
 
 Method = Annotated[
@@ -41,7 +43,7 @@ EXIT_CODES = {
 def probe_arguments(
     allow_private: bool, timeout: float | None, config: Path | None
 ) -> dict[str, Any]:
-    from guard402.facade.config import load_config
+    from guard402.entry_points.commands import load_config
 
     settings = load_config(config)
     return given(
@@ -58,11 +60,13 @@ def given(**flags: Any) -> dict[str, Any]:
 
 
 def body_of(data: str | None) -> bytes | None:
-    if data is None:
-        return None
-    from guard402_cli.paying.call import body_argument
+    return None if data is None else body_argument(data)
 
-    return body_argument(data)
+
+def body_argument(text: str) -> bytes:
+    if text == "@-":
+        return sys.stdin.buffer.read()
+    return Path(text[1:]).read_bytes() if text.startswith("@") else os.fsencode(text)
 
 
 def url_or_file(argument: str) -> str | Path:

@@ -2,7 +2,7 @@
 
 import textwrap
 
-from guard402.sellers.rules import EFFECTS, GROUPS, Explanation
+from guard402.entry_points.commands import EFFECTS, GROUPS, Explanation
 from guard402_cli.output import show, show_table
 
 _WIDTH = 100

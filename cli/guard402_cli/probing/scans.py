@@ -2,9 +2,8 @@
 
 from xml.etree import ElementTree
 
-from guard402.model.findings import Finding
-from guard402.model.text import excerpt, printable
-from guard402.sellers.scan import ScanReport, ScanResult
+from guard402 import Finding, ScanReport, ScanResult
+from guard402.entry_points.formatting import excerpt, printable
 from guard402_cli.output import show, show_table
 from guard402_cli.wording import dollars
 

@@ -4,13 +4,9 @@ import textwrap
 from collections.abc import Iterable
 from dataclasses import replace
 
-from guard402.model.findings import Finding
-from guard402.model.networks import network_name
-from guard402.model.text import excerpt, printable
-from guard402.model.times import iso
-from guard402.sellers.check import CheckResult
-from guard402.sellers.preflight import NOT_PROVED, OptionSummary, PreflightResult
-from guard402.sellers.probe_log import Stability
+from guard402 import CheckResult, Finding, PreflightResult
+from guard402.entry_points.commands import OptionSummary, Stability
+from guard402.entry_points.formatting import NOT_PROVED, excerpt, iso, network_name, printable
 from guard402_cli.output import show, show_table
 from guard402_cli.wording import dollars
 

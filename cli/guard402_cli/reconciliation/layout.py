@@ -4,7 +4,7 @@ import textwrap
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from guard402.model.text import printable
+from guard402.entry_points.formatting import printable
 from guard402_cli.html import Html, page, table, tag
 from guard402_cli.output import show, show_table
 
@@ -18,7 +18,7 @@ _TONES = {
 }
 
 
-class Verdict(str):
+class Grade(str):
     """One of our own grades, as opposed to a task that is named like one."""
 
     __slots__ = ()
@@ -69,7 +69,7 @@ def _parts(section: Section) -> Iterator[Html]:
 
 
 def _toned(cell: object) -> object:
-    return tag("span", cell, class_=_TONES.get(cell)) if isinstance(cell, Verdict) else cell
+    return tag("span", cell, class_=_TONES.get(cell)) if isinstance(cell, Grade) else cell
 
 
 def _left_out(section: Section, shown: int) -> list[str]:

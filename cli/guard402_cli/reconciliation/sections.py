@@ -3,9 +3,8 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from guard402.model.networks import network_name
-from guard402.model.text import quoted
-from guard402_cli.reconciliation.layout import Outline, Section, Verdict
+from guard402.entry_points.formatting import network_name, quoted
+from guard402_cli.reconciliation.layout import Grade, Outline, Section
 
 Json = dict[str, Any]
 
@@ -86,7 +85,7 @@ def _step(step: Json) -> tuple[object, ...]:
     amount = step["amount"] and f"{step['amount']} {step['currency']}"
     pricing = " ".join(filter(None, (step["pricing"], step["price_source"])))
     settlement = step["settlement"]
-    graded = (Verdict(settlement["status"]), _detail(settlement)) if settlement else (None, None)
+    graded = (Grade(settlement["status"]), _detail(settlement)) if settlement else (None, None)
     return step["id"], step["task_key"], amount, pricing, *graded
 
 
@@ -129,7 +128,7 @@ def _closing(closing: Json) -> Section:
         more = f", and {len(valueless) - 10:,} more" if len(valueless) > 10 else ""
         notes.append(f"Steps without a value: {', '.join(valueless[:10])}{more}.")
     rows = [
-        (currency, *(entry[term] for term in _TERMS), Verdict(entry["result"]))
+        (currency, *(entry[term] for term in _TERMS), Grade(entry["result"]))
         for currency, entry in closing["currencies"].items()
     ]
     return _factor("F6", notes, ("Currency", *map(str.capitalize, _TERMS), "Result"), rows)
@@ -151,8 +150,8 @@ def _allocations(disclosure: Json) -> Section:
 
 def _observations(seen: Json) -> Section:
     rows = [
-        *((step, Verdict("ANCHOR-FAILED")) for step in seen["anchor_failed"]),
-        *((step, Verdict("DOUBLE-CLAIM")) for step in seen["double_claims"]),
+        *((step, Grade("ANCHOR-FAILED")) for step in seen["anchor_failed"]),
+        *((step, Grade("DOUBLE-CLAIM")) for step in seen["double_claims"]),
         *((step, "is outside the declared window") for step in seen["outside_window"]),
         *(
             (entry["step"], f"retries {entry['retry_of']}, which is not in the record")

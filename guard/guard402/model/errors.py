@@ -1,4 +1,23 @@
-"""The root of guard402's exceptions, and those that any layer may raise."""
+"""The root of guard402's exceptions, and those that any layer may raise.
+
+The whole tree is below. A class with a star is not exported: catch its parent, and read `code`.
+
+    GuardError                 has `code`, `message` and `fix`
+    ├── InputError             a setting, an argument or a file is wrong; also a ValueError
+    │   └── PairRefused *      `diff` was not given two 402s for one resource
+    ├── StoreError             the store could not be opened, read or written
+    ├── PaymentRefused         nothing was sent for this challenge
+    ├── PaymentFailed          the seller answered a payment with a 402
+    ├── ServiceError           a hosted service gave no usable answer
+    ├── MissingExtra *         an optional package is not installed; also an ImportError
+    ├── ChallengeError *       a 402 is unreadable, or past a limit
+    ├── AddressRefused *       the URL leads to an address that is not allowed
+    ├── NothingToCapture *     `guard402 capture` met no challenge
+    └── RpcError *             a chain's RPC gave no usable answer
+        └── RpcRefusal *       the RPC answered with an error
+    KeyboardInterrupt
+    └── ScanInterrupted        Ctrl-C during a scan; has the results so far
+"""
 
 from importlib.util import find_spec
 from typing import Any
@@ -34,7 +53,7 @@ class ChallengeError(GuardError):
 
 
 class MissingExtra(GuardError, ImportError):
-    pass
+    """A feature needs an optional package that is not installed."""
 
 
 def require_extra(extra: str, *modules: str) -> None:

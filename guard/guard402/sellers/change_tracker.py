@@ -106,10 +106,15 @@ def note_unreadable(state: TrackedTerms, error: Finding) -> tuple[TrackedTerms, 
 def _failing(challenge: Challenge, screening: Screening) -> dict[str, Finding]:
     # An option that we merely cannot judge is no fault, unless it leaves nothing to pay.
     faults = (f for f in screening.skipped if f.status == "FAIL" or not screening.quotes)
-    return {
-        f"{f.rule} {'' if f.option is None else tuple(challenge.options[f.option].key)}": f
-        for f in faults
-    }
+    return {_stored_name(challenge, fault): fault for fault in faults}
+
+
+def _stored_name(challenge: Challenge, fault: Finding) -> str:
+    # Watches store this text. If it changed, each known fault would be alerted again.
+    if fault.option is None:
+        return f"{fault.rule} "
+    key = challenge.options[fault.option].key
+    return f"{fault.rule} ({key.scheme!r}, {key.network!r}, {key.asset!r}, {key.method!r})"
 
 
 def _drift(

@@ -5,6 +5,7 @@ import os
 import time
 from collections.abc import Iterable, Mapping
 from contextlib import closing
+from pathlib import Path
 from typing import Any
 
 from guard402.dialects.saved import as_submission, decode_text, read_saved
@@ -40,6 +41,14 @@ def precheck_pair(
 ) -> None:
     """Raises what `diff` would, and grades nothing."""
     read_pair(load_pair(first, second, store))
+
+
+def text_or_path(argument: str) -> str | Path:
+    """Tells whether a command-line argument is a saved 402 or a history id, or names a file."""
+    # The base64 of a JSON object, as in a pasted header, starts with "ey" or "ew".
+    is_text = HISTORY_ID.fullmatch(argument) or argument.lstrip().startswith(("ey", "ew", "{"))
+    is_file = os.path.lexists(argument) or ("." in argument and "{" not in argument)
+    return argument if is_text and not is_file else Path(argument)
 
 
 def load_pair(first: Saved, second: Saved | None, store: StoreLocation) -> dict[str, Any]:
@@ -85,7 +94,7 @@ def _as_bytes(saved: Saved, side: str | None, store: StoreLocation) -> bytes:
 def stored_capture(history_id: str, store: StoreLocation) -> str:
     """The submission form, as JSON."""
     with closing(store_at(store)) as opened:
-        capture = opened.write(lambda led: HistoryQueries(led.execute, led.now).capture(history_id))
+        capture = opened.read(lambda led: HistoryQueries(led.execute, led.now).capture(history_id))
     if capture is None:
         message = f"No quote is stored as {history_id.strip()}."
         raise InputError("unknown_history_id", message, "To list them: guard402 history")

@@ -11,8 +11,9 @@ from typing import Any, NamedTuple
 
 from guard402.dialects.challenge import from_capture
 from guard402.model.findings import Finding
+from guard402.model.json_form import json_fields
 from guard402.model.request import describe_request
-from guard402.model.times import iso, utc
+from guard402.model.times import utc
 from guard402.policy.drift.diff import field_grades
 from guard402.policy.drift.fields import printed
 from guard402.sellers.change_tracker import ChangeTracker, TrackedTerms
@@ -62,13 +63,7 @@ class PastQuote:
     grades: dict[str, str]  # likewise
 
     def to_json(self) -> dict[str, Any]:
-        return {name: getattr(self, name) for name in self.__slots__} | {
-            "first_seen": iso(self.first_seen),
-            "last_seen": iso(self.last_seen),
-            "terms": self.terms and self.terms._asdict(),
-            "usd": None if self.usd is None else str(self.usd),
-            "changes": [finding.to_json() for finding in self.changes],
-        }
+        return json_fields(self) | {"terms": self.terms and self.terms._asdict()}
 
 
 class QuotedTerms(NamedTuple):

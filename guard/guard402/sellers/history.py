@@ -3,10 +3,9 @@
 from contextlib import closing
 from dataclasses import dataclass
 from datetime import datetime
-from typing import Any
 
 from guard402.model.errors import InputError
-from guard402.model.json_form import json_fields
+from guard402.model.json_form import JsonForm
 from guard402.model.times import utc
 from guard402.policy.settings import Policy
 from guard402.sellers.change_tracker import ChangeTracker
@@ -20,25 +19,19 @@ SHOWN_ENDPOINTS = 100
 
 
 @dataclass(frozen=True, slots=True)
-class SellerHistory:
+class SellerHistory(JsonForm):
     host: str
     reputation: Reputation
     delivered: int
     paid: int
     endpoints: tuple[EndpointHistory, ...]
 
-    def to_json(self) -> dict[str, Any]:
-        return json_fields(self)
-
 
 @dataclass(frozen=True, slots=True)
-class HistoryReport:
+class HistoryReport(JsonForm):
     sellers: tuple[SellerHistory, ...]  # the one seen last comes first
     omitted: int  # endpoints past the limit
     as_of: datetime
-
-    def to_json(self) -> dict[str, Any]:
-        return json_fields(self)
 
 
 def history(
@@ -59,7 +52,7 @@ def history(
 
     tracker = ChangeTracker(policy or Policy())
     with closing(store_at(store)) as opened:
-        known, deliveries, now = opened.write(survey)
+        known, deliveries, now = opened.read(survey)
         wanted = [endpoint for endpoint in known if _is_under(endpoint, prefix)]
         sellers = []
         for name in dict.fromkeys(endpoint.host for endpoint in wanted[:limit]):
@@ -87,8 +80,8 @@ def _is_under(endpoint: Endpoint, prefix: str) -> bool:
 
 def _read(store: SqlStore, endpoint: Endpoint, tracker: ChangeTracker) -> EndpointHistory:
     """A short transaction for each endpoint, since payments wait for the store meanwhile."""
-    quotes = store.write(lambda ledger: HistoryQueries(ledger.execute, ledger.now).quotes(endpoint))
-    probes = store.write(lambda ledger: HistoryQueries(ledger.execute, ledger.now).probes(endpoint))
+    quotes = store.read(lambda ledger: HistoryQueries(ledger.execute, ledger.now).quotes(endpoint))
+    probes = store.read(lambda ledger: HistoryQueries(ledger.execute, ledger.now).probes(endpoint))
     method, url, _ = endpoint
     past = tuple(past_quotes(method, url, quotes, tracker))
     return EndpointHistory(method, url, past, tuple(probes))

@@ -1,7 +1,7 @@
 """Fetches a Bazaar listing, page by page."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 import httpx
@@ -11,10 +11,12 @@ from guard402.model.assets import AssetTable
 from guard402.model.encoding import load_json, object_at, text_at
 from guard402.model.errors import GuardError, InputError
 from guard402.model.findings import Finding
+from guard402.model.json_form import JsonForm
 from guard402.model.money import format_dollars, is_cheaper, is_dearer, to_micros
 from guard402.model.networks import network_name
 from guard402.model.option import Option
 from guard402.model.text import excerpt
+from guard402.policy.drift.matching import match_options
 from guard402.sellers.prober import Prober, Target
 
 Kind = Literal[
@@ -99,7 +101,7 @@ def _next_page(url: str, pagination: dict[str, Any], count: int) -> str | None:
 
 
 @dataclass(frozen=True, slots=True)
-class Difference:
+class Difference(JsonForm):
     kind: Kind
     listed: str
     live: str
@@ -107,22 +109,19 @@ class Difference:
     def __str__(self) -> str:
         return f"{self.kind.replace('_', ' ')}: listed {self.listed}, live {self.live}"
 
-    def to_json(self) -> dict[str, Any]:
-        return asdict(self)
-
 
 def differences(
     listed: Sequence[Option], live: Sequence[Option], assets: AssetTable
 ) -> list[Difference]:
-    old, new = _by_way(listed), _by_way(live)
-    if not (old and new):
+    before, after = ([option for option in side if option.network] for side in (listed, live))
+    if not (before and after):
         return []
-    found = [d for way in old if way in new for d in _moved(old[way], new[way], assets)]
-    if not old.keys() & new.keys():
-        found.append(Difference("network_changed", _names(listed), _names(live)))
-        return found
-    found += [Difference("option_removed", _names(old[w]), "none") for w in old if w not in new]
-    found += [Difference("option_added", "none", _names(new[w])) for w in new if w not in old]
+    matches = match_options(before, after, _listed_key).values()
+    if not any(old and new for old, new in matches):
+        return [Difference("network_changed", _names(listed), _names(live))]
+    found = [moved for old, new in matches if old and new for moved in _moved(old, new, assets)]
+    found += [Difference("option_removed", _names(old), "none") for old, new in matches if not new]
+    found += [Difference("option_added", "none", _names(new)) for old, new in matches if not old]
     return list(dict.fromkeys(found))
 
 
@@ -133,14 +132,9 @@ def listing_finding(found: Sequence[Difference]) -> Finding:
     return codes.LISTING.passed("the live challenge keeps to its listing")
 
 
-def _by_way(options: Sequence[Option]) -> dict[tuple[str, ...], list[Option]]:
-    """Not by transfer method, since listings often drop `extra`."""
-    ways: dict[tuple[str, ...], list[Option]] = {}
-    for option in options:
-        if option.network:
-            way = option.scheme.strip().lower(), option.network, option.key.asset
-            ways.setdefault(way, []).append(option)
-    return ways
+def _listed_key(option: Option) -> tuple[str, str, str]:
+    """Leaves out the transfer method, because listings often drop the `extra` that names it."""
+    return option.scheme.strip().lower(), option.network, option.key.asset
 
 
 def _moved(old: list[Option], new: list[Option], assets: AssetTable) -> Iterator[Difference]:

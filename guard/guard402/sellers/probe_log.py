@@ -5,17 +5,18 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from itertools import takewhile
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from guard402.model import limits
 from guard402.model.codes import Code
 from guard402.model.digests import digest
 from guard402.model.encoding import dump_json
+from guard402.model.json_form import JsonForm
 from guard402.model.limits import DAY
 from guard402.model.option import Option
 from guard402.model.request import RequestFacts
 from guard402.model.text import excerpt
-from guard402.model.times import iso, utc
+from guard402.model.times import utc
 from guard402.store.sql import Table, key_of, placeholders
 
 SUMMARISED_PROBES = 30
@@ -46,16 +47,12 @@ class ProbedTerms(NamedTuple):
 
 
 @dataclass(frozen=True, slots=True)
-class Stability:
+class Stability(JsonForm):
     observations: int
     stable_for_days: int | None = None
     stable_since: datetime | None = None
     last_changed: datetime | None = None
     drift: bool | None = None
-
-    def to_json(self) -> dict[str, Any]:
-        values = {name: getattr(self, name) for name in self.__slots__}
-        return {name: iso(v) if isinstance(v, datetime) else v for name, v in values.items()}
 
 
 def summarise(probes: Sequence[ProbedTerms], network: str | None) -> Stability:

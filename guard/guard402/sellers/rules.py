@@ -1,10 +1,10 @@
 """Every rule and code, for `guard402 rules` and docs/rules.md."""
 
-from dataclasses import asdict, dataclass
-from typing import Any
+from dataclasses import dataclass
 
 from guard402.model import codes, reasons
 from guard402.model.errors import InputError
+from guard402.model.json_form import JsonForm
 from guard402.model.settings import did_you_mean
 from guard402.model.text import quoted
 from guard402.policy.rules import RULES
@@ -28,15 +28,12 @@ EFFECTS = {
 
 
 @dataclass(frozen=True, slots=True)
-class Explanation:
+class Explanation(JsonForm):
     slug: str
     group: str
     effect: str
     summary: str
     fix: str
-
-    def to_json(self) -> dict[str, Any]:
-        return asdict(self)
 
 
 def catalogue() -> list[Explanation]:

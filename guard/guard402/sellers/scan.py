@@ -14,6 +14,7 @@ from guard402.model import codes, limits
 from guard402.model.assets import Asset
 from guard402.model.errors import InputError
 from guard402.model.findings import Finding, Status
+from guard402.model.json_form import JsonForm
 from guard402.model.progress import Progress
 from guard402.policy.rules import bazaar_request
 from guard402.policy.settings import asset_table
@@ -30,11 +31,13 @@ _ASK_FOR_POST = "If it takes POST: pass --allow-post for a listing, or name the 
 
 
 @dataclass(frozen=True, slots=True)
-class ScanResult:
+class ScanResult(JsonForm):
     place: str  # where the input names it, such as "line 3"
     problems: tuple[Finding, ...]  # every finding that is not a PASS
     differences: tuple[Difference, ...] = ()
     preflight: PreflightResult | None = None  # None for an entry that cannot be used
+
+    _also_json = ("url", "verdict")
 
     @property
     def verdict(self) -> Status:
@@ -43,16 +46,6 @@ class ScanResult:
     @property
     def url(self) -> str | None:
         return self.preflight.url if self.preflight else None
-
-    def to_json(self) -> dict[str, Any]:
-        return {
-            "place": self.place,
-            "url": self.url,
-            "verdict": self.verdict,
-            "problems": [finding.to_json() for finding in self.problems],
-            "differences": [difference.to_json() for difference in self.differences],
-            "preflight": self.preflight.to_json() if self.preflight else None,
-        }
 
 
 @dataclass(frozen=True, slots=True)

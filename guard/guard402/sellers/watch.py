@@ -21,7 +21,7 @@ from guard402.model.digests import digest
 from guard402.model.encoding import dump_json
 from guard402.model.errors import InputError, StoreError
 from guard402.model.findings import Finding
-from guard402.model.json_form import json_fields
+from guard402.model.json_form import JsonForm
 from guard402.model.money import format_dollars
 from guard402.model.request import RequestFacts
 from guard402.model.text import excerpt
@@ -48,16 +48,13 @@ WatchOutcome = Literal["first", "same", "changed", "unknown"]
 
 
 @dataclass(frozen=True, slots=True)
-class WatchResult:
+class WatchResult(JsonForm):
     endpoint: str
     request: str  # a digest, which tells apart requests that differ in their query or body
     outcome: WatchOutcome
     message: str
     at: datetime
     alert: Alert | None = None  # None also for a difference from a baseline that was told before
-
-    def to_json(self) -> dict[str, Any]:
-        return json_fields(self)
 
 
 def read_targets(
@@ -76,6 +73,16 @@ def read_targets(
                 raise InputError("bad_file", f"{os.fspath(source)}, {entry.place}: {entry.problem}")
             targets.append(entry.target)
     return list({probe_key(target.describe()): target for target in targets}.values())
+
+
+def only_news(results: Iterable[WatchResult]) -> Iterator[WatchResult]:
+    """Keeps each request's first result, each alert, and the start and end of an outage."""
+    was_down: dict[str, bool] = {}
+    for result in results:
+        is_down = result.outcome == "unknown"
+        if result.alert or was_down.get(result.request) != is_down:
+            yield result
+        was_down[result.request] = is_down
 
 
 def pause(interval: float, failures: int) -> float:

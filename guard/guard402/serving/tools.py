@@ -85,7 +85,7 @@ class AgentTools:
         if payment and self._guard._ports.opinions:
             with suppress(StoreError):  # It must not cost the caller content that is paid for.
                 fees = await ASYNC.call(
-                    self._guard._store.write, lambda led: led.payments.fees_for(payment.id)
+                    self._guard._store.read, lambda led: led.payments.fees_for(payment.id)
                 )
         return {"fees": [_summary(fee.to_payment()) for fee in fees]}
 

@@ -10,19 +10,14 @@ from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
 
 from guard402.model import limits
+from guard402.model.diff_criteria import COMPARED_SLUGS, TOKEN_ACCOUNT_KEYS
 from guard402.model.encoding import dump_json, object_at
-from guard402.model.networks import SLUGS
 from guard402.policy.drift.pair import HeaderAndBody, first_option
-from guard402.policy.drift.terms import TOKEN_ACCOUNT_KEYS, memo_form
+from guard402.policy.drift.terms import memo_form
 
 PRINTED_CHARACTERS = 512
 
 Grade = Literal["SAME", "CHANGED", "PRESENT-ONLY-IN-FIRST", "PRESENT-ONLY-IN-SECOND", "UNPARSEABLE"]
-
-_MAPPED_SLUGS = (
-    *("solana", "solana-devnet", "solana-testnet", "base", "base-sepolia"),
-    *("ethereum", "polygon", "arbitrum", "optimism", "avalanche"),
-)
 
 
 class _Value(NamedTuple):
@@ -67,7 +62,7 @@ def _text(value: Any) -> str | None:
 
 
 def _network(value: Any) -> str | None:
-    return SLUGS[value] if value in _MAPPED_SLUGS else _text(value)
+    return COMPARED_SLUGS.get(value, value) if isinstance(value, str) else None
 
 
 def _memo(value: Any) -> str | None:

@@ -1,19 +1,21 @@
 """Compares all the options of two challenges, matched by what they are and not by position."""
 
-from collections import defaultdict, deque
 from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass
 from decimal import Decimal
 from fractions import Fraction
+from functools import partial
 from typing import Any, Literal, NamedTuple
 
 from guard402.model.assets import AssetTable
 from guard402.model.challenge import Challenge
+from guard402.model.diff_criteria import TOKEN_ACCOUNT_KEYS
 from guard402.model.encoding import dump_json, object_at
 from guard402.model.option import Option, OptionKey, declared_amounts, parse_amount
 from guard402.policy.drift.fields import normal_amount, printed
+from guard402.policy.drift.matching import match_options
 from guard402.policy.drift.pair import HeaderAndBody, accepts_of
-from guard402.policy.drift.terms import TOKEN_ACCOUNT_KEYS, terms_of
+from guard402.policy.drift.terms import terms_of
 
 Moves = dict[str, tuple[str | None, str | None]]  # old and new, by name
 
@@ -94,7 +96,7 @@ _LIKENESS: tuple[Callable[[_Offer], Hashable], ...] = (
 def diff_options(
     first: HeaderAndBody, second: HeaderAndBody, assets: AssetTable
 ) -> tuple[OptionDiff, ...]:
-    pairs = list(_match(_offers(first), _offers(second)))
+    pairs = list(_pairs(_offers(first), _offers(second)))
     pairs.sort(key=lambda pair: (pair[1] is None, _newer(*pair).option.index))
     return tuple(_compare(old, new, assets) for old, new in pairs)
 
@@ -128,20 +130,19 @@ def _offers_in(document: dict[str, Any]) -> Iterator[_Offer]:
         yield _Offer(option, compared, extra)
 
 
-def _match(old: list[_Offer], new: list[_Offer]) -> Iterator[tuple[_Offer | None, _Offer | None]]:
+def _pairs(old: list[_Offer], new: list[_Offer]) -> Iterator[tuple[_Offer | None, _Offer | None]]:
     for likeness in _LIKENESS:
-        waiting: dict[Hashable, deque[_Offer]] = defaultdict(deque)
-        for offer in old:
-            waiting[offer.option.key, likeness(offer)].append(offer)
-        unmatched = []
-        for offer in new:
-            if alike := waiting[offer.option.key, likeness(offer)]:
-                yield alike.popleft(), offer
-            else:
-                unmatched.append(offer)
-        old, new = [offer for alike in waiting.values() for offer in alike], unmatched
+        matches = match_options(old, new, partial(_key_and, likeness)).values()
+        partners = {id(b): a for match in matches for a, b in zip(*match, strict=False)}
+        yield from ((partners[id(offer)], offer) for offer in new if id(offer) in partners)
+        old = [offer for match in matches for offer in match.old[len(match.new) :]]
+        new = [offer for offer in new if id(offer) not in partners]
     yield from ((offer, None) for offer in old)
     yield from ((None, offer) for offer in new)
+
+
+def _key_and(likeness: Callable[[_Offer], Hashable], offer: _Offer) -> Hashable:
+    return offer.option.key, likeness(offer)
 
 
 def _newer(old: _Offer | None, new: _Offer | None) -> _Offer:

@@ -91,7 +91,7 @@ def _decode(side: str, challenge: dict[str, Any]) -> HeaderAndBody:
     )
     if not any(map(accepts_of, documents)):
         problem = "neither its header nor its body decodes to an object with an entry in `accepts`"
-        fix = "A v2 challenge is in a header, so save the answer with `curl -si`."
+        fix = "The challenge may be in a header, so save the answer with `curl -si`."
         raise PairRefused("not_a_402_artefact", "no_accepts", side, problem, fix)
     if any(len(accepts_of(document)) > limits.PAIR_OPTIONS for document in documents):
         raise bad_shape("too_many_options", side, f"it has over {limits.PAIR_OPTIONS:,} options")

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from guard402.model import reasons
 from guard402.model.challenge import Challenge
+from guard402.model.diff_criteria import TOKEN_ACCOUNT_KEYS
 from guard402.model.digests import digest
 from guard402.model.encoding import text_at
 from guard402.model.findings import Finding
@@ -12,10 +13,10 @@ from guard402.model.limits import DAY
 from guard402.model.networks import network_name
 from guard402.model.option import Option, OptionKey
 from guard402.model.text import excerpt
+from guard402.policy.drift.matching import match_options
 
 # Some sellers put a Unix time in maxTimeoutSeconds, which differs in every quote.
 _LONGEST_TIMEOUT = 365 * DAY
-TOKEN_ACCOUNT_KEYS = ("usdc_token_account", "token_account", "tokenAccount")
 
 
 class Terms(NamedTuple):
@@ -54,28 +55,35 @@ def terms_digest(challenge: Challenge) -> str:
     terms = [terms_of(challenge, option) for option in challenge.options]
     # All the options may share one description, and it may fill the body.
     brief = {text: digest(text) for text in {entry.description for entry in terms}}
-    return digest(sorted(ascii(t._replace(description=brief[t.description])) for t in terms))
+    return digest(sorted(_stored_text(entry, brief[entry.description]) for entry in terms))
+
+
+def _stored_text(terms: Terms, description_digest: str) -> str:
+    # Users' stores hold digests of exactly this text, which is how release 0.1.0 printed its
+    # classes. Never edit it to follow a rename: no stored quote or hold would match again.
+    key = terms.key
+    return (
+        f"Terms(key=OptionKey(scheme={key.scheme!a}, network={key.network!a},"
+        f" asset={key.asset!a}, method={key.method!a}), amount={terms.amount!a},"
+        f" payee={terms.payee!a}, token_account={terms.token_account!a},"
+        f" timeout_seconds={terms.timeout_seconds!a}, description={description_digest!a},"
+        f" memo={terms.memo!a})"
+    )
 
 
 def other_changes(before: Challenge, after: Challenge, *, same_request: bool) -> list[Finding]:
     """One alert for all that moved besides price and payee, which drift judges."""
-    old, new = _by_key(before), _by_key(after)
-    changes = [f"{_name(key)} was added" for key in new if key not in old]
-    changes += [f"{_name(key)} was removed" for key in old if key not in new]
-    fields = {field for key in old.keys() & new.keys() for field in _moved(old[key], new[key])}
+    old, new = ([terms_of(side, option) for option in side.options] for side in (before, after))
+    matches = match_options(old, new, lambda terms: terms.key)
+    changes = [f"{_name(key)} was added" for key, match in matches.items() if not match.old]
+    changes += [f"{_name(key)} was removed" for key, match in matches.items() if not match.new]
+    fields = {field for match in matches.values() if all(match) for field in _moved(*match)}
     if not same_request:
         fields.discard("description")  # It often quotes the request.
     changes += [f"{field} changed" for field in sorted(fields)]
     if not changes:
         return []
     return [reasons.TERMS_CHANGE.failed(f"the terms moved: {excerpt('; '.join(changes), 400)}")]
-
-
-def _by_key(challenge: Challenge) -> dict[OptionKey, list[Terms]]:
-    grouped: dict[OptionKey, list[Terms]] = {}
-    for option in challenge.options:
-        grouped.setdefault(option.key, []).append(terms_of(challenge, option))
-    return grouped
 
 
 def _moved(old: list[Terms], new: list[Terms]) -> Iterator[str]:

@@ -2,29 +2,32 @@
 
 import os
 import re
-import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import closing, contextmanager, nullcontext
 from dataclasses import dataclass
 from decimal import Decimal
+from itertools import chain
 from pathlib import Path
 from typing import Any, Self
 
 import httpx
 
-from guard402 import Guard, GuardError, Run
+from guard402.dialects.payload import PAYMENT_HEADERS
 from guard402.facade.config import policy_capped_at
+from guard402.facade.guard import Guard
+from guard402.facade.run import Run
 from guard402.model import limits
 from guard402.model.encoding import load_json
-from guard402.model.errors import InputError
+from guard402.model.errors import GuardError, InputError
 from guard402.model.money import parse_dollars, to_decimal
+from guard402.model.redaction import payment_secrets, redacted, request_secrets
 
 DEFAULT_TIMEOUT_SECONDS = 30
 _TOKEN = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
 
 
 @dataclass(frozen=True, slots=True, repr=False)
-class Call:
+class PayRequest:
     method: str
     url: httpx.URL
     headers: httpx.Headers
@@ -42,7 +45,7 @@ class Call:
         url: str,
         method: str | None,
         headers: list[str],
-        data: list[str],
+        data: Iterable[bytes],
         follow: bool,
         timeout: float | None,
         most: str | None,
@@ -61,10 +64,11 @@ class Call:
         for framing in ("Content-Length", "Transfer-Encoding"):
             given.pop(framing, None)  # Pasted from a browser, they rarely fit the body.
         cap = None if most is None else to_decimal(parse_dollars(most))
-        body = b"&".join(map(body_argument, data)) if data else None
+        parts = list(data)
+        body = b"&".join(parts) if parts else None
         if body is not None:
             given.setdefault("Content-Type", _content_type(body))
-        method = method or ("POST" if data else "GET")
+        method = method or ("POST" if parts else "GET")
         return cls(method, target, given, body, follow, timeout, cap, run, task, config)
 
     @contextmanager
@@ -108,6 +112,26 @@ class Call:
             raise InputError("bad_proxy", message, fix) from None
 
 
+class SentPayments:
+    """Notes each payment header that goes out. Pass `trace` as httpx's extension of that name."""
+
+    def __init__(self) -> None:
+        self._headers: list[str] = []
+
+    def __bool__(self) -> bool:
+        return bool(self._headers)
+
+    def trace(self, step: str, details: dict[str, Any]) -> None:
+        if step.endswith("send_request_headers.started"):
+            headers = httpx.Headers(details["request"].headers)
+            self._headers += filter(None, map(headers.get, PAYMENT_HEADERS.values()))
+
+    def redacted(self, request: PayRequest, text: str) -> str:
+        """Cuts the payments and the request's secrets from `text`, in case a seller echoes them."""
+        secrets = request_secrets(str(request.url), dict(request.headers.items()))
+        return redacted(text, chain(secrets, *map(payment_secrets, self._headers)))
+
+
 def _url(text: str) -> httpx.URL:
     try:
         url = httpx.URL(text.strip())
@@ -125,12 +149,6 @@ def _header(text: str) -> tuple[bytes, bytes]:
         # It is not quoted, since a header often holds a key.
         raise InputError("usage", "-H takes one line, such as 'Accept: application/json'.")
     return name.encode(), os.fsencode(value)
-
-
-def body_argument(text: str) -> bytes:
-    if text == "@-":
-        return sys.stdin.buffer.read()
-    return Path(text[1:]).read_bytes() if text.startswith("@") else os.fsencode(text)
 
 
 def _content_type(body: bytes) -> str:

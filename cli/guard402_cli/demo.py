@@ -1,12 +1,12 @@
 """The story that `guard402 demo` tells. Each outcome is read from what really happened."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from decimal import Decimal
-from typing import Any
 
 import httpx
 
 from guard402 import PaymentRefused, Policy, payment_of
+from guard402.entry_points.formatting import JsonForm
 from guard402.testing import SandboxSeller, throwaway_guard
 
 BUDGET = "0.05"
@@ -16,7 +16,7 @@ _LOOP_CALLS = 100
 
 
 @dataclass(frozen=True, slots=True)
-class Step:
+class DemoStep(JsonForm):
     event: str
     outcome: str
     code: str | None
@@ -25,16 +25,13 @@ class Step:
 
 
 @dataclass(frozen=True, slots=True)
-class Tour:
-    steps: list[Step]
+class Demo(JsonForm):
+    steps: list[DemoStep]
     charged: Decimal
     spent: Decimal
 
-    def to_json(self) -> dict[str, Any]:
-        return asdict(self) | {"charged": str(self.charged), "spent": str(self.spent)}
 
-
-def take_tour() -> Tour:
+def run_demo() -> Demo:
     seller = SandboxSeller(_PRICE)
     payee = seller.pay_to
     with (
@@ -52,10 +49,10 @@ def take_tour() -> Tour:
         event = "It takes the money, the answer is lost, and the agent retries."
         steps.append(_step(event, client, seller, calls=2))
         steps.append(_step("The agent gets stuck in a loop.", client, seller, calls=_LOOP_CALLS))
-        return Tour(steps, seller.charged, guard.budgets()[0].spent)
+        return Demo(steps, seller.charged, guard.budgets()[0].spent)
 
 
-def _step(event: str, client: httpx.Client, seller: SandboxSeller, calls: int = 1) -> Step:
+def _step(event: str, client: httpx.Client, seller: SandboxSeller, calls: int = 1) -> DemoStep:
     charges_before, received_before = len(seller.charges), seller.payments_received
     last = None
     try:
@@ -68,12 +65,12 @@ def _step(event: str, client: httpx.Client, seller: SandboxSeller, calls: int = 
         charges = len(seller.charges) - charges_before
         outcome = "held" if refusal.decision.verdict == "hold" else "stopped"
         detail = f"{refusal.findings[0].message} ({refusal.code})"
-        return Step(event, outcome, refusal.code, detail, charges)
+        return DemoStep(event, outcome, refusal.code, detail, charges)
     assert last
     charges = len(seller.charges) - charges_before
     sent = seller.payments_received - received_before
     detail = f"${last.usd} in {last.symbol}, sent {_times(sent)} and charged {_times(charges)}"
-    return Step(event, "paid", None, detail, charges)
+    return DemoStep(event, "paid", None, detail, charges)
 
 
 def _times(count: int) -> str:

@@ -1,0 +1,11 @@
+from guard402.model.encoding import object_at as object_at
+from guard402.model.json_form import JsonForm as JsonForm
+from guard402.model.limits import DESCRIPTION_CHARACTERS as DESCRIPTION_CHARACTERS
+from guard402.model.networks import network_name as network_name
+from guard402.model.text import excerpt as excerpt
+from guard402.model.text import printable as printable
+from guard402.model.text import quoted as quoted
+from guard402.model.times import iso as iso
+from guard402.policy.drift.diff import SCOPE as SCOPE
+from guard402.policy.drift.fields import printed as printed
+from guard402.sellers.preflight import NOT_PROVED as NOT_PROVED
