@@ -41,7 +41,7 @@ def dispatch(arguments: list[str]) -> int:
 
 
 def _without_values(message: str, arguments: list[str]) -> str:
-    """A stray argument may be a key, a URL with a password, or the rest of an unquoted header."""
+    """Hides long arguments in a usage error, since a stray one may be a key or a password."""
     for argument in arguments:
         value = argument.partition("=")[2] if argument.startswith("-") else argument
         if len(value) > _LONGEST_QUOTED_ARGUMENT:
@@ -66,7 +66,7 @@ def _exit_code(error: GuardError) -> ExitCode:
 
 
 def build_app(arguments: list[str]) -> Any:
-    """Only the command that is asked for is loaded, or all of them for help and completion."""
+    """Loads only the command that is asked for, or all of them for help and completion."""
     app = typer.Typer(rich_markup_mode=None, pretty_exceptions_enable=False)
     app.callback(invoke_without_command=True)(_root)
     for name in [name for name in arguments[:1] if name in COMMANDS] or COMMANDS:

@@ -1,4 +1,4 @@
-"""The story that `guard402 demo` tells. Each outcome is read from what really happened."""
+"""Runs the steps of `guard402 demo` on a sandbox seller, and reports what really happened."""
 
 from dataclasses import dataclass
 from decimal import Decimal

@@ -35,7 +35,10 @@ class Html(str):
 
 
 def tag(name: str, /, *children: object, **attributes: object) -> Html:
-    """`class_` gives class, and `stroke_width` stroke-width. Names must be our own."""
+    """Builds an element. `class_` gives `class`, and `stroke_width` gives `stroke-width`.
+
+    The names of the element and its attributes are not escaped, so they must be our own.
+    """
     listed = "".join(
         f' {key.rstrip("_").replace("_", "-")}="{escape(printable(str(value)))}"'
         for key, value in attributes.items()
@@ -51,7 +54,7 @@ def table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> Html:
 
 
 def page(title: str, *body: object, style: str = "") -> str:
-    """`style` is more CSS of our own. The policy allows no `style` attributes."""
+    """Builds a page. `style` adds our own CSS, since the page's policy bars `style` attributes."""
     css = _STYLE + style
     digest = base64.b64encode(hashlib.sha256(css.encode()).digest()).decode()
     policy = f"default-src 'none'; style-src 'sha256-{digest}'; base-uri 'none'; form-action 'none'"

@@ -100,7 +100,7 @@ def _attempt(work: Callable[[], Json]) -> CallToolResult:
 
 
 def _result(document: Json) -> CallToolResult:
-    """As text alone: a host that also passed on structured content would double the tokens."""
+    """Returns text alone, since structured content beside it could double the tokens."""
     # A seller's JSON can hold a lone surrogate, which UTF-8 cannot carry.
     text = json.dumps(document, ensure_ascii=False).encode(errors="backslashreplace").decode()
     failed = bool(document.get("error"))

@@ -1,4 +1,4 @@
-"""Results on stdout, talk on stderr, and exit codes. Nothing printed here is markup."""
+"""Prints results on stdout and messages on stderr, and names the exit codes. It uses no markup."""
 
 import json
 import os
@@ -33,12 +33,12 @@ def finish(code: ExitCode) -> NoReturn:
 
 
 def show(text: str = "") -> None:
-    """Line breaks are kept, so pass a seller's text through `excerpt` or `printable` first."""
+    """Prints on stdout. It keeps line breaks, so pass a seller's text through `printable` first."""
     print(_safe(text), flush=True)
 
 
 def tell(text: str) -> None:
-    """Talk that nobody can hear must not change the exit code."""
+    """Prints on stderr. A failure to print is ignored, so that it cannot change the exit code."""
     try:
         print(_safe(text), file=sys.stderr, flush=True)
     except OSError:
@@ -50,7 +50,7 @@ def show_json(document: Any) -> None:
 
 
 def show_error(error: dict[str, Any], as_json: bool) -> None:
-    """On stderr, also for JSON if stdout takes no more."""
+    """Prints an error on stderr, or as JSON on stdout if that is asked for and can be written."""
     try:
         if as_json:
             show_json({"error": error})
@@ -62,13 +62,13 @@ def show_error(error: dict[str, Any], as_json: bool) -> None:
 
 
 def discard(stream: TextIO) -> None:
-    """Python would otherwise fail again when it flushes the stream on the way out."""
+    """Sends a broken stream to the null device, or Python would fail to flush it again at exit."""
     with Path(os.devnull).open("w") as nowhere:
         os.dup2(nowhere.fileno(), stream.fileno())
 
 
 def write_file(path: Path, content: str | bytes) -> None:
-    """An ordinary file keeps its old content unless all of the new is written."""
+    """Writes a file. An ordinary file keeps its old content unless all of the new is written."""
     data = content.encode() if isinstance(content, str) else content
     try:
         if path.is_symlink() or (path.exists() and not path.is_file()):  # such as /dev/stdout
@@ -91,14 +91,14 @@ def _replace(path: Path, data: bytes) -> None:
 
 
 def mute_library_log() -> None:
-    """For a command that tells alerts itself. With no handler, logging would print them too."""
+    """Stops logging from repeating the alerts that a command prints itself."""
     import logging
 
     logging.getLogger("guard402").addHandler(logging.NullHandler())
 
 
 def show_table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    """Never cut or wrapped, so that ids and addresses can be copied."""
+    """Prints a table. Cells are never cut or wrapped, so that ids and addresses can be copied."""
     from rich.cells import cell_len
 
     table = [[printable("-" if cell is None else str(cell)) for cell in row] for row in rows]
@@ -112,7 +112,7 @@ def show_table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> Non
 
 @contextmanager
 def progress(label: str) -> Iterator[Callable[[int, int], None]]:
-    """Gives `report(done, total)`. The bar shows only on a terminal."""
+    """Yields `report(done, total)`, which moves a progress bar if stderr is a terminal."""
     from rich.console import Console
     from rich.progress import Progress
 

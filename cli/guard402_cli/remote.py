@@ -21,7 +21,7 @@ SendQuery = Annotated[
 
 
 def fee_guard(config: Path | None) -> "Guard":
-    """It asks for a passphrase only if a fee is due."""
+    """Opens a guard to pay a service's fee. It asks for a passphrase only if a fee is due."""
     from guard402 import Guard
     from guard402.entry_points.commands import locked_signers
 
@@ -33,7 +33,7 @@ def with_remote(document: dict[str, Any], remote: "Remote | None") -> dict[str, 
 
 
 def conclude(ours: ExitCode, remote: "Remote | None", as_json: bool) -> NoReturn:
-    """A service can only turn a yes into something less."""
+    """Shows any second opinion, and exits. A service can spoil a success, but never grant one."""
     if remote and not as_json:
         _show_remote(remote)
     if remote is None or remote.agrees or ours != ExitCode.GOOD:

@@ -34,6 +34,6 @@ def terms(decision: "Decision") -> str:
 
 
 def describe(decision: "Decision") -> str:
-    """The terms, then a line for each finding."""
+    """Returns a decision's terms, and then a line for each finding."""
     findings = (printable(f"  {f.message} ({f.rule})") for f in decision.findings)
     return "\n".join([terms(decision), *findings])

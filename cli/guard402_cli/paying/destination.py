@@ -26,7 +26,7 @@ class Unprinted(Unsaved):
 
 @contextmanager
 def reserved(name: str | None) -> Iterator[BinaryIO | None]:
-    """Opened before anything is paid, and left as it was unless `save` is called."""
+    """Opens the output file before anything is paid. It is left as it was unless `save` runs."""
     if name is None or name == "-":
         yield None
         return

@@ -1,4 +1,4 @@
-"""What `pay` would do, with no key unlocked."""
+"""Shows what `pay` would do, without unlocking a key."""
 
 from guard402.entry_points.commands import PayRequest, locked_signers
 from guard402_cli.output import ExitCode, mute_library_log, show, show_json, tell

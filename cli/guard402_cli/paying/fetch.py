@@ -1,4 +1,4 @@
-"""Make the request, pass the body on, and say what it cost."""
+"""Sends the request of `pay`, passes the body on, and says what it cost."""
 
 import sys
 from collections.abc import Iterable
@@ -75,7 +75,7 @@ class _Events:
 
     @property
     def sent(self) -> bool:
-        """Ctrl-C can stop the guard before it reports the payment."""
+        """Whether a payment went out. Ctrl-C can stop the guard before it reports one."""
         return bool(self.payment or self.headers)
 
     def note(self, payment: Payment) -> None:
@@ -85,7 +85,7 @@ class _Events:
             self._fees[payment.id] = payment
 
     def tell_alerts(self, but: Iterable[str] = ()) -> None:
-        """A hold is told by the prompt or by the refusal."""
+        """Prints the alerts, except holds, which the prompt or the refusal already shows."""
         told = set(but)
         for alert in self.alerts:
             if alert.hold_id is None and alert.code not in told:
@@ -124,7 +124,7 @@ def _deliver(
     events: _Events,
     as_json: bool,
 ) -> dict[str, Any]:
-    """The guard counts a body as delivered once it is read, which is before it is written."""
+    """Writes the body out. If that fails, it undoes the delivery that the guard has recorded."""
     try:
         result = _receive(response, file, as_json)
         if as_json and not response.is_error:

@@ -55,7 +55,7 @@ def probe_arguments(
 
 
 def given(**flags: Any) -> dict[str, Any]:
-    """Flags that are not set are left to the library's defaults."""
+    """Drops the flags that are not set, so that the library's defaults apply."""
     return {name: value for name, value in flags.items() if value is not None}
 
 

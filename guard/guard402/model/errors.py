@@ -24,7 +24,13 @@ from typing import Any
 
 
 class GuardError(Exception):
-    """Something guard402 would not or could not do. `code` is stable; `fix` says what next."""
+    """The base of guard402's errors: something that it would not or could not do.
+
+    Attributes:
+        code: A stable name for the cause, for programs to test.
+        message: What happened.
+        fix: What to do next. It may be empty.
+    """
 
     def __init__(self, code: str, message: str, fix: str = "") -> None:
         super().__init__(f"{message}\n{fix}" if fix else message)
@@ -33,6 +39,7 @@ class GuardError(Exception):
         self.fix = fix
 
     def to_json(self) -> dict[str, Any]:
+        """Returns `code`, `message` and `fix` as a JSON object. This `message` includes the fix."""
         return {"code": self.code, "message": str(self), "fix": self.fix}
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -41,7 +48,7 @@ class GuardError(Exception):
 
 
 class InputError(GuardError, ValueError):
-    """A setting, an argument or a file from the user is wrong."""
+    """A setting, an argument or a file from the user is wrong. It is also a `ValueError`."""
 
 
 class StoreError(GuardError):
@@ -57,6 +64,7 @@ class MissingExtra(GuardError, ImportError):
 
 
 def require_extra(extra: str, *modules: str) -> None:
+    """Raises `MissingExtra`, which says how to install `extra`, unless all `modules` are there."""
     for module in modules:
         if find_spec(module) is None:
             message = f'This needs the {module} package: pip install "guard402[{extra}]"'

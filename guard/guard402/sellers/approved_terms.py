@@ -1,4 +1,4 @@
-"""The one payment that a spot check approves."""
+"""The exact payment that a "pay" verdict of `check` approves."""
 
 import hashlib
 import re
@@ -70,7 +70,7 @@ class ApprovedTerms:
 
 
 def terms_sha256(option: Option) -> str:
-    """402xAgent's hash, so the network is as the seller wrote it, and not mapped to CAIP-2."""
+    """Hashes the terms as 402xAgent does, with the network as the seller wrote it, not CAIP-2."""
     network = option.raw["network"].strip().lower()
     terms = f"{network}|{option.key.asset}|{option.amount}|{option.payee}"
     return hashlib.sha256(terms.encode()).hexdigest()

@@ -1,4 +1,4 @@
-"""Saves what an endpoint asks now, in the form that `diff`, `preflight` and `watch` read."""
+"""`guard402 capture`: saves a 402 in the form that `diff`, `preflight` and `watch` read."""
 
 from collections.abc import Iterable
 from typing import Any
@@ -13,7 +13,7 @@ from guard402.sellers.prober import Target
 
 
 class NothingToCapture(GuardError):
-    """`is_final` is false when the seller was down, and another try may do."""
+    """The answer had no challenge. `is_final` is false if another try may find one."""
 
     is_final = False
 
@@ -28,7 +28,7 @@ def capture(
     assets: Iterable[Asset] = (),
     store: StoreSetting = None,
 ) -> dict[str, Any]:
-    """One unpaid request, which is recorded for `history`. The header is kept as it came."""
+    """Sends one unpaid request, records it for `history`, and returns the answer as JSON."""
     with Inspector(allow_private, timeout, assets, store) as inspector:
         seen = inspector.inspect(Target.of(url, method, body)).seen
     if seen.challenge is None or seen.answered is None:

@@ -1,7 +1,8 @@
-"""Follows one endpoint from quote to quote, for `watch` and `history`, by the transport's drift.
+"""Finds what changed from each quote of an endpoint to the next, for `watch` and `history`.
 
-Each quote is compared with the one before it, so that a change is told once. Its price is also
-compared with an anchor, which moves only when a rise is told, so that small steps cannot creep.
+It applies the same drift rules as a payment does. Each quote is compared with the one before it, so
+that a change is reported once. Its price is also compared with an anchor price, which moves only
+when a rise is reported, so that many small rises cannot add up unnoticed.
 """
 
 from collections.abc import Iterator, Sequence
@@ -28,11 +29,15 @@ _PAYEE = {reasons.PAYEE_CHANGE.slug, reasons.NEW_PAYEE.slug}
 
 
 class TrackedTerms(NamedTuple):
-    """Stored as JSON, so a field that is added later needs a default."""
+    """What is remembered of an endpoint between quotes.
+
+    Watches store this as JSON under these field names. Never rename a field, and give a new one a
+    default.
+    """
 
     capture: dict[str, Any] | None = None  # the last challenge
     price: int | None = None  # micro-dollars, of the last quote that could be paid
-    anchor: int | None = None
+    anchor: int | None = None  # the price at the last reported rise, or else the first price
     payees: Sequence[str] = ()  # of that quote's challenge
     failing: Sequence[str] = ()  # the blocking rules, each with its option's key
     told: str = ""  # against a baseline file: the difference that was last alerted
@@ -45,7 +50,7 @@ class Comparison(NamedTuple):
 
 
 class ChangeTracker:
-    """Only the rules and the drift settings speak here. Caps and lists do not."""
+    """Applies the rules and the drift settings of a policy. It ignores caps and host lists."""
 
     def __init__(self, policy: Policy) -> None:
         self._policy = policy
@@ -59,6 +64,7 @@ class ChangeTracker:
         request: RequestFacts,
         same_request: bool = True,
     ) -> Comparison:
+        """Compares a challenge with `state`, and returns the changes with the next state."""
         screening = screen(challenge, request, self._rules, payers=None)
         quote, failing = next(iter(screening.quotes), None), _failing(challenge, screening)
         after = state._replace(capture=challenge.to_capture(), failing=sorted(failing))
@@ -82,7 +88,7 @@ class ChangeTracker:
     def _other_options(
         self, before: Challenge, after: Challenge, host: HostPolicy, told: set[str]
     ) -> Iterator[Finding]:
-        """An agent with other keys pays another option than our first choice."""
+        """Finds changes to the options that we would not pay, since another wallet might."""
         known = {option.payee for option in before.options} | set(host.pay_to or ())
         for option in diff_options(header_and_body(before), header_and_body(after), self.assets):
             place = f"on {excerpt(network_name(option.key.network))}"
@@ -97,7 +103,7 @@ class ChangeTracker:
 
 
 def note_unreadable(state: TrackedTerms, error: Finding) -> tuple[TrackedTerms, list[Finding]]:
-    """A 402 that was readable and no longer is: a blocking rule has started to fail."""
+    """Reports, once, that an endpoint's challenge was readable and no longer is."""
     if state.capture is None or error.rule in state.failing:
         return state, []
     return state._replace(failing=[*state.failing, error.rule]), [error]
@@ -123,7 +129,8 @@ def _drift(
     if state.price is None or state.anchor is None:
         return []
     if quote.option.payee not in (host.pay_to or ()):
-        host = host.model_copy(update={"pay_to": None})  # No pin has refused this payee for us.
+        # Drift trusts screening to enforce `pay_to`, but our screening uses no host settings.
+        host = host.model_copy(update={"pay_to": None})
     baseline = drift.Baseline(tuple(state.payees), state.anchor, request.body_size)
 
     def against(price: int) -> list[Finding]:

@@ -1,4 +1,4 @@
-"""Pay, skip or recheck, from one unpaid request."""
+"""`guard402 check`: says whether to pay, skip or recheck an endpoint, from one unpaid request."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -30,12 +30,37 @@ Confidence = Literal["high", "medium", "low"]
 
 @dataclass(frozen=True, slots=True)
 class CheckResult:
+    """What `check` found.
+
+    Attributes:
+        verdict: "pay", "skip" or "recheck".
+        reason_code: The stable code of the reason. `guard402 rules` explains each.
+        message: The reason in words.
+        fix: What to do next. It may be empty.
+        confidence: "high", "medium" or "low".
+        payment: The terms to pay, or None unless the verdict is "pay".
+        quoted_price: The price in dollars of the option that was judged, or None if none was.
+        network: That option's network, as a CAIP-2 id.
+        asset: That option's token address.
+        pay_to: That option's payee.
+        expected: The price, payee and network that the caller claimed.
+        findings: What the rules found wrong.
+        quality: A code for how well formed the answer is. It never changes the verdict.
+        history: How long these terms have held, or None without a store.
+        pay_to_changed: Whether the payee differs from the last probe's, or None if unknown.
+        free_trial_remaining: The free calls left, if the seller gave a free trial and says.
+        method: The method of the probe.
+        url: The URL of the probe.
+        status: The HTTP status, or None if no answer came.
+        probed_at: When the probe began.
+    """
+
     verdict: CheckVerdict
     reason_code: str
     message: str
     fix: str
     confidence: Confidence
-    payment: ApprovedTerms | None  # only when the verdict is pay
+    payment: ApprovedTerms | None
     quoted_price: Decimal | None
     network: str | None
     asset: str | None
@@ -43,7 +68,7 @@ class CheckResult:
     expected: Expected
     findings: tuple[Finding, ...]
     quality: str
-    history: Stability | None  # None without a store
+    history: Stability | None
     pay_to_changed: bool | None
     free_trial_remaining: int | None
     method: str
@@ -53,9 +78,11 @@ class CheckResult:
 
     @property
     def payment_terms_sha256(self) -> str | None:
+        """The hash of the network, asset, amount and payee in `payment`, or None without one."""
         return self.payment.sha256 if self.payment else None
 
     def to_json(self) -> dict[str, Any]:
+        """Returns the JSON object that `guard402 check --json` prints."""
         expected = self.expected.to_json()
         return {
             "verdict": self.verdict,
@@ -102,7 +129,29 @@ def check(
     assets: Iterable[Asset] = (),
     store: StoreSetting = None,
 ) -> CheckResult:
-    """Compare the option that guard402 would pay with what a listing or a person claimed."""
+    """Compares the option that guard402 would pay with what a listing or a person claimed.
+
+    It sends one unpaid request. A seller that is down or faulty gives a verdict, and raises
+    nothing. `acheck` is the same for async code.
+
+    Args:
+        url: The endpoint.
+        claimed_price: The price that you were told, in dollars.
+        pay_to: The payee that you expect.
+        network: The network that you expect, as a name or a CAIP-2 id.
+        method: GET, HEAD, OPTIONS or POST. The default is GET, or POST if there is a body.
+        body: The body of a POST.
+        allow_private: Allows http, any port and private addresses.
+        timeout: Seconds for one whole probe, redirects included.
+        assets: Tokens to know besides the built-in ones.
+        store: Where probes are recorded. None is the default store, and False records nothing.
+
+    Returns:
+        The verdict with its reason and, if the verdict is "pay", the terms to pay.
+
+    Raises:
+        InputError: An argument cannot be used.
+    """
     expected = Expected(price=claimed_price, pay_to=pay_to, network=network)
     target = Target.of(url, method, body)
     with Inspector(allow_private, timeout, assets, store) as inspector:

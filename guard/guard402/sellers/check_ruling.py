@@ -1,4 +1,4 @@
-"""Pay, skip or recheck: one observation against what the caller was told."""
+"""Chooses the reason code of `check`. Every recorded probe is stored with that code too."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -19,6 +19,8 @@ _UNKNOWN = {network.RULE.slug: codes.NETWORK_UNSUPPORTED, asset.RULE.slug: codes
 
 
 class Ruling(NamedTuple):
+    """A reason code, which implies the verdict, with the evidence for it."""
+
     code: Code
     message: str
     fix: str = ""
@@ -27,7 +29,10 @@ class Ruling(NamedTuple):
 
 
 def rule_on(seen: Observation, screening: Screening | None, expected: Expected) -> Ruling:
-    """The first test that fails decides. Network and payee must be met by the option paid."""
+    """Returns the first reason not to pay, or else the code for an acceptable price.
+
+    One option must have both the expected network and the expected payee.
+    """
     if seen.challenge is None or screening is None:
         why = seen.absence()
         code = codes.CODES.get(why.rule, codes.BAD_CHALLENGE)
@@ -48,6 +53,7 @@ def rule_on(seen: Observation, screening: Screening | None, expected: Expected) 
 def _mismatch(
     quotes: Sequence[Quote], options: list[Option], on_network: list[Option], expected: Expected
 ) -> Ruling:
+    """Explains why no option is as expected. It tries the price, the network, then the payee."""
     near = [quote for quote in quotes if quote.option in on_network] or quotes
     nearest = near[0] if near else None
     if near and all(_priced(quote, expected).code is codes.PRICE_MISMATCH for quote in near):

@@ -1,4 +1,4 @@
-"""Compares two saved 402s. It stores nothing and fetches nothing."""
+"""`guard402 diff`: loads two saved 402s for `policy.drift` to compare. It fetches nothing."""
 
 import json
 import os
@@ -28,10 +28,22 @@ def diff(
     assets: Iterable[Asset] = (),
     store: StoreLocation = None,
 ) -> QuoteDiff:
-    """Each side is a 402 in any saved form, a history id, or the Path of a file.
+    """Compares two saved 402s for one resource. It fetches nothing and stores nothing.
 
-    `first` alone holds both, as {first, second}. A string never names a file, so that text from
-    an agent cannot. A refusal is a GuardError with `code`, `reason` and `side`.
+    Args:
+        first: The earlier 402, as text, bytes or a mapping in any saved form, as a history id, or
+            as the Path of a file. A string never names a file, so that text from an agent cannot.
+        second: The later 402, likewise. Leave it out if `first` is `{"first": …, "second": …}`.
+        assets: Tokens to know besides the built-in ones, so that their prices show in dollars.
+        store: Where history ids are looked up. None is the default store.
+
+    Returns:
+        A grade for each field of the first option, and the changes to every option.
+
+    Raises:
+        InputError: A file or a history id cannot be read, or the two are not 402s for one resource.
+            In the last case the error also has `reason` and `side`.
+        StoreError: A history id was given, and the store cannot be read.
     """
     return diff_pair(load_pair(first, second, store), AssetTable(assets), time.time())
 
@@ -39,7 +51,7 @@ def diff(
 def precheck_pair(
     first: Saved, second: Saved | None = None, *, store: StoreLocation = None
 ) -> None:
-    """Raises what `diff` would, and grades nothing."""
+    """Raises the errors that `diff` would raise, without comparing the two."""
     read_pair(load_pair(first, second, store))
 
 
@@ -52,14 +64,14 @@ def text_or_path(argument: str) -> str | Path:
 
 
 def load_pair(first: Saved, second: Saved | None, store: StoreLocation) -> dict[str, Any]:
-    """Both sides as {first, second}, which `diff` takes too."""
+    """Returns both sides as one `{first, second}` object, which `diff` also accepts."""
     given: dict[str | None, Saved] = {None: first}
     if second is not None:
         given = dict(zip(SIDES, (first, second), strict=True))
     if all(isinstance(side, os.PathLike) and os.fspath(side) == "-" for side in (first, second)):
         raise InputError("usage", "Only one side can be standard input.")
     data = {side: _as_bytes(saved, side, store) for side, saved in given.items()}
-    # The size comes before any other fault, and is that of the text, however it is encoded.
+    # Size is checked first, and is measured in UTF-8 whatever encoding the file has.
     texts = (raw.decode(json.detect_encoding(raw), "replace") for raw in data.values())
     check_size(sum(len(text.encode()) for text in texts))
     documents = {side: _document(raw, side) for side, raw in data.items()}
@@ -92,7 +104,7 @@ def _as_bytes(saved: Saved, side: str | None, store: StoreLocation) -> bytes:
 
 
 def stored_capture(history_id: str, store: StoreLocation) -> str:
-    """The submission form, as JSON."""
+    """Returns the 402 that is stored under a history id, as JSON text."""
     with closing(store_at(store)) as opened:
         capture = opened.read(lambda led: HistoryQueries(led.execute, led.now).capture(history_id))
     if capture is None:

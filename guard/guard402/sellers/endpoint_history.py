@@ -1,4 +1,4 @@
-"""How one endpoint has behaved, from the quotes and probes on record."""
+"""Reads one endpoint's quotes and probes from the store, and works out what changed when."""
 
 import json
 import re
@@ -30,7 +30,7 @@ HISTORY_ID = re.compile(r"q_[0-9]{1,18}", re.IGNORECASE)
 
 
 class StoredQuote(NamedTuple):
-    """An unbroken run of equal terms and equal outcome."""
+    """A row of `quotes`: consecutive sightings that had the same terms and the same refusal."""
 
     id: str
     fingerprint: str
@@ -67,7 +67,7 @@ class PastQuote:
 
 
 class QuotedTerms(NamedTuple):
-    """One sighting of terms."""
+    """The terms that were quoted at one time."""
 
     at: float
     terms: PaymentTerms
@@ -83,7 +83,10 @@ class EndpointHistory:
 
     @property
     def quoted(self) -> list[QuotedTerms]:
-        """Oldest first. A redirect's quotes are kept under its target, so its probes stand in."""
+        """The quoted terms, oldest first.
+
+        An endpoint that redirects has its quotes stored under the target, so its probes are used.
+        """
         rows = [row for quote in self.quotes for row in _sightings(quote)]
         return rows or [
             QuotedTerms(probe.at, probe.terms[0]) for probe in self.probes if probe.terms
@@ -91,7 +94,7 @@ class EndpointHistory:
 
     @property
     def times(self) -> list[float]:
-        """When it was seen: enough of them to give the first and the last."""
+        """Times at which the endpoint was seen, in order. They include the first and the last."""
         runs = (at.timestamp() for q in self.quotes for at in (q.first_seen, q.last_seen))
         return sorted([*runs, *(probe.at for probe in self.probes)])
 
@@ -110,7 +113,7 @@ class EndpointHistory:
 
     @property
     def prices(self) -> list[Decimal]:
-        """Each price in turn, once for as long as it held."""
+        """The prices in order, with consecutive repeats left out."""
         return [usd for usd, _ in groupby(q.usd for q in self.quotes if q.usd is not None)]
 
     def to_json(self) -> dict[str, Any]:
@@ -123,7 +126,7 @@ class EndpointHistory:
 
 
 def _sightings(quote: PastQuote) -> Iterator[QuotedTerms]:
-    """Only a run's ends have times, and only its latest sightings ever count."""
+    """Expands a stored quote into sightings. Repeats get the last time, as no other is kept."""
     if quote.terms:
         yield QuotedTerms(quote.first_seen.timestamp(), quote.terms, quote.same_request)
         repeats = min(quote.sightings - 1, SUMMARISED_PROBES)
@@ -170,7 +173,7 @@ class HistoryQueries(Table):
         return capture
 
     def endpoints(self, host: str | None) -> list[Endpoint]:
-        """The one seen last comes first."""
+        """Returns the endpoints of `host`, or of all hosts, the most recently seen first."""
         where, values = ("WHERE host = ?", [host] * 2) if host else ("", [])
         rows = self._run(
             "SELECT method, RTRIM(url, '/'), host FROM ("
@@ -203,7 +206,7 @@ class HistoryQueries(Table):
         ]
 
     def deliveries(self) -> dict[str, tuple[int, int]]:
-        """By host: delivered, and paid. One that lapsed or is still in flight is neither."""
+        """Counts each host's delivered and paid purchases, leaving out lapsed or in-flight ones."""
         rows = self._run(
             "SELECT host, SUM(delivered), COUNT(*) FROM payments WHERE delivered = 1"
             " OR (state <> 'lapsed' AND (owner IS NULL OR expires_at < ?)) GROUP BY host",

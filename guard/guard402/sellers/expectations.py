@@ -1,4 +1,4 @@
-"""What the caller expects of a challenge. One option must meet all of it."""
+"""What the caller expects of a challenge. A single option must meet every expectation."""
 
 import re
 from collections.abc import Iterator
@@ -57,6 +57,7 @@ class Expected(Settings):
 def check_expectations(
     challenge: Challenge, expected: Expected, assets: AssetTable
 ) -> Finding | None:
+    """Judges the option that comes nearest. Returns None if there is nothing to compare."""
     if not (expected.to_json() and challenge.options):
         return None
 

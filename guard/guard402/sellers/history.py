@@ -1,4 +1,4 @@
-"""How sellers have behaved, from the store alone."""
+"""`guard402 history`: reports how sellers have behaved. It reads only the store."""
 
 from contextlib import closing
 from dataclasses import dataclass
@@ -41,7 +41,10 @@ def history(
     policy: Policy | None = None,
     store: StoreLocation = None,
 ) -> HistoryReport:
-    """`subject` is a URL or a host. `policy` gives your assets and per-host drift settings."""
+    """Reports the past terms and the reputation of the sellers on record.
+
+    `subject` is a URL or a host, or None for all. `policy` gives the assets and the drift settings.
+    """
     if limit < 1:
         raise InputError("usage", "The limit is 1 or more.")
     host, prefix = _subject(subject) if subject else (None, "")
@@ -67,7 +70,7 @@ def history(
 
 
 def _subject(subject: str) -> tuple[str, str]:
-    """The host, and what else was named: `host:port` or `host:port/path`."""
+    """Returns the host, and the `host:port` or `host:port/path` if more than a host was named."""
     request = Target.of(subject if "://" in subject else f"https://{subject.strip()}").describe()
     label = request.label.rstrip("/")
     return request.host, "" if label.strip("[]") == request.host else label
@@ -79,7 +82,7 @@ def _is_under(endpoint: Endpoint, prefix: str) -> bool:
 
 
 def _read(store: SqlStore, endpoint: Endpoint, tracker: ChangeTracker) -> EndpointHistory:
-    """A short transaction for each endpoint, since payments wait for the store meanwhile."""
+    """Reads one endpoint in short transactions, so that a long report never holds the store."""
     quotes = store.read(lambda ledger: HistoryQueries(ledger.execute, ledger.now).quotes(endpoint))
     probes = store.read(lambda ledger: HistoryQueries(ledger.execute, ledger.now).probes(endpoint))
     method, url, _ = endpoint

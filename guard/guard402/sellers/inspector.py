@@ -1,4 +1,4 @@
-"""What every unpaid look at a seller shares: the probe, the asset table and the record."""
+"""Probes an endpoint, runs the rules on its answer and records it, for every unpaid command."""
 
 import logging
 import math
@@ -32,17 +32,17 @@ _log = logging.getLogger("guard402")
 class Inspection(NamedTuple):
     seen: Observation
     screening: Screening | None  # None without a challenge
-    probes: list[ProbedTerms] | None  # this probe and those before it; None without a store
+    probes: list[ProbedTerms] | None  # this one and earlier ones; None without a store
 
 
 class Inspector:
-    """Never signs. Threads may share one."""
+    """Probes and records, and never signs. Threads may share one."""
 
     def __init__(
         self, allow_private: bool, timeout: float, assets: Iterable[Asset], store: StoreSetting
     ) -> None:
         self.prober = Prober(Destinations(allow_private), timeout)
-        # Only the rules speak here. Caps and lists are the paying guard's business.
+        # Only the rules apply to a probe. Caps and host lists apply when a guard pays.
         self.policy = Policy(per_payment=None, assets=tuple(assets))
         self._store: SqlStore | None = None
         self._resting_until = 0.0  # on the monotonic clock
@@ -85,7 +85,7 @@ class Inspector:
         return probes
 
     def _rest(self, error: GuardError) -> None:
-        """For a while, so that a scan does not wait for a locked store at every endpoint."""
+        """Pauses recording, so that a scan does not wait for a locked store each time."""
         self._resting_until = max(self._resting_until, time.monotonic() + STORE_REST_SECONDS)
         if not self._failing:
             self._failing = True

@@ -1,4 +1,4 @@
-"""Fetches a Bazaar listing, page by page."""
+"""Fetches a Bazaar listing, and tells how a live challenge differs from what is listed."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -30,14 +30,14 @@ Kind = Literal[
 
 
 class ListingCutShort(Exception):
-    """The pages before `place` stand."""
+    """The listing could not be read from `place` on. The pages before it are still good."""
 
     def __init__(self, place: str, problem: str) -> None:
         self.place, self.problem = place, problem
 
 
 def listing_pages(url: str, prober: Prober) -> Iterator[list[Any]]:
-    """The items of each. Raises GuardError for the first page, and ListingCutShort after it."""
+    """Yields each page's items. A bad first page is a GuardError, a later one ListingCutShort."""
     seconds = max(prober.seconds, limits.LISTING_PAGE_SECONDS)
     prober = replace(prober, max_bytes=limits.LISTING_PAGE_BYTES, seconds=seconds)
     previous = None
@@ -126,6 +126,7 @@ def differences(
 
 
 def listing_finding(found: Sequence[Difference]) -> Finding:
+    """Fails only for a difference that could cost the buyer: price, payee or network."""
     costly = [d for d in found if d.kind in ("price_higher", "pay_to_changed", "network_changed")]
     if costly:
         return codes.LISTING.failed("; ".join(map(str, costly)))

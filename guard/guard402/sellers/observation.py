@@ -1,4 +1,4 @@
-"""What one unpaid request saw, live or saved."""
+"""The answer to one unpaid request, whether it was just made or read from a saved 402."""
 
 import re
 from collections.abc import Mapping
@@ -46,7 +46,7 @@ class Observation:
         return flag.strip().lower() not in ("false", "0", "no")
 
     def absence(self) -> Finding:
-        """Why there is no challenge, under one of `check`'s codes or the reader's own."""
+        """Explains why there is no challenge: the probe's own error, or a code of `check`."""
         if self.error:
             return self.error
         said = f"the answer is a {self.status} with no x402 challenge"
@@ -93,7 +93,7 @@ def _saved_request(saved: SavedAnswer) -> RequestFacts | None:
 
 
 def answer_findings(seen: Observation) -> list[Finding]:
-    """What is wrong with the answer as a whole, before any option is looked at."""
+    """Returns what is wrong with the answer as a whole, apart from its options."""
     if seen.challenge is None:
         return [seen.absence()]
     findings = []

@@ -1,4 +1,4 @@
-"""Is this endpoint fit to pay? Every rule, strictly, on one unpaid request or a saved answer."""
+"""`guard402 preflight`: runs every rule on every option of a live or a saved challenge."""
 
 import hashlib
 import json
@@ -68,10 +68,32 @@ class OptionSummary:
 
 @dataclass(frozen=True, slots=True)
 class PreflightResult:
+    """What `preflight` found.
+
+    Attributes:
+        verdict: "PASS", "FAIL" or "INCONCLUSIVE". Even an advisory finding fails it.
+        findings: The result of each rule.
+        options: A summary of each option in the challenge.
+        transport_would_pay: Whether the rules leave an option to pay. Your policy or a change of
+            terms may still stop the payment.
+        method: The request's method, or None if a saved answer does not name it.
+        url: The request's URL, or None likewise.
+        final_url: The URL that answered, after any redirects.
+        status: The HTTP status, or None if no answer came.
+        x402_version: The challenge's version, or None without a challenge.
+        request_sha256: A hash of the request and of what the caller expected.
+        challenge_sha256: A hash of the challenge header, if there was one.
+        body_sha256: A hash of the answer's body, if all of it came.
+        started_at: When the probe began.
+        seconds: How long it took.
+        requests: How many requests it sent, redirects included.
+        bytes_read: How many bytes of the body it read.
+    """
+
     verdict: Status
     findings: tuple[Finding, ...]
     options: tuple[OptionSummary, ...]
-    transport_would_pay: bool  # as far as the rules go; the policy and drift may still refuse
+    transport_would_pay: bool
     method: str | None
     url: str | None
     final_url: str | None
@@ -92,6 +114,7 @@ class PreflightResult:
         return _sha256_of([self.request_sha256, *seen, [f.to_json() for f in self.findings]])
 
     def to_json(self) -> dict[str, Any]:
+        """Returns the JSON object that `guard402 preflight --json` prints."""
         return {
             "version": FORMAT,
             "verdict": self.verdict,
@@ -133,9 +156,31 @@ def preflight(
     assets: Iterable[Asset] = (),
     store: StoreSetting = None,
 ) -> PreflightResult:
-    """`target` is a URL, a JSON request or a saved capture, or the Path of one of those two.
+    """Tells whether an endpoint is fit to pay, by running every rule on its challenge.
 
-    A string is always a URL, so that text from an agent cannot name a file.
+    It sends at most one unpaid request. A seller that is down or faulty gives a verdict, and raises
+    nothing. `apreflight` is the same for async code.
+
+    Args:
+        target: A URL; or a JSON preflight request or a saved 402, as a mapping or a Path. A string
+            is always a URL, so that text from an agent cannot name a file.
+        method: GET, HEAD, OPTIONS or POST. The default is GET, or POST if there is a body.
+        body: The body of a POST.
+        network: The network that you expect. One option must meet all that you expect.
+        asset: The token that you expect, as an address or a symbol.
+        amount: The amount that you expect, in atomic units.
+        price: The exact price that you expect, in dollars.
+        pay_to: The payee that you expect.
+        allow_private: Allows http, any port and private addresses.
+        timeout: Seconds for one whole probe, redirects included.
+        assets: Tokens to know besides the built-in ones.
+        store: Where probes are recorded. None is the default store, and False records nothing.
+
+    Returns:
+        The verdict, every finding, and a summary of each option.
+
+    Raises:
+        InputError: An argument or the file cannot be used.
     """
     expected = Expected(network=network, asset=asset, amount=amount, price=price, pay_to=pay_to)
     subject: Target | SavedAnswer
@@ -160,6 +205,7 @@ apreflight = on_a_thread(preflight)
 def read_target(
     source: os.PathLike[str] | Mapping[str, Any],
 ) -> tuple[Target | SavedAnswer, Expected]:
+    """Reads a JSON preflight request or a saved 402, with any expectations written in it."""
     document = dict(source) if isinstance(source, Mapping) else read_saved_file(source)
     if "endpoint" not in document and "accepts" in document:
         document = {"body": document}  # a 402's body, saved by itself
@@ -169,6 +215,7 @@ def read_target(
 
 
 def verdict_of(statuses: Iterable[Status]) -> Status:
+    """Returns the worst of `statuses`."""
     present = set(statuses)
     return "FAIL" if "FAIL" in present else "INCONCLUSIVE" if "INCONCLUSIVE" in present else "PASS"
 
@@ -176,7 +223,7 @@ def verdict_of(statuses: Iterable[Status]) -> Status:
 def judge_preflight(
     seen: Observation, expected: Expected, policy: Policy, ignored: tuple[str, ...] = ()
 ) -> PreflightResult:
-    """`ignored` names rules that say nothing about this observation."""
+    """Runs the rules on an answer, except those whose slugs are in `ignored`."""
     assets, challenge, request = asset_table(policy), seen.challenge, seen.request
     by_option = list(_check_options(seen, assets, ignored))
     findings = [*answer_findings(seen), *_merged([found for _, found in by_option])]
@@ -217,7 +264,7 @@ def _check_options(
 
 
 def _merged(by_option: list[list[Finding]]) -> list[Finding]:
-    """A finding that all of several options share is given once, with no option."""
+    """Joins the options' findings. One that every option has is listed once, with no option."""
     findings = [finding for found in by_option for finding in found]
     if len(by_option) < 2:
         return findings

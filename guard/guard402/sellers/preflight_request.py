@@ -1,4 +1,4 @@
-"""The JSON form of a preflight request: endpoint, method, path, query, bodyShape, expected."""
+"""Reads the JSON form of a preflight request, which names an endpoint and what to expect."""
 
 import re
 from collections.abc import Mapping

@@ -1,4 +1,7 @@
-"""How long an endpoint's terms have held, from the probes on record."""
+"""Records every unpaid probe, and works out from them how long an endpoint's terms have held.
+
+Probes are kept in the `observations` table. They have no effect on the baselines of payments.
+"""
 
 import json
 from collections.abc import Sequence
@@ -23,6 +26,8 @@ SUMMARISED_PROBES = 30
 
 
 class PaymentTerms(NamedTuple):
+    """Who is paid how much. It is stored as a JSON array, so keep the order of the fields."""
+
     network: str
     asset: str
     pay_to: str
@@ -35,19 +40,21 @@ class PaymentTerms(NamedTuple):
 
 
 class ProbedTerms(NamedTuple):
-    """One probe on record."""
+    """The terms that one recorded probe saw."""
 
     at: float
     terms: tuple[PaymentTerms, ...]  # the option that we would pay first; none without a challenge
 
     def terms_on(self, network: str | None) -> PaymentTerms | None:
-        """Its first terms if it has none on `network`, so that a move to it shows as a change."""
+        """Returns the terms on `network`, or else the first, so that a new network is a change."""
         on_network = [terms for terms in self.terms if terms.network == network]
         return next(iter(on_network or self.terms), None)
 
 
 @dataclass(frozen=True, slots=True)
 class Stability(JsonForm):
+    """How long an endpoint's terms have held. `drift` means that the latest probe saw a change."""
+
     observations: int
     stable_for_days: int | None = None
     stable_since: datetime | None = None
@@ -56,7 +63,7 @@ class Stability(JsonForm):
 
 
 def summarise(probes: Sequence[ProbedTerms], network: str | None) -> Stability:
-    """`probes` are newest first, and the first is the probe just made."""
+    """Summarises `probes`, which are newest first and start with the probe just made."""
     if not probes or not probes[0].terms:
         return Stability(len(probes))
     rows = [(row.at, row.terms_on(network)) for row in probes if row.terms]
@@ -72,20 +79,20 @@ def summarise(probes: Sequence[ProbedTerms], network: str | None) -> Stability:
 
 
 def payee_changed(probes: Sequence[ProbedTerms], option: Option) -> bool | None:
-    """Against the last earlier probe that had terms. None if it had none on this network."""
+    """Compares the payee with the last earlier challenge's. None if that lacked this network."""
     earlier = next((row.terms for row in probes[1:] if row.terms), ())
     payees = [terms.pay_to for terms in earlier if terms.network == option.network]
     return option.payee not in payees if payees else None
 
 
 def normal_url(request: RequestFacts) -> str:
-    """One spelling for URLs that differ only in trailing slashes and the order of the query."""
+    """Returns one spelling for URLs that differ only in trailing slashes or the query's order."""
     query = "&".join(sorted(filter(None, request.query.split("&"))))
     return f"{request.origin}{request.path.rstrip('/') or '/'}{'?' if query else ''}{query}"
 
 
 def probe_key(request: RequestFacts) -> str:
-    """Probes are compared only with others of the same request, since prices vary by request."""
+    """Identifies a request, since prices vary by request. It is stored, so it must not change."""
     return digest(request.method, normal_url(request), request.body)
 
 
@@ -108,7 +115,7 @@ class Observations(Table):
         self._keep_latest("observations", endpoint, limits.OBSERVATIONS_PER_ENDPOINT)
 
     def latest(self, request: RequestFacts, count: int) -> list[ProbedTerms]:
-        """Of this very request, newest first."""
+        """Returns the last `count` probes of exactly this request, newest first."""
         rows = self._run(
             "SELECT observed_at, terms FROM observations WHERE endpoint = ? AND request = ?"
             " ORDER BY seq DESC LIMIT ?",

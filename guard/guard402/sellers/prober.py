@@ -35,7 +35,7 @@ REQUEST_HEADERS = {
 
 @dataclass(frozen=True, slots=True)
 class Target:
-    """A request that is fit to be probed. Raises InputError."""
+    """A request that is safe to send as a probe. Making any other raises InputError."""
 
     url: str
     method: str = "GET"
@@ -84,7 +84,7 @@ class Target:
 
 @dataclass(frozen=True, slots=True)
 class Prober:
-    """Holds no connection and no cookie, so any number of threads may share one."""
+    """Sends probes. It keeps no connection and no cookie, so threads may share one."""
 
     destinations: Destinations = field(default_factory=Destinations)
     seconds: float = limits.PROBE_SECONDS
@@ -124,7 +124,7 @@ class Prober:
         url = target.url
         for _ in range(limits.REDIRECTS + 1):
             sent.append(url)
-            # Before httpx sees it, which would call some odd spellings merely invalid.
+            # Checked first, since httpx would call an oddly spelled private address just invalid.
             self.destinations.check_url(url)
             target = replace(target, url=url)
             headers = REQUEST_HEADERS | target.headers

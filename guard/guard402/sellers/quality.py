@@ -1,4 +1,4 @@
-"""How well formed an unpaid answer is. It never changes a verdict."""
+"""Grades how well formed an unpaid answer is. The grade never changes a verdict."""
 
 from typing import Any
 

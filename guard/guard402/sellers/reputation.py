@@ -1,4 +1,4 @@
-"""A seller's reputation, by 402xAgent's formula, from our own record alone. It stops no payment."""
+"""Scores a seller by 402xAgent's formula, from our own record. The score stops no payment."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -78,7 +78,7 @@ class Reputation:
 def rate(
     host: str, endpoints: Sequence[EndpointHistory], delivered: int, paid: int, now: float
 ) -> Reputation:
-    """`endpoints` are the host's, the one seen last first. There is one at least."""
+    """Scores a host from its `endpoints`: at least one, with the most recently seen first."""
     endpoints = endpoints[:RATED_ENDPOINTS]
     quoted = [rows for endpoint in endpoints if (rows := endpoint.quoted)]
     times = [at for endpoint in endpoints for at in endpoint.times]
@@ -120,7 +120,7 @@ def _stability(rows: list[QuotedTerms], now: float) -> Fraction:
 
 
 def _drift(quoted: list[list[QuotedTerms]]) -> Fraction | None:
-    """Each step costs twice its penalty: 1 for a new price alone, and 2 for anything else."""
+    """Scores steadiness. A change of price alone costs 1, and any other change of terms costs 2."""
     costs = []
     for old, new in (step for rows in quoted for step in pairwise(rows[-SUMMARISED_PROBES:])):
         if old.terms._replace(amount="") != new.terms._replace(amount=""):
@@ -131,7 +131,7 @@ def _drift(quoted: list[list[QuotedTerms]]) -> Fraction | None:
 
 
 def _verdicts(endpoints: Sequence[EndpointHistory], now: float) -> tuple[Counter[str], int]:
-    """The pays and skips of 30 days, and how many agree with their endpoint's latest."""
+    """Counts 30 days' pay and skip verdicts, and how many agree with their endpoint's latest."""
     counts, agreeing = Counter[str](), 0
     for endpoint in endpoints:
         recent = (probe.verdict for probe in endpoint.probes if probe.at >= now - 30 * DAY)

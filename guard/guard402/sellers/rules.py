@@ -1,4 +1,4 @@
-"""Every rule and code, for `guard402 rules` and docs/rules.md."""
+"""`guard402 rules`: lists and explains every rule and code. docs/rules.md is made from it."""
 
 from dataclasses import dataclass
 
@@ -50,6 +50,7 @@ def catalogue() -> list[Explanation]:
 
 
 def explain(slug: str) -> Explanation:
+    """Finds a rule or a code, whether it is spelled with hyphens or with underscores."""
     entries = {entry.slug: entry for entry in catalogue()}
     wanted = slug.strip().lower()
     for spelling in (wanted, wanted.replace("_", "-"), wanted.replace("-", "_")):

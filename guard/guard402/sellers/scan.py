@@ -1,4 +1,4 @@
-"""Preflight for many endpoints at once, each compared with its listing or its expectations."""
+"""`guard402 scan`: preflights many endpoints, and compares each with its listing."""
 
 import threading
 import time
@@ -32,39 +32,61 @@ _ASK_FOR_POST = "If it takes POST: pass --allow-post for a listing, or name the 
 
 @dataclass(frozen=True, slots=True)
 class ScanResult(JsonForm):
-    place: str  # where the input names it, such as "line 3"
-    problems: tuple[Finding, ...]  # every finding that is not a PASS
+    """What `scan` found at one endpoint.
+
+    Attributes:
+        place: Where the source names the endpoint, such as "line 3".
+        problems: Every finding that is not a PASS.
+        differences: How the live challenge differs from the listing.
+        preflight: The full result, or None for an entry that cannot be used.
+    """
+
+    place: str
+    problems: tuple[Finding, ...]
     differences: tuple[Difference, ...] = ()
-    preflight: PreflightResult | None = None  # None for an entry that cannot be used
+    preflight: PreflightResult | None = None
 
     _also_json = ("url", "verdict")
 
     @property
     def verdict(self) -> Status:
+        """The worst status among `problems`, or "PASS" if there are none."""
         return verdict_of(finding.status for finding in self.problems)
 
     @property
     def url(self) -> str | None:
+        """The URL that was probed, or None for an entry that cannot be used."""
         return self.preflight.url if self.preflight else None
 
 
 @dataclass(frozen=True, slots=True)
 class ScanReport:
-    results: tuple[ScanResult, ...]  # in the order of the input
-    total: int  # more than there are results, if the scan was interrupted
+    """The results of `scan`, with their totals.
+
+    Attributes:
+        results: One for each endpoint that was scanned, in the order of the source.
+        total: How many endpoints there were to scan.
+        seconds: How long the scan took.
+    """
+
+    results: tuple[ScanResult, ...]
+    total: int
     seconds: float
 
     @property
     def interrupted(self) -> bool:
+        """Whether the scan stopped before it reached every endpoint."""
         return len(self.results) < self.total
 
     @property
     def verdict(self) -> Status:
+        """The worst verdict of any endpoint. An interrupted scan is at best "INCONCLUSIVE"."""
         unscanned: list[Status] = ["INCONCLUSIVE"] if self.interrupted else []
         return verdict_of([*(result.verdict for result in self.results), *unscanned])
 
     @property
     def verdicts(self) -> dict[str, int]:
+        """How many endpoints got each verdict."""
         counts = Counter[str](result.verdict for result in self.results)
         return {status: counts[status] for status in ("PASS", "FAIL", "INCONCLUSIVE")}
 
@@ -79,6 +101,7 @@ class ScanReport:
         return _ranked(kind for r in self.results for kind in {d.kind for d in r.differences})
 
     def to_json(self) -> dict[str, Any]:
+        """Returns the JSON object that `guard402 scan --json` prints."""
         return {
             "verdict": self.verdict,
             "summary": {
@@ -95,7 +118,11 @@ class ScanReport:
 
 
 class ScanInterrupted(KeyboardInterrupt):
-    """Ctrl-C during a scan. `report` has the results so far."""
+    """Ctrl-C stopped a scan.
+
+    Attributes:
+        report: The results so far.
+    """
 
     def __init__(self, report: ScanReport) -> None:
         super().__init__()
@@ -115,9 +142,28 @@ def scan(
     assets: Iterable[Asset] = (),
     store: StoreSetting = None,
 ) -> ScanReport:
-    """`source` is a list of URLs, a Bazaar page, a listing's URL, or the Path of a file.
+    """Preflights many endpoints at once, and compares each with what its source says of it.
 
-    `on_progress(done, total)` is called before the first endpoint and after each.
+    Args:
+        source: A list of URLs, a page of a Bazaar listing as a mapping, the URL of a listing, or
+            the Path of a file of URLs, of TOML endpoints or of a saved listing.
+        concurrency: How many probes run at once.
+        per_origin: How many of them may go to one origin.
+        limit: Scans only this many endpoints, from the start of the source.
+        allow_post: Sends a POST of `{}` where a listing declares POST, in place of a GET.
+        on_progress: Called with `(done, total)` before the first endpoint and after each.
+        allow_private: Allows http, any port and private addresses.
+        timeout: Seconds for one whole probe, redirects included.
+        assets: Tokens to know besides the built-in ones.
+        store: Where probes are recorded. None is the default store, and False records nothing.
+
+    Returns:
+        One result for each endpoint. An entry that cannot be used is a failed result.
+
+    Raises:
+        InputError: An argument or the source cannot be used, or it names no endpoints.
+        GuardError: The listing could not be fetched, and another try may work.
+        ScanInterrupted: Ctrl-C stopped the scan.
     """
     if not (1 <= concurrency <= limits.SCAN_THREADS and 1 <= per_origin <= limits.SCAN_THREADS):
         message = f"The concurrency and the per-origin limit are from 1 to {limits.SCAN_THREADS}."
@@ -145,7 +191,10 @@ def scan(
 
 
 async def ascan(source: Source, *, on_progress: Progress = None, **options: Any) -> ScanReport:
-    """Takes `scan`'s options. `on_progress` runs on a thread. Cancelling starts no more probes."""
+    """Runs `scan` on a thread, with the same arguments, result and errors.
+
+    `on_progress` is called on that thread. Once this is cancelled, no more probes start.
+    """
     abandoned = threading.Event()
 
     def report_progress(done: int, total: int) -> None:
@@ -179,7 +228,7 @@ def _scan_entry(inspector: Inspector, entry: Entry) -> ScanResult:
 
 
 def _for_scan(entry: Entry, finding: Finding) -> Finding:
-    """A GET that finds no paywall says nothing of a POST route, which often answers it with 404."""
+    """Softens "no paywall" if the route may take POST, as such routes often give a GET a 404."""
     other_method = entry.target is not None and entry.listed_method not in ("", entry.target.method)
     if finding.rule == codes.NO_PAYWALL.slug and (other_method or finding.fix == TRY_POST):
         return replace(finding, status="INCONCLUSIVE", fix=_ASK_FOR_POST)

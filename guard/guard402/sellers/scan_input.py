@@ -1,4 +1,4 @@
-"""What to scan: a list of URLs, a TOML file, or a Bazaar listing, saved or live."""
+"""Reads what `scan` and `watch` probe: a list of URLs, a TOML file, or a Bazaar listing."""
 
 import os
 import re
@@ -29,6 +29,8 @@ _METHOD_FIRST = re.compile(r"([A-Za-z]+)\s+(\S+)")
 
 @dataclass(frozen=True, slots=True)
 class Entry:
+    """One endpoint of the input, or one part of the input that cannot be used."""
+
     place: str  # such as "line 3"
     target: Target | None
     expected: Expected = field(default_factory=Expected)
@@ -44,7 +46,7 @@ class _Endpoint(Expected):
 
 
 def read_entries(source: Source, prober: Prober, post: bool, limit: int | None) -> list[Entry]:
-    """A string is the URL of a listing. A file is named by a Path."""
+    """Reads up to `limit` entries. A string is the URL of a listing, and a Path names a file."""
     entries: Iterable[Entry]
     if isinstance(source, str):
         entries = _live_listing(source, prober, post)

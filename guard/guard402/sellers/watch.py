@@ -1,4 +1,7 @@
-"""Probes endpoints again and again, and alerts once for each change. It approves nothing."""
+"""`guard402 watch`: probes endpoints repeatedly, and alerts once for each change of terms.
+
+Watching approves nothing: a payment is still held for a change that a watch has reported.
+"""
 
 import json
 import os
@@ -60,7 +63,7 @@ class WatchResult(JsonForm):
 def read_targets(
     sources: Iterable[str | os.PathLike[str]], method: str | None = None, body: bytes | None = None
 ) -> list[Target]:
-    """A string is a URL, and a Path is a file as `scan` takes it."""
+    """Returns each distinct request once. A string is a URL, and a Path is a file as for `scan`."""
     targets = []
     for source in sources:
         if isinstance(source, str):
@@ -69,7 +72,7 @@ def read_targets(
         if method or body is not None:
             raise InputError("usage", "A method or a body goes with a URL, not with a file.")
         for entry in read_entries(source, Prober(), False, None):
-            if entry.target is None:  # Left out, it would never be watched, and nobody would know.
+            if entry.target is None:  # Skipping it would silently leave it unwatched.
                 raise InputError("bad_file", f"{os.fspath(source)}, {entry.place}: {entry.problem}")
             targets.append(entry.target)
     return list({probe_key(target.describe()): target for target in targets}.values())
@@ -86,12 +89,14 @@ def only_news(results: Iterable[WatchResult]) -> Iterator[WatchResult]:
 
 
 def pause(interval: float, failures: int) -> float:
-    """Longer while a seller is down, and uneven, so that many watchers do not come at once."""
+    """Returns the seconds to the next probe: more while a seller is down, and with some jitter."""
     backoff = 1 << min(failures, _DOUBLINGS)
     return interval * backoff * random.uniform(1 - _JITTER, 1 + _JITTER)
 
 
 class Watches(Table):
+    """The `watches` table, which holds the tracked terms of each watched request."""
+
     def get(self, request: str) -> TrackedTerms:
         state = self._value("SELECT state FROM watches WHERE request = ?", request)
         return TrackedTerms(**json.loads(state)) if state else TrackedTerms()
@@ -105,7 +110,7 @@ class Watches(Table):
 
 
 class Watcher:
-    """With `baseline`, a saved 402, each quote is compared with that and not with the last one."""
+    """Compares each quote with the last one or, if it is given, with the saved 402 `baseline`."""
 
     def __init__(
         self,
@@ -156,7 +161,7 @@ class Watcher:
             yield index, result
 
     def _record(self, request: RequestFacts, seen: Observation) -> WatchResult:
-        """In one transaction, so that of two watchers that share a store, one alerts."""
+        """Compares and saves in one transaction, so that only one of a store's watchers alerts."""
         try:
             return self._store.write(
                 lambda ledger: self._judge(Watches(ledger.execute, ledger.now), request, seen)
@@ -166,6 +171,7 @@ class Watcher:
 
     def _judge(self, watches: Watches, request: RequestFacts, seen: Observation) -> WatchResult:
         result = partial(_result, request, seen)
+        # This key is stored, so what it hashes must not change.
         key = digest(probe_key(request), self._baseline and self._baseline.to_capture())
         stored = before = watches.get(key)
         if self._baseline:

@@ -1,4 +1,4 @@
-"""One paid fetch for a model, which chooses the URL and may have been talked into anything."""
+"""Makes one paid fetch for a model. The model chooses the request, so none of it is trusted."""
 
 import re
 import time
@@ -44,7 +44,7 @@ class Fetched:
 
 
 class AgentFetch:
-    """Use it once. Each fetch has a client of its own, so no cookie passes to the next."""
+    """One fetch. It has an HTTP client of its own, so that no cookie passes to the next fetch."""
 
     def __init__(self, payer: HasBinding, destinations: Destinations) -> None:
         self._payer, self._destinations = payer, destinations
@@ -52,7 +52,7 @@ class AgentFetch:
         self._payment: Payment | None = None
 
     async def run(self, method: str, url: str, headers: Mapping[str, str], body: bytes) -> Fetched:
-        """Raises only GuardError."""
+        """Sends the request, pays if need be, and follows redirects. It raises only GuardError."""
         method, target = _checked_method(method), Target(url.strip(), "POST", body)
         given = _DEFAULT_HEADERS | target.headers | _checked_headers(headers)
         self._destinations.check_url(target.url)
@@ -75,7 +75,7 @@ class AgentFetch:
             raise GuardError("request_failed", message) from None
 
     def redacted(self, text: str) -> str:
-        """Some sellers echo the request, and whoever reads a payment can spend it on content."""
+        """Cuts our payments from `text`. A seller may echo one, and its reader could use it."""
         for secret in self._wire.secrets:
             text = text.replace(secret, "[payment removed]")
         return text
@@ -107,7 +107,7 @@ class _Corrupt(BaseException):
 
 
 class _Wire(AsyncPinnedTransport):
-    """Notes each payment that goes out, as a seller might quote it."""
+    """Notes each payment that goes out, so that it can be cut from whatever the seller says."""
 
     def __init__(self, destinations: Destinations) -> None:
         super().__init__(destinations)
@@ -120,7 +120,7 @@ class _Wire(AsyncPinnedTransport):
 
 
 async def _read(response: httpx.Response) -> Body:
-    """A body that we cut is delivered, as the seller did its part. A broken one is not."""
+    """Reads a body up to our limits. One that we cut counts as delivered; a broken one raises."""
     deadline = time.monotonic() + limits.TOOL_BODY_SECONDS
     body = await read_body(httpx, ASYNC, response, limits.TOOL_ANSWER_BYTES, deadline)
     if body.error is not None:

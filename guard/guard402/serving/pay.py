@@ -1,4 +1,4 @@
-"""The flags of `pay`, checked and turned into a request, a client and a guard."""
+"""`guard402 pay`: checks a request given as curl-like flags, and sends it through a guard."""
 
 import os
 import re
@@ -28,6 +28,8 @@ _TOKEN = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
 
 @dataclass(frozen=True, slots=True, repr=False)
 class PayRequest:
+    """One request of `guard402 pay`. `most` is the cap in dollars from `--max`."""
+
     method: str
     url: httpx.URL
     headers: httpx.Headers
@@ -73,6 +75,7 @@ class PayRequest:
 
     @contextmanager
     def payer(self, **overrides: Any) -> Iterator[Guard | Run]:
+        """Opens the config's guard with this request's cap, and yields it or the named run."""
         policy = policy_capped_at(self.config, self.most)
         if self.timeout is not None:
             overrides["paid_timeout"] = self.timeout
@@ -83,7 +86,7 @@ class PayRequest:
 
     @contextmanager
     def response(self, payer: Guard | Run | None, **extensions: Any) -> Iterator[httpx.Response]:
-        """With its body unread. With no payer, a 402 comes back as it is."""
+        """Yields the response with its body unread. With no payer, a 402 comes back unpaid."""
         try:
             with payer.wrap(self._client()) if payer else self._client() as client:
                 request = client.build_request(

@@ -1,4 +1,4 @@
-"""All that a model may do with a guard. The operator's choices are fixed when this is made."""
+"""`guard402 mcp`: all that a model may do with a guard. It cannot change the operator's limits."""
 
 import base64
 import secrets
@@ -38,7 +38,7 @@ class _Content:
 
 
 class AgentTools:
-    """Results are JSON, and one with an "error" is a failure. Bad arguments raise InputError."""
+    """Each tool returns JSON, with an "error" if it failed. Bad arguments raise InputError."""
 
     def __init__(
         self,
@@ -49,7 +49,7 @@ class AgentTools:
         allow_private: bool = False,
         store: StoreSetting = None,
     ) -> None:
-        """`store` is the guard's own, where probes are recorded."""
+        """`store` must be the guard's own store. Probes are recorded there."""
         if budget is not None and not run:
             raise InputError("usage", "A budget belongs to a run, so --budget needs --run.")
         self._guard, self._run = guard, run or None
@@ -80,7 +80,7 @@ class AgentTools:
         return _outcome(fetched) | await self._fees(fetched.payment) | page
 
     async def _fees(self, payment: Payment | None) -> Json:
-        """What services charged for their opinions on `payment`."""
+        """Lists what the hosted services charged for their opinions on `payment`."""
         fees = []
         if payment and self._guard._ports.opinions:
             with suppress(StoreError):  # It must not cost the caller content that is paid for.
@@ -119,7 +119,7 @@ class AgentTools:
         return {"verdict": report["verdict"]} | self._first_page(_Content(text, "text"))
 
     def _first_page(self, content: _Content) -> Json:
-        """The rest is kept, so that a long answer need not be bought again to be read."""
+        """Returns the first page and keeps the rest, so that reading on costs nothing."""
         answer_id = f"ans_{secrets.token_hex(6)}"
         if len(content.text) > limits.TOOL_PAGE_CHARACTERS:
             self._kept[answer_id] = content
@@ -157,7 +157,7 @@ def _failure(error: GuardError) -> Json:
 
 
 def _summary(payment: Payment) -> Json:
-    """No query, which may hold another program's API key, and nothing that a seller said."""
+    """Leaves out the query, which may hold another program's API key, and the seller's words."""
     fields = payment.to_json()
     return {name: fields[name] for name in _PAYMENT_FIELDS}
 

@@ -1,4 +1,4 @@
-"""One view of a v2 `bazaar` extension and a v1 `outputSchema`."""
+"""Reads what a seller declares of its requests, from a `bazaar` extension or `outputSchema`."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -18,7 +18,7 @@ _METHODS = (*_BODYLESS, "POST", "PUT", "PATCH")
 @dataclass(frozen=True, slots=True)
 class Declaration:
     input: dict[str, Any]
-    schema: dict[str, Any] | None  # None in v1, where `input` holds the rules
+    schema: dict[str, Any] | None  # None for an `outputSchema`, where `input` holds the rules
 
     @classmethod
     def find(cls, extensions: dict[str, Any], raw_option: Any) -> "Declaration | None":
@@ -31,7 +31,7 @@ class Declaration:
 
     @property
     def methods(self) -> list[str]:
-        """Empty when the seller does not say."""
+        """The HTTP methods that the seller declares. It is empty if the seller does not say."""
         listed = None if "method" in self.input else object_at(self._parts, "method").get("enum")
         names = listed if isinstance(listed, list) else [self.input.get("method")]
         declared = dict.fromkeys(str(name).upper() for name in names)
@@ -42,7 +42,7 @@ class Declaration:
         return object_at(self.schema, *_PARTS)
 
     def problem(self, request: RequestFacts) -> str:
-        """How the request misses the declaration; empty if it does not. Raises Undecidable."""
+        """Says how the request breaks the declaration, or returns "". Raises Undecidable."""
         profile = self.input.get("type", "http")
         if str(profile).lower() not in ("http", "object", "json"):
             raise Undecidable(f"the Bazaar profile {quoted(profile)} is not one for HTTP requests")

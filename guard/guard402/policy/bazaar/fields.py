@@ -1,4 +1,4 @@
-"""v1 declares fields in a loose form of its own: a table of names, or a flat JSON Schema."""
+"""Reads the loose field rules of an `outputSchema`: a table of names, or a flat JSON Schema."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -14,7 +14,7 @@ _BODY_NAMES = ("bodyFields", "body_fields", "bodyParams", "body", "data", "prope
 
 @dataclass(frozen=True, slots=True)
 class FieldTable:
-    """Only what v1 sellers use with one meaning: `required`, `type` and `enum`, at the top."""
+    """Checks top-level `required`, `type` and `enum`, the only rules that sellers use alike."""
 
     inlined: dict[str, Any]
 
@@ -37,7 +37,7 @@ class FieldTable:
 
 
 def field_table(declared: dict[str, Any], part: str) -> FieldTable | None:
-    """The `queryParams` or `body` fields of `outputSchema.input`, under any of their names."""
+    """Reads the `queryParams` or `body` rules of `outputSchema.input`, under any of their names."""
     names = _BODY_NAMES if part == "body" else _QUERY_NAMES
     name = next((name for name in names if object_at(declared, name)), None)
     if name is None:
@@ -78,5 +78,5 @@ def _rules(field: dict[str, Any]) -> dict[str, Any]:
 
 
 def _is_listed(value: object, choices: list[Any]) -> bool:
-    # v1's own type makes every choice a string, even for a number, and for a list's items.
+    # An `outputSchema` writes every choice as a string, even for a number or a list's items.
     return isinstance(value, list) or value in choices or str(value).lower() in choices

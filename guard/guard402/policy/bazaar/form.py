@@ -1,4 +1,4 @@
-"""A query or a form holds only text. These are the typed values that a seller may read in it."""
+"""Turns the text of a query or a form into the typed values that a seller may read in it."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -19,7 +19,7 @@ def json_types(value: object) -> set[str]:
 
 
 def readings(form: str, schema: Any) -> Iterator[dict[str, Any]]:
-    """Frameworks differ, so a form is sound if either reading is: typed, or as plain as can be."""
+    """Yields a typed and then a plain reading. Frameworks differ, so either may be the seller's."""
     fields = parse_qs(form, keep_blank_values=True)
     declared: dict[str, list[Any]] = {}
     for branch in _branches([schema]):

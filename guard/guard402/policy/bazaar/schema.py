@@ -57,7 +57,7 @@ class BoundedSchema:
             raise Undecidable(f"the {where} is too large to check against the seller's schema")
 
     def problem(self, instance: Any, size: int, where: str) -> str:
-        """How `instance`, of `size` bytes, misses the schema; empty if it does not."""
+        """Says how `instance`, of `size` bytes, breaks the schema, or returns ""."""
         self.require_affordable(size, where)
         if self.validator.is_valid(instance):
             return ""
@@ -75,7 +75,7 @@ class BoundedSchema:
 def compile_schema(
     root: dict[str, Any], *path: str, only: frozenset[str] | None = None
 ) -> BoundedSchema:
-    """The schema at `path` in `root`. With `only`, other keywords are passed over."""
+    """Compiles the schema at `path` in `root`. If `only` is given, other keywords are ignored."""
     text = dump_json(root)
     if len(text) > limits.SCHEMA_BYTES:
         raise Undecidable(f"the seller's schema is over {limits.SCHEMA_BYTES // limits.KIB} KiB")
@@ -136,7 +136,7 @@ class _Inliner:
     def _keywords(self, schema: dict[str, Any], depth: int) -> dict[str, Any]:
         kept = {}
         for keyword in sorted(schema.keys() & _ASSERTIONS):
-            # `required: true` on a field is v1's habit; the list beside it is what counts.
+            # Some sellers also put `required: true` on a field. Only a list of names counts.
             if keyword != "required" or isinstance(schema[keyword], list):
                 kept[keyword] = self._assertion(keyword, schema[keyword])
         for keyword in sorted(schema.keys() & _ONE_SCHEMA):
@@ -155,7 +155,7 @@ class _Inliner:
         if keyword == "pattern":
             self._pattern(value)
         elif keyword == "multipleOf":
-            self.weight += 1000  # exact arithmetic on fractions
+            self.weight += 1000  # It takes slow arithmetic on fractions.
         return value
 
     def _count(self, nodes: int) -> None:
@@ -189,7 +189,7 @@ class _Inliner:
 
 
 def _describe(error: "ValidationError", where: str) -> str:
-    """Built from the error's parts, since its own message quotes the caller's values."""
+    """Words the error from its parts, since its own message would quote the caller's values."""
     path, keyword, detail = list(error.instance_path), error.kind.name, error.kind.as_dict()
     if keyword == "required":
         return missing_field(where, _dotted([*path, detail["property"]]))

@@ -1,6 +1,7 @@
 """Judges a quote's price and payee against a baseline.
 
-Only a first acceptable quote and an approval set a baseline, so small steps cannot creep.
+Only the first acceptable quote and an approval set a baseline. A rise that is tolerated does not
+move it, so many small rises cannot add up unnoticed.
 """
 
 from collections.abc import Iterator
@@ -33,7 +34,7 @@ class Baseline:
 
 @dataclass(frozen=True, slots=True)
 class Precedent:
-    """What the store knows that bears on one quote."""
+    """The baseline and the other stored facts that one quote is judged against."""
 
     baseline: Baseline | None
     request_price: int | None = None
@@ -47,13 +48,14 @@ class Precedent:
 def judge(
     precedent: Precedent, quote: Quote, request: RequestFacts, host: HostPolicy
 ) -> list[Finding]:
-    """Blocking findings hold the payment; the rest are alerts."""
+    """Returns what changed. A blocking finding holds the payment, and the others are alerts."""
     return [*_price(precedent, quote, request, host), *_payee(precedent, quote, request, host)]
 
 
 def unsigned_payees(
     baseline: Baseline, challenge: Challenge, quote: Quote, host: HostPolicy
 ) -> list[Finding]:
+    """Alerts on a new payee in an option other than the one being signed."""
     known = {*baseline.payees, *(host.pay_to or ()), quote.option.payee, ""}
     new = [option.pay_to for option in challenge.options if option.payee not in known]
     if not new or host.rotating_payee:
@@ -70,7 +72,7 @@ def first_baseline(challenge: Challenge, quote: Quote, request: RequestFacts) ->
 def with_new_request(
     baseline: Baseline, precedent: Precedent, quote: Quote, request: RequestFacts
 ) -> Baseline:
-    """The baseline after a request's first quote passed without a hold."""
+    """Returns the baseline to store once a request's first quote has passed without a hold."""
     comparing = baseline.flat and not baseline.by_request
     outgrown = comparing and request.body_size > baseline.largest_body
     by_request = baseline.by_request or (outgrown and is_dearer(quote.micros, baseline.top_price))
@@ -106,7 +108,7 @@ def _price(
             before = baseline.top_price
             excused = excused or request.body_size > baseline.largest_body
         elif quote.micros != before:
-            # A request may have come in just over the endpoint's price: no second step.
+            # This request may already be just over the endpoint's price. It may not rise again.
             before = min(before, baseline.top_price)
     if before is None or before == quote.micros:
         return
@@ -122,7 +124,7 @@ def _price(
 def _payee(
     precedent: Precedent, quote: Quote, request: RequestFacts, host: HostPolicy
 ) -> Iterator[Finding]:
-    # A pinned host's other payees never get this far.
+    # If the host has `pay_to` set, screening has already refused every other payee.
     if host.rotating_payee or host.pay_to is not None:
         return
     payee, baseline = as_written(quote.option.pay_to), precedent.baseline

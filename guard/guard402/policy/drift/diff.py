@@ -24,9 +24,22 @@ SCOPE = (
 
 @dataclass(frozen=True, slots=True)
 class QuoteDiff:
+    """What differs between two saved 402s. It does not say what the seller asks now.
+
+    Attributes:
+        resource: The URL that both are for.
+        fields: The `grade`, `old` and `new` value of each of the first option's eight graded
+            fields.
+        price: The first option's `old` and `new` price in dollars, and the `percent` change.
+        options: Each option of either side, with whether it is the same, changed, added or removed.
+        description_overlong_first: Whether the first 402's description is over the length limit.
+        description_overlong_second: Whether the second 402's is.
+        as_of: When the two were compared.
+    """
+
     resource: str
-    fields: Mapping[str, FieldDiff]  # the eight, of the first option
-    price: PriceMove  # of the first option
+    fields: Mapping[str, FieldDiff]
+    price: PriceMove
     options: tuple[OptionDiff, ...]
     description_overlong_first: bool
     description_overlong_second: bool
@@ -34,11 +47,13 @@ class QuoteDiff:
 
     @property
     def changed(self) -> bool:
+        """Whether any graded field or any option differs."""
         in_fields = any(field.moved for field in self.fields.values())
         return in_fields or any(option.status != "same" for option in self.options)
 
     @property
     def counts(self) -> dict[str, int]:
+        """How many of the eight fields are changed, the same, on one side only, or unparseable."""
         grades = Counter(field.grade for field in self.fields.values())
         return {
             "changed": grades["CHANGED"],
@@ -49,10 +64,12 @@ class QuoteDiff:
 
     @property
     def verdict_line(self) -> str:
+        """The counts and the time, as the one line that heads the report."""
         census = " · ".join(f"{name.replace('_', '-')}: {n}" for name, n in self.counts.items())
         return f"QUOTE PAIR DIFF — {census} — {iso(self.as_of)}"
 
     def to_json(self) -> dict[str, Any]:
+        """Returns the JSON object that `guard402 diff --json` prints."""
         return {
             "verdict_line": self.verdict_line,
             "changed": self.changed,
@@ -69,7 +86,7 @@ class QuoteDiff:
 
 
 def diff_pair(pair: dict[str, Any], assets: AssetTable, now: float) -> QuoteDiff:
-    """`pair` is {first, second} in the submission form. Raises PairRefused."""
+    """Compares the saved 402s under `first` and `second` in `pair`. Raises PairRefused."""
     first, second, resource = read_pair(pair)
     fields = diff_fields(first, second)
     sides = ((fields[name].old, fields[name].new) for name in ("network", "asset", "amount"))
@@ -93,6 +110,6 @@ def header_and_body(challenge: Challenge) -> HeaderAndBody:
 
 
 def field_grades(before: Challenge, after: Challenge) -> dict[str, str]:
-    """The eight grades, for an alert. The pair rule does not apply, and nothing is raised."""
+    """Grades the eight fields for an alert. It never raises, even for different resources."""
     fields = diff_fields(header_and_body(before), header_and_body(after))
     return {name: field.grade for name, field in fields.items()}

@@ -1,7 +1,7 @@
-"""The eight graded fields: where each is read, its normal form, and its grade.
+"""Reads, normalises and grades the eight fields that a diff compares in the first option.
 
-These follow published criteria to the letter, so they differ from `Option`: only ten network
-slugs are mapped, and addresses compare byte for byte.
+This follows published criteria to the letter, so it differs from `Option`: only ten network slugs
+are mapped to ids, and addresses are compared byte for byte.
 """
 
 import re
@@ -45,7 +45,7 @@ def printed(value: str | None) -> str | None:
 
 
 def _integer(value: Any) -> str | None:
-    """As text, since Python refuses to parse an integer of over 4,300 digits."""
+    """Returns a whole number as text, since Python refuses to parse one of over 4,300 digits."""
     if isinstance(value, str):
         return (value.lstrip("0") or "0") if re.fullmatch(r"[0-9]+", value) else None
     is_whole = type(value) is int or (type(value) is float and value.is_integer())
@@ -83,7 +83,7 @@ _NORMAL_FORMS: dict[str, Callable[[Any], str | None]] = {
 
 
 def _fields_in(document: dict[str, Any], top_level: dict[str, Any]) -> dict[str, Any]:
-    """Each field's value at the first of its paths that has one. A null is no value."""
+    """Takes each field from the first place that has it. A null counts as absent."""
     option = first_option(document)
     extra = object_at(option, "extra")
     described = (object_at(document, "resource"), option, top_level)

@@ -21,7 +21,7 @@ Moves = dict[str, tuple[str | None, str | None]]  # old and new, by name
 
 
 class PriceMove(NamedTuple):
-    """Dollars. None where there is no such option, or its asset or amount is unknown."""
+    """The old and new price in dollars. Each is None if its option, asset or amount is unknown."""
 
     old: Decimal | None
     new: Decimal | None
@@ -50,7 +50,7 @@ class OptionDiff:
     pay_to: str  # the newer one
     price: PriceMove
     changes: Moves
-    extra: Moves  # such as the fee payer: listed, and never a change
+    extra: Moves  # The rest of the option's `extra`. It is listed, but is not a change.
 
     def to_json(self) -> dict[str, Any]:
         return {
@@ -102,7 +102,10 @@ def diff_options(
 
 
 def _offers(documents: HeaderAndBody) -> list[_Offer]:
-    """The header's, and those of the body that ask for other money: a v1 client pays these."""
+    """Returns the header's options, and the body's that differ in key, amount or payee.
+
+    The body's options matter because some clients read only the body, and would pay those.
+    """
     in_header, in_body = (list(_offers_in(document)) for document in documents)
     repeated = {offer.money for offer in in_header}
     offers = in_header + [offer for offer in in_body if offer.money not in repeated]
@@ -131,6 +134,7 @@ def _offers_in(document: dict[str, Any]) -> Iterator[_Offer]:
 
 
 def _pairs(old: list[_Offer], new: list[_Offer]) -> Iterator[tuple[_Offer | None, _Offer | None]]:
+    """Pairs options that share a key, the most alike first. An unpaired option gets None."""
     for likeness in _LIKENESS:
         matches = match_options(old, new, partial(_key_and, likeness)).values()
         partners = {id(b): a for match in matches for a, b in zip(*match, strict=False)}
@@ -157,7 +161,8 @@ def _compare(old: _Offer | None, new: _Offer | None, assets: AssetTable) -> Opti
         return OptionDiff("added" if new else "removed", option.key, option.pay_to, price, {}, {})
     changes, extra = _moves(old.terms, new.terms), _moves(old.extra, new.extra)
     if None in changes.get("description", ()):
-        del changes["description"]  # v2 keeps it elsewhere, and the eight fields grade it there.
+        # It may only have moved to the resource, where the eight fields grade it.
+        del changes["description"]
     status: Literal["same", "changed"] = "changed" if changes else "same"
     return OptionDiff(status, option.key, option.pay_to, price, changes, extra)
 

@@ -1,4 +1,4 @@
-"""The pair rule: are these two saved 402s, for one resource? Refusals quote none of them."""
+"""Checks that two saved answers are both 402s for one resource. Its errors quote neither."""
 
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -11,7 +11,7 @@ SIDES = ("first", "second")
 
 
 class PairRefused(InputError):
-    """`side` is "first", "second", or None when the fault is in the two together."""
+    """The two cannot be compared. `side` is "first", "second", or None if both are at fault."""
 
     def __init__(self, code: str, reason: str, side: str | None, problem: str, fix: str = ""):
         subject = f"The {side} challenge" if side else "The pair"
@@ -23,7 +23,7 @@ class PairRefused(InputError):
 
 
 class HeaderAndBody(NamedTuple):
-    """One challenge's two carriers, decoded. One that is missing or unreadable is empty."""
+    """One 402's decoded header and body. Either is empty if it is missing or unreadable."""
 
     header: dict[str, Any]
     body: dict[str, Any]
@@ -48,7 +48,7 @@ def check_size(size: int) -> None:
 
 
 def read_pair(pair: dict[str, Any]) -> tuple[HeaderAndBody, HeaderAndBody, str]:
-    """The two challenges and their resource. Each test is put to both sides before the next."""
+    """Returns the two challenges and their URL. Each check runs on both sides before the next."""
     if not pair.keys() & set(SIDES):
         fix = 'Give two challenges, or one object with "first" and "second".'
         raise bad_shape("not_two_challenges", None, "it has no `first` and `second`", fix)

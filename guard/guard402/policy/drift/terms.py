@@ -1,4 +1,7 @@
-"""The parts of a challenge whose change is news. Per-quote values and order are left out."""
+"""The parts of a challenge that count as its terms, and how they differ between two quotes.
+
+The order of the options does not count, nor do values that are new in every quote.
+"""
 
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -51,7 +54,7 @@ def terms_of(challenge: Challenge, option: Option) -> Terms:
 
 
 def terms_digest(challenge: Challenge) -> str:
-    """Equal for two challenges that differ only in what is not drift."""
+    """Returns a digest that is equal for challenges with the same terms. Stores keep it."""
     terms = [terms_of(challenge, option) for option in challenge.options]
     # All the options may share one description, and it may fill the body.
     brief = {text: digest(text) for text in {entry.description for entry in terms}}
@@ -72,7 +75,7 @@ def _stored_text(terms: Terms, description_digest: str) -> str:
 
 
 def other_changes(before: Challenge, after: Challenge, *, same_request: bool) -> list[Finding]:
-    """One alert for all that moved besides price and payee, which drift judges."""
+    """Returns one alert for all changes except to price and payee, which `baseline` judges."""
     old, new = ([terms_of(side, option) for option in side.options] for side in (before, after))
     matches = match_options(old, new, lambda terms: terms.key)
     changes = [f"{_name(key)} was added" for key, match in matches.items() if not match.old]
