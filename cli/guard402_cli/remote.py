@@ -5,12 +5,12 @@ from typing import TYPE_CHECKING, Annotated, Any, NoReturn
 
 import typer
 
-from guard402.model.text import excerpt
+from guard402.entry_points.formatting import excerpt
 from guard402_cli.output import ExitCode, finish, show
 
 if TYPE_CHECKING:
     from guard402 import Guard
-    from guard402.facade.remote import Remote
+    from guard402.entry_points.commands import Remote
 
 AskRemote = Annotated[
     bool, typer.Option("--remote", help="Also ask the hosted service. It may charge a fee.")
@@ -21,9 +21,9 @@ SendQuery = Annotated[
 
 
 def fee_guard(config: Path | None) -> "Guard":
-    """It asks for a passphrase only if a fee is due."""
+    """Opens a guard to pay a service's fee. It asks for a passphrase only if a fee is due."""
     from guard402 import Guard
-    from guard402.facade.config import locked_signers
+    from guard402.entry_points.commands import locked_signers
 
     return Guard.from_config(config, signers=locked_signers(config))
 
@@ -33,7 +33,7 @@ def with_remote(document: dict[str, Any], remote: "Remote | None") -> dict[str, 
 
 
 def conclude(ours: ExitCode, remote: "Remote | None", as_json: bool) -> NoReturn:
-    """A service can only turn a yes into something less."""
+    """Shows any second opinion, and exits. A service can spoil a success, but never grant one."""
     if remote and not as_json:
         _show_remote(remote)
     if remote is None or remote.agrees or ours != ExitCode.GOOD:

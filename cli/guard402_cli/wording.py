@@ -3,8 +3,7 @@
 from decimal import Decimal
 from typing import TYPE_CHECKING
 
-from guard402.model.networks import network_name
-from guard402.model.text import printable
+from guard402.entry_points.formatting import network_name, printable
 
 if TYPE_CHECKING:
     from guard402 import Decision, Payment
@@ -35,6 +34,6 @@ def terms(decision: "Decision") -> str:
 
 
 def describe(decision: "Decision") -> str:
-    """The terms, then a line for each finding."""
+    """Returns a decision's terms, and then a line for each finding."""
     findings = (printable(f"  {f.message} ({f.rule})") for f in decision.findings)
     return "\n".join([terms(decision), *findings])

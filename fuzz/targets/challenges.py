@@ -20,11 +20,18 @@ from guard402.policy.screening import screen
 from guard402.schemes.registry import SCHEMES
 from guard402.sellers.expectations import Expected
 from guard402.sellers.observation import Observation
-from guard402.sellers.preflights.result import judge_preflight
+from guard402.sellers.preflight import judge_preflight
 from tests import shop
 from tests.corpus import load_corpus
 
-SOURCES = ("protocol/*.py", "checks/rules/*.py", "checks/bazaar/*.py", "checks/screening.py")
+SOURCES = (
+    "model/*.py",
+    "dialects/*.py",
+    "policy/rules/*.py",
+    "policy/bazaar/*.py",
+    "policy/screening.py",
+    "schemes/*/*.py",
+)
 PURCHASE_EVERY = 6  # A whole purchase costs several times the rest.
 
 _QUERY, _BODY = "?q=a&n=3&tags=x,y", b'{"q":"aaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaa!","n":3,"tags":["x"]}'

@@ -29,7 +29,7 @@ from guard402.schemes.solana.transaction import decode_transaction, transfer_in,
 from tests.shop import OTHER_PAYEE as PAYER
 from tests.shop import PAYEE, USDC
 
-SOURCES = ("chains/*.py",)
+SOURCES = ("schemes/*/*.py", "io/jsonrpc.py", "reports/reconcile/solana_transfers.py")
 CALLS = 60  # stands in for the deadline, which is all that ends an endless list of pages
 
 _NOW, _HASH, _NONCE = 1_750_000_000, "0x" + "7" * 64, "0x" + "5" * 64

@@ -5,6 +5,7 @@ import tracemalloc
 import pytest
 
 from fuzz.targets import rpc_answers
+from guard402.dialects.challenge import from_documents
 from guard402.model import challenge as challenges
 from guard402.model import limits
 from guard402.model.assets import AssetTable
@@ -13,12 +14,12 @@ from guard402.policy.drift.pair import PairRefused
 from guard402.policy.drift.terms import terms_digest
 from guard402.policy.rules import check_option
 from guard402.schemes.registry import SCHEMES
-from guard402.sellers.diffs import diff
+from guard402.sellers.diff import diff
 from tests import shop
 
 
 def findings_on(document, url=shop.URL):
-    challenge, request = challenges.from_documents(None, document), describe_request("GET", url)
+    challenge, request = from_documents(None, document), describe_request("GET", url)
     found = (
         check_option(challenge, option, AssetTable(), request, SCHEMES)
         for option in challenge.options
@@ -40,14 +41,14 @@ def test_a_description_is_not_copied_for_each_option():
     description = "d" * 100_000
     resource = {"url": shop.URL, "description": description}
     document = shop.challenge(*[shop.option()] * limits.OPTIONS, resource=resource)
-    challenge = challenges.from_documents(None, document)
+    challenge = from_documents(None, document)
     tracemalloc.start()
     before = terms_digest(challenge)
     _, peak = tracemalloc.get_traced_memory()
     tracemalloc.stop()
     assert peak < 16 * len(description)
     resource["description"] += "!"
-    assert terms_digest(challenges.from_documents(None, document)) != before
+    assert terms_digest(from_documents(None, document)) != before
 
 
 def test_a_capture_of_nothing_but_options_is_refused():

@@ -23,7 +23,7 @@ import sys
 from guard402.policy.settings import Policy
 from guard402.policy.screening import screen
 from guard402.schemes.registry import SCHEMES
-from guard402.model.challenge import from_documents
+from guard402.dialects.challenge import from_documents
 from guard402.model.request import describe_request
 challenge = from_documents({{"accepts": [{option()!r}]}}, None)
 assert screen(challenge, describe_request("GET", "https://a.test/"), Policy(), SCHEMES).quotes

@@ -5,7 +5,7 @@ import pytest
 
 from guard402.policy.rules import all_rules
 from guard402.schemes.registry import SCHEMES
-from guard402.sellers.preflights.command import preflight
+from guard402.sellers.preflight import preflight
 from tests.corpus import load_corpus
 
 CASES = load_corpus("rules")

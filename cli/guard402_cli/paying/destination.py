@@ -12,7 +12,7 @@ from itertools import chain
 from pathlib import Path
 from typing import Any, BinaryIO
 
-from guard402.model.text import printable
+from guard402.entry_points.formatting import printable
 from guard402_cli.output import show_json
 
 
@@ -26,7 +26,7 @@ class Unprinted(Unsaved):
 
 @contextmanager
 def reserved(name: str | None) -> Iterator[BinaryIO | None]:
-    """Opened before anything is paid, and left as it was unless `save` is called."""
+    """Opens the output file before anything is paid. It is left as it was unless `save` runs."""
     if name is None or name == "-":
         yield None
         return

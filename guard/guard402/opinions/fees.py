@@ -127,7 +127,7 @@ def fee_policy(policy: Policy, request: RequestFacts, max_fee: MaxFee) -> Policy
         pay_to=max_fee.pay_to,
         max_price=price if own.max_price is None else min(price, own.max_price),
         per_day=own.per_day,
-        priced_by_request=True,  # The fee is capped, which bounds the price, so no rise within it is held.
+        priced_by_request=True,  # `max_price` bounds the fee, so no rise under it is held.
     )
     networks = policy.networks
     if max_fee.network is not None:

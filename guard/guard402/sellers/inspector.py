@@ -1,4 +1,4 @@
-"""What every unpaid look at a seller shares: the probe, the asset table and the record."""
+"""Probes an endpoint, runs the rules on its answer and records it, for every unpaid command."""
 
 import logging
 import math
@@ -14,13 +14,12 @@ from guard402.policy.drift.terms import terms_digest
 from guard402.policy.screening import Screening, screen
 from guard402.policy.settings import Policy
 from guard402.schemes.registry import SCHEMES
-from guard402.sellers.checks.result import rule_on
+from guard402.sellers.check_ruling import rule_on
 from guard402.sellers.expectations import Expected
 from guard402.sellers.observation import Observation
-from guard402.sellers.observation_table import Observations
+from guard402.sellers.probe_log import SUMMARISED_PROBES, Observations, PaymentTerms, ProbedTerms
 from guard402.sellers.prober import Prober, Target
 from guard402.sellers.quality import quality_of
-from guard402.sellers.stability import SUMMARISED_PROBES, PaymentTerms, Sighting
 from guard402.store import StoreLocation, store_at
 from guard402.store.ledger import SqlLedger, SqlStore
 
@@ -34,17 +33,17 @@ _log = logging.getLogger("guard402")
 class Inspection(NamedTuple):
     seen: Observation
     screening: Screening | None  # None without a challenge
-    sightings: list[Sighting] | None  # this probe and those before it; None without a store
+    probes: list[ProbedTerms] | None  # this one and earlier ones; None without a store
 
 
 class Inspector:
-    """Never signs. Threads may share one."""
+    """Probes and records, and never signs. Threads may share one."""
 
     def __init__(
         self, allow_private: bool, timeout: float, assets: Iterable[Asset], store: StoreSetting
     ) -> None:
         self.prober = Prober(Destinations(allow_private), timeout)
-        # Only the rules speak here. Caps and lists are the paying guard's business.
+        # Only the rules apply to a probe. Caps and host lists apply when a guard pays.
         self.policy = Policy(per_payment=None, assets=tuple(assets))
         self._store: SqlStore | None = None
         self._resting_until = 0.0  # on the monotonic clock
@@ -64,14 +63,14 @@ class Inspector:
 
     def _record(
         self, request: RequestFacts, seen: Observation, screening: Screening | None
-    ) -> list[Sighting] | None:
+    ) -> list[ProbedTerms] | None:
         if self._store is None or time.monotonic() < self._resting_until:
             return None
         # What a caller expects says nothing about the seller, so it stays off the record.
         code, quality = rule_on(seen, screening, Expected()).code, quality_of(seen)
         terms = _terms(seen, screening)
 
-        def work(ledger: SqlLedger) -> list[Sighting]:
+        def work(ledger: SqlLedger) -> list[ProbedTerms]:
             if seen.challenge and seen.answered and seen.status == 402:
                 ledger.quotes.record(seen.answered, seen.challenge, terms_digest(seen.challenge))
             observations = Observations(ledger.execute, ledger.now)
@@ -79,15 +78,15 @@ class Inspector:
             return observations.latest(request, SUMMARISED_PROBES)
 
         try:
-            sightings = self._store.write(work)
+            probes = self._store.write(work)
         except GuardError as error:
             self._rest(error)
             return None
         self._failing = False
-        return sightings
+        return probes
 
     def _rest(self, error: GuardError) -> None:
-        """For a while, so that a scan does not wait for a locked store at every endpoint."""
+        """Pauses recording, so that a scan does not wait for a locked store each time."""
         self._resting_until = max(self._resting_until, time.monotonic() + STORE_REST_SECONDS)
         if not self._failing:
             self._failing = True

@@ -1,4 +1,4 @@
-"""What one unpaid request saw, live or saved."""
+"""The answer to one unpaid request, whether it was just made or read from a saved 402."""
 
 import re
 from collections.abc import Mapping
@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 
 from guard402.dialects.challenge import read_challenge
 from guard402.dialects.saved import SavedAnswer
-from guard402.model import codes
+from guard402.model import codes, reasons
 from guard402.model.challenge import CHALLENGE_HEADER, Challenge
 from guard402.model.errors import ChallengeError, InputError
 from guard402.model.findings import Finding
@@ -46,7 +46,7 @@ class Observation:
         return flag.strip().lower() not in ("false", "0", "no")
 
     def absence(self) -> Finding:
-        """Why there is no challenge, under one of `check`'s codes or the reader's own."""
+        """Explains why there is no challenge: the probe's own error, or a code of `check`."""
         if self.error:
             return self.error
         said = f"the answer is a {self.status} with no x402 challenge"
@@ -90,3 +90,16 @@ def _saved_request(saved: SavedAnswer) -> RequestFacts | None:
         raise InputError("bad_capture", "The capture's `url` is not a URL.") from None
     # A capture does not say what body was sent, which is not the same as none.
     return replace(request, body=None)
+
+
+def answer_findings(seen: Observation) -> list[Finding]:
+    """Returns what is wrong with the answer as a whole, apart from its options."""
+    if seen.challenge is None:
+        return [seen.absence()]
+    findings = []
+    if seen.status != 402:
+        message = f"the challenge came with status {seen.status}"
+        findings.append(codes.CHALLENGE_STATUS.failed(message))
+    if not seen.challenge.options:
+        findings.append(reasons.NO_OPTIONS.failed("the challenge has no options"))
+    return findings

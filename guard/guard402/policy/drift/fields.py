@@ -1,7 +1,7 @@
-"""The eight graded fields: where each is read, its normal form, and its grade.
+"""Reads, normalises and grades the eight fields that a diff compares in the first option.
 
-These follow published criteria to the letter, so they differ from `Option`: only ten network
-slugs are mapped, and addresses compare byte for byte.
+This follows published criteria to the letter, so it differs from `Option`: only ten network slugs
+are mapped to ids, and addresses are compared byte for byte.
 """
 
 import re
@@ -10,19 +10,14 @@ from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
 
 from guard402.model import limits
+from guard402.model.diff_criteria import COMPARED_SLUGS, TOKEN_ACCOUNT_KEYS
 from guard402.model.encoding import dump_json, object_at
-from guard402.model.networks import SLUGS
-from guard402.policy.drift.pair import Legs, first_option
-from guard402.policy.drift.terms import TOKEN_ACCOUNT_KEYS, memo_form
+from guard402.policy.drift.pair import HeaderAndBody, first_option
+from guard402.policy.drift.terms import memo_form
 
 PRINTED_CHARACTERS = 512
 
 Grade = Literal["SAME", "CHANGED", "PRESENT-ONLY-IN-FIRST", "PRESENT-ONLY-IN-SECOND", "UNPARSEABLE"]
-
-_MAPPED_SLUGS = (
-    *("solana", "solana-devnet", "solana-testnet", "base", "base-sepolia"),
-    *("ethereum", "polygon", "arbitrum", "optimism", "avalanche"),
-)
 
 
 class _Value(NamedTuple):
@@ -50,7 +45,7 @@ def printed(value: str | None) -> str | None:
 
 
 def _integer(value: Any) -> str | None:
-    """As text, since Python refuses to parse an integer of over 4,300 digits."""
+    """Returns a whole number as text, since Python refuses to parse one of over 4,300 digits."""
     if isinstance(value, str):
         return (value.lstrip("0") or "0") if re.fullmatch(r"[0-9]+", value) else None
     is_whole = type(value) is int or (type(value) is float and value.is_integer())
@@ -67,7 +62,7 @@ def _text(value: Any) -> str | None:
 
 
 def _network(value: Any) -> str | None:
-    return SLUGS[value] if value in _MAPPED_SLUGS else _text(value)
+    return COMPARED_SLUGS.get(value, value) if isinstance(value, str) else None
 
 
 def _memo(value: Any) -> str | None:
@@ -87,11 +82,11 @@ _NORMAL_FORMS: dict[str, Callable[[Any], str | None]] = {
 }
 
 
-def _carried(leg: dict[str, Any], top_level: dict[str, Any]) -> dict[str, Any]:
-    """Each field's value at the first of its paths that has one. A null is no value."""
-    option = first_option(leg)
+def _fields_in(document: dict[str, Any], top_level: dict[str, Any]) -> dict[str, Any]:
+    """Takes each field from the first place that has it. A null counts as absent."""
+    option = first_option(document)
     extra = object_at(option, "extra")
-    described = (object_at(leg, "resource"), option, top_level)
+    described = (object_at(document, "resource"), option, top_level)
     paths = {
         "amount": [option.get("amount"), option.get("maxAmountRequired")],
         "asset": [option.get("asset")],
@@ -105,8 +100,8 @@ def _carried(leg: dict[str, Any], top_level: dict[str, Any]) -> dict[str, Any]:
     return {name: next((v for v in paths[name] if v is not None), None) for name in paths}
 
 
-def _both_legs(legs: Legs) -> tuple[dict[str, Any], dict[str, Any]]:
-    return _carried(legs.header, {}), _carried(legs.body, legs.body)
+def _raw_fields(documents: HeaderAndBody) -> tuple[dict[str, Any], dict[str, Any]]:
+    return _fields_in(documents.header, {}), _fields_in(documents.body, documents.body)
 
 
 def _read(name: str, raw: Any) -> _Value:
@@ -125,8 +120,8 @@ def _merge(header: _Value, body: _Value) -> _Value:
     return _Value(f"header: {header.value} / body: {body.value}", "divergent")
 
 
-def _values(legs: Legs) -> dict[str, _Value]:
-    header, body = _both_legs(legs)
+def _values(documents: HeaderAndBody) -> dict[str, _Value]:
+    header, body = _raw_fields(documents)
     return {name: _merge(_read(name, header[name]), _read(name, body[name])) for name in header}
 
 
@@ -140,7 +135,7 @@ def _grade(old: _Value, new: _Value) -> Grade:
     return "PRESENT-ONLY-IN-FIRST" if new.value is None else "CHANGED"
 
 
-def diff_fields(first: Legs, second: Legs) -> dict[str, FieldDiff]:
+def diff_fields(first: HeaderAndBody, second: HeaderAndBody) -> dict[str, FieldDiff]:
     before, after = _values(first), _values(second)
     fields = {}
     for name, old in before.items():
@@ -150,6 +145,6 @@ def diff_fields(first: Legs, second: Legs) -> dict[str, FieldDiff]:
     return fields
 
 
-def description_overlong(legs: Legs) -> bool:
-    texts = (_text(leg["description"]) or "" for leg in _both_legs(legs))
+def description_overlong(documents: HeaderAndBody) -> bool:
+    texts = (_text(document["description"]) or "" for document in _raw_fields(documents))
     return any(len(text) > limits.DESCRIPTION_CHARACTERS for text in texts)

@@ -1,25 +1,27 @@
 """Compares all the options of two challenges, matched by what they are and not by position."""
 
-from collections import defaultdict, deque
 from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass
 from decimal import Decimal
 from fractions import Fraction
+from functools import partial
 from typing import Any, Literal, NamedTuple
 
 from guard402.model.assets import AssetTable
 from guard402.model.challenge import Challenge
+from guard402.model.diff_criteria import TOKEN_ACCOUNT_KEYS
 from guard402.model.encoding import dump_json, object_at
 from guard402.model.option import Option, OptionKey, declared_amounts, parse_amount
 from guard402.policy.drift.fields import normal_amount, printed
-from guard402.policy.drift.pair import Legs, accepts_of
-from guard402.policy.drift.terms import TOKEN_ACCOUNT_KEYS, terms_of
+from guard402.policy.drift.matching import match_options
+from guard402.policy.drift.pair import HeaderAndBody, accepts_of
+from guard402.policy.drift.terms import terms_of
 
 Moves = dict[str, tuple[str | None, str | None]]  # old and new, by name
 
 
 class PriceMove(NamedTuple):
-    """Dollars. None where there is no such option, or its asset or amount is unknown."""
+    """The old and new price in dollars. Each is None if its option, asset or amount is unknown."""
 
     old: Decimal | None
     new: Decimal | None
@@ -48,7 +50,7 @@ class OptionDiff:
     pay_to: str  # the newer one
     price: PriceMove
     changes: Moves
-    extra: Moves  # such as the fee payer: listed, and never a change
+    extra: Moves  # The rest of the option's `extra`. It is listed, but is not a change.
 
     def to_json(self) -> dict[str, Any]:
         return {
@@ -91,22 +93,27 @@ _LIKENESS: tuple[Callable[[_Offer], Hashable], ...] = (
 )
 
 
-def diff_options(first: Legs, second: Legs, assets: AssetTable) -> tuple[OptionDiff, ...]:
-    pairs = list(_match(_offers(first), _offers(second)))
+def diff_options(
+    first: HeaderAndBody, second: HeaderAndBody, assets: AssetTable
+) -> tuple[OptionDiff, ...]:
+    pairs = list(_pairs(_offers(first), _offers(second)))
     pairs.sort(key=lambda pair: (pair[1] is None, _newer(*pair).option.index))
     return tuple(_compare(old, new, assets) for old, new in pairs)
 
 
-def _offers(legs: Legs) -> list[_Offer]:
-    """The header's, and those of the body that ask for other money: a v1 client pays these."""
-    in_header, in_body = (list(_offers_in(leg)) for leg in legs)
+def _offers(documents: HeaderAndBody) -> list[_Offer]:
+    """Returns the header's options, and the body's that differ in key, amount or payee.
+
+    The body's options matter because some clients read only the body, and would pay those.
+    """
+    in_header, in_body = (list(_offers_in(document)) for document in documents)
     repeated = {offer.money for offer in in_header}
     offers = in_header + [offer for offer in in_body if offer.money not in repeated]
     return sorted(offers, key=lambda offer: ascii(offer.terms))
 
 
-def _offers_in(leg: dict[str, Any]) -> Iterator[_Offer]:
-    for index, raw in enumerate(accepts_of(leg)):
+def _offers_in(document: dict[str, Any]) -> Iterator[_Offer]:
+    for index, raw in enumerate(accepts_of(document)):
         option = Option.read(index, raw)
         terms = terms_of(_NO_RESOURCE, option)
         amounts = (normal_amount(a) or dump_json(a) for a in declared_amounts(object_at(raw)))
@@ -126,20 +133,20 @@ def _offers_in(leg: dict[str, Any]) -> Iterator[_Offer]:
         yield _Offer(option, compared, extra)
 
 
-def _match(old: list[_Offer], new: list[_Offer]) -> Iterator[tuple[_Offer | None, _Offer | None]]:
+def _pairs(old: list[_Offer], new: list[_Offer]) -> Iterator[tuple[_Offer | None, _Offer | None]]:
+    """Pairs options that share a key, the most alike first. An unpaired option gets None."""
     for likeness in _LIKENESS:
-        waiting: dict[Hashable, deque[_Offer]] = defaultdict(deque)
-        for offer in old:
-            waiting[offer.option.key, likeness(offer)].append(offer)
-        unmatched = []
-        for offer in new:
-            if alike := waiting[offer.option.key, likeness(offer)]:
-                yield alike.popleft(), offer
-            else:
-                unmatched.append(offer)
-        old, new = [offer for alike in waiting.values() for offer in alike], unmatched
+        matches = match_options(old, new, partial(_key_and, likeness)).values()
+        partners = {id(b): a for match in matches for a, b in zip(*match, strict=False)}
+        yield from ((partners[id(offer)], offer) for offer in new if id(offer) in partners)
+        old = [offer for match in matches for offer in match.old[len(match.new) :]]
+        new = [offer for offer in new if id(offer) not in partners]
     yield from ((offer, None) for offer in old)
     yield from ((None, offer) for offer in new)
+
+
+def _key_and(likeness: Callable[[_Offer], Hashable], offer: _Offer) -> Hashable:
+    return offer.option.key, likeness(offer)
 
 
 def _newer(old: _Offer | None, new: _Offer | None) -> _Offer:
@@ -154,7 +161,8 @@ def _compare(old: _Offer | None, new: _Offer | None, assets: AssetTable) -> Opti
         return OptionDiff("added" if new else "removed", option.key, option.pay_to, price, {}, {})
     changes, extra = _moves(old.terms, new.terms), _moves(old.extra, new.extra)
     if None in changes.get("description", ()):
-        del changes["description"]  # v2 keeps it elsewhere, and the eight fields grade it there.
+        # It may only have moved to the resource, where the eight fields grade it.
+        del changes["description"]
     status: Literal["same", "changed"] = "changed" if changes else "same"
     return OptionDiff(status, option.key, option.pay_to, price, changes, extra)
 

@@ -1,3 +1,4 @@
+from guard402.model.codes import NETWORK_UNSUPPORTED
 from guard402.model.findings import Finding, Reason
 from guard402.model.text import quoted
 from guard402.policy.rules.subject import Subject
@@ -6,7 +7,7 @@ RULE = Reason(
     "network",
     "blocking",
     "The option is on a network that the asset table covers.",
-    "If it is an EVM or Solana network that you use, list its dollar token in policy.assets.",
+    NETWORK_UNSUPPORTED.fix,
 )
 
 
