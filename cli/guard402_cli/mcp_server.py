@@ -9,7 +9,8 @@ from mcp.server.mcpserver import MCPServer
 from mcp.types import CallToolResult, TextContent, ToolAnnotations
 
 from guard402 import GuardError
-from guard402.serving.tools import AgentTools, Json
+from guard402.entry_points.formatting import Json
+from guard402.serving.tools import AgentTools
 
 _INSTRUCTIONS = (
     "Pays for HTTP resources that ask for x402 payment, with real money and within the operator's "
@@ -20,7 +21,7 @@ _SPENDS = ToolAnnotations(read_only_hint=False, idempotent_hint=False, open_worl
 _PROBES = ToolAnnotations(destructive_hint=False, open_world_hint=True)
 _READS = ToolAnnotations(read_only_hint=True, open_world_hint=False)
 
-Body = str | dict[str, Any] | list[Any] | None
+RequestBody = str | dict[str, Any] | list[Any] | None
 
 
 def build_server(tools: AgentTools) -> MCPServer:
@@ -33,7 +34,7 @@ def build_server(tools: AgentTools) -> MCPServer:
         url: str,
         method: str | None = None,
         headers: dict[str, str] | None = None,
-        body: Body = None,
+        body: RequestBody = None,
     ) -> CallToolResult:
         """Fetch a URL, and pay if it asks and the guard agrees. A body means POST.
 
@@ -51,7 +52,7 @@ def build_server(tools: AgentTools) -> MCPServer:
     def preflight(
         url: str,
         method: str | None = None,
-        body: Body = None,
+        body: RequestBody = None,
         price: str | None = None,
         pay_to: str | None = None,
         network: str | None = None,
@@ -67,7 +68,7 @@ def build_server(tools: AgentTools) -> MCPServer:
     def check(
         url: str,
         method: str | None = None,
-        body: Body = None,
+        body: RequestBody = None,
         claimed_price: str | None = None,
         pay_to: str | None = None,
         network: str | None = None,

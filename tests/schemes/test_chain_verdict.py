@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from guard402.chain.status import ChainStatus, Inquiry, status_fields
-from guard402.model.chain_evidence import Event, Mined, Question, Reading, Transfer
+from guard402.model.chain_evidence import Mined, NonceEvent, Question, Reading, Transfer
 from guard402.schemes.evm.verdict import judge
 
 EXPIRY = 1_800_000_000
@@ -21,10 +21,10 @@ BLANK = Reading("rpc", head=100, head_time=EXPIRY + 121)
 UNUSED = BLANK._replace(used=False)
 LAGGING = UNUSED._replace(head_time=EXPIRY + 120)
 USED = BLANK._replace(used=True)
-LOGGED = USED._replace(event=Event("used", "tx", 91))
+LOGGED = USED._replace(event=NonceEvent("used", "tx", 91))
 PAID = LOGGED._replace(mined=MINED)
 OVERPAID = PAID._replace(mined=MINED._replace(transfers=(TRANSFER._replace(amount=11),)))
-CANCELED = USED._replace(event=Event("canceled", "tx", 91))
+CANCELED = USED._replace(event=NonceEvent("canceled", "tx", 91))
 FOUND = BLANK._replace(mined=MINED)
 REVERTED = BLANK._replace(mined=Mined("tx", 91, False))
 

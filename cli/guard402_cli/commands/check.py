@@ -14,7 +14,7 @@ def command(
         typer.Option("--claimed-price", metavar="DOLLARS", help="The price that you were told."),
     ] = None,
     pay_to: flags.PayTo = None,
-    network: flags.Network = None,
+    network: flags.NetworkFlag = None,
     method: flags.Method = None,
     data: flags.Data = None,
     allow_private: flags.AllowPrivate = False,

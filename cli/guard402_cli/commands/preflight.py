@@ -15,7 +15,7 @@ def command(
     ],
     method: flags.Method = None,
     data: flags.Data = None,
-    network: flags.Network = None,
+    network: flags.NetworkFlag = None,
     asset: Annotated[
         str | None, typer.Option("--asset", metavar="TOKEN", help="Expect this address or symbol.")
     ] = None,

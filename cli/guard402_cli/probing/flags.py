@@ -18,7 +18,7 @@ Data = Annotated[
     str | None,
     typer.Option("-d", "--data", metavar="DATA", help="POST this: text, @file or @- for stdin."),
 ]
-Network = Annotated[
+NetworkFlag = Annotated[
     str | None, typer.Option("--network", metavar="NAME", help="Expect this network, such as base.")
 ]
 PayTo = Annotated[

@@ -18,7 +18,7 @@ _TONES = {
 }
 
 
-class Grade(str):
+class GradeCell(str):
     """One of our own grades, as opposed to a task that is named like one."""
 
     __slots__ = ()
@@ -69,7 +69,7 @@ def _parts(section: Section) -> Iterator[Html]:
 
 
 def _toned(cell: object) -> object:
-    return tag("span", cell, class_=_TONES.get(cell)) if isinstance(cell, Grade) else cell
+    return tag("span", cell, class_=_TONES.get(cell)) if isinstance(cell, GradeCell) else cell
 
 
 def _left_out(section: Section, shown: int) -> list[str]:

@@ -3,10 +3,8 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from guard402.entry_points.formatting import network_name, quoted
-from guard402_cli.reconciliation.layout import Grade, Outline, Section
-
-Json = dict[str, Any]
+from guard402.entry_points.formatting import Json, network_name, quoted
+from guard402_cli.reconciliation.layout import GradeCell, Outline, Section
 
 _TONES = {"passed": "good", "failed": "bad", "undetermined": "unsure"}
 _LABELS = ("SETTLEMENT-ANCHORED", "OPERATOR-ASSERTED")
@@ -85,7 +83,7 @@ def _step(step: Json) -> tuple[object, ...]:
     amount = step["amount"] and f"{step['amount']} {step['currency']}"
     pricing = " ".join(filter(None, (step["pricing"], step["price_source"])))
     settlement = step["settlement"]
-    graded = (Grade(settlement["status"]), _detail(settlement)) if settlement else (None, None)
+    graded = (GradeCell(settlement["status"]), _detail(settlement)) if settlement else (None, None)
     return step["id"], step["task_key"], amount, pricing, *graded
 
 
@@ -128,7 +126,7 @@ def _closing(closing: Json) -> Section:
         more = f", and {len(valueless) - 10:,} more" if len(valueless) > 10 else ""
         notes.append(f"Steps without a value: {', '.join(valueless[:10])}{more}.")
     rows = [
-        (currency, *(entry[term] for term in _TERMS), Grade(entry["result"]))
+        (currency, *(entry[term] for term in _TERMS), GradeCell(entry["result"]))
         for currency, entry in closing["currencies"].items()
     ]
     return _factor("F6", notes, ("Currency", *map(str.capitalize, _TERMS), "Result"), rows)
@@ -150,8 +148,8 @@ def _allocations(disclosure: Json) -> Section:
 
 def _observations(seen: Json) -> Section:
     rows = [
-        *((step, Grade("ANCHOR-FAILED")) for step in seen["anchor_failed"]),
-        *((step, Grade("DOUBLE-CLAIM")) for step in seen["double_claims"]),
+        *((step, GradeCell("ANCHOR-FAILED")) for step in seen["anchor_failed"]),
+        *((step, GradeCell("DOUBLE-CLAIM")) for step in seen["double_claims"]),
         *((step, "is outside the declared window") for step in seen["outside_window"]),
         *(
             (entry["step"], f"retries {entry['retry_of']}, which is not in the record")

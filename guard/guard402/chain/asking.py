@@ -27,7 +27,10 @@ def inquire(nodes: Sequence[Node], question: Question) -> Inquiry:
 
 
 def first_answer(nodes: Sequence[Node], work: Callable[[Rpc], T]) -> T:
-    """From the nodes in turn, where one node's word is enough. Raises RpcError."""
+    """Asks the nodes in turn, and returns the first answer.
+
+    It is for questions where one node's answer is enough. It raises RpcError if none answers.
+    """
     problems = []
     for node in nodes:
         [(answer, problem)] = _ask([node], lambda rpc: [work(rpc)])
@@ -40,7 +43,11 @@ def first_answer(nodes: Sequence[Node], work: Callable[[Rpc], T]) -> T:
 def _ask(
     nodes: Sequence[Node], work: Callable[[Rpc], Iterable[T]]
 ) -> list[tuple[T | None, str | None]]:
-    """For each node, the last thing that `work` gave in time, and what stopped it, if anything."""
+    """Runs `work` on all the nodes at once, until the deadline.
+
+    For each node, it returns the last value that `work` yielded in time, and the problem that
+    stopped it, if any.
+    """
     deadline = time.monotonic() + limits.RPC_QUESTION_SECONDS
     latest: list[T | None] = [None] * len(nodes)
     problems: list[str | None] = ["it timed out"] * len(nodes)
@@ -53,7 +60,8 @@ def _ask(
         except RpcError as error:
             problems[index] = error.message
 
-    # Daemons, and left behind at the deadline: no timeout ends a slow drip of headers, or DNS.
+    # These are daemon threads, abandoned at the deadline, because no timeout ends a slow DNS lookup
+    # or a slow drip of headers.
     threads = [threading.Thread(target=run, args=(n,), daemon=True) for n in range(len(nodes))]
     for thread in threads:
         thread.start()

@@ -4,38 +4,45 @@ from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from decimal import Decimal
-from typing import Any
 
 from guard402.chain.rpcs import Rpcs
 from guard402.io.jsonrpc import RpcError
 from guard402.model.addresses import is_evm_address, is_solana_address
 from guard402.model.assets import Asset, AssetTable
 from guard402.model.errors import InputError
-from guard402.model.json_form import json_fields
+from guard402.model.json_form import AtomicUnits, JsonForm
 from guard402.model.money import MICROS, to_decimal
 from guard402.model.networks import EVM, SOLANA, family_of
 from guard402.policy.settings import Policy
 
 
 @dataclass(frozen=True, slots=True)
-class Balance:
-    """One token in one wallet. If it could not be read, `error` says why."""
+class Balance(JsonForm):
+    """How much of one token a wallet holds.
+
+    Attributes:
+        address: The wallet's address.
+        network: The network's CAIP-2 id.
+        symbol: The token's name, such as "USDC".
+        asset: The token's address.
+        testnet: Whether it is test money.
+        amount: The balance in atomic units, or None if it could not be read.
+        usd: The balance in dollars, rounded down, or None if it could not be read.
+        error: Why the balance could not be read, or None if it was.
+    """
 
     address: str
     network: str
     symbol: str
     asset: str
     testnet: bool
-    amount: int | None  # in atomic units
-    usd: Decimal | None  # rounded down
+    amount: AtomicUnits | None
+    usd: Decimal | None
     error: str | None
-
-    def to_json(self) -> dict[str, Any]:
-        return json_fields(self) | {"amount": None if self.amount is None else str(self.amount)}
 
 
 def balances(rpcs: Rpcs, policy: Policy, addresses: Iterable[str]) -> list[Balance]:
-    """Of the tokens that this policy lets a guard pay with."""
+    """Reads each address's balance of every token that the policy lets a guard pay with."""
     wallets = [(address, _family(address)) for address in map(str.strip, addresses)]
     tokens: dict[str, list[Asset]] = {}
     for asset in AssetTable(policy.assets):
@@ -57,7 +64,7 @@ def _family(address: str) -> str:
         return EVM
     if is_solana_address(address):
         return SOLANA
-    # Never its value, which may be a key.
+    # The message does not repeat the value, which may be a key.
     raise InputError("bad_address", "addresses is a list of EVM and Solana addresses.")
 
 

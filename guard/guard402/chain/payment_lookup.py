@@ -36,6 +36,8 @@ _FORMS = "Give a payment id, a transaction hash, a payment header, or a payer an
 
 @dataclass(frozen=True, slots=True)
 class Reference:
+    """What a user knows of a payment: its id, its hash, its payer and nonce, or its header."""
+
     payment_id: str | None = None
     transaction: str | None = None
     payer: str | None = None
@@ -55,7 +57,7 @@ class Reference:
         return SOLANA if on_solana else EVM
 
     def question(self, table: AssetTable, rpc_networks: Sequence[str]) -> Question:
-        """For a payment that the ledger does not have."""
+        """Builds the question about a payment that the ledger does not have."""
         network = self.network or _only_network(self.family, rpc_networks)
         terms = self.accepted or self.authorized
         return Question(
@@ -191,7 +193,7 @@ def _solana_signature(text: str) -> str:
     except ValueError:
         message = "A Solana signature is 64 bytes in base58, and an EVM hash starts with 0x."
         raise InputError("bad_tx_hash", message, _FORMS) from None
-    # The two look alike, and this one would be sent to every RPC.
+    # A private key looks just like a signature, and must not be sent to every RPC.
     if bytes(Keypair.from_seed(raw[:32]).pubkey()) == raw[32:]:
         raise InputError("bad_tx_hash", "That is a private key, and was sent nowhere.", _FORMS)
     return text

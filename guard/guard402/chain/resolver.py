@@ -15,23 +15,43 @@ from guard402.purchase.payment import Payment, Purchase
 from guard402.purchase.states import apply_chain_outcome
 from guard402.store.ledger import SqlStore
 
-# A receipt is the seller's word. That is good enough only where the content came, too.
+# A receipt is only the seller's claim. If the content did not come with it, the payment stays in
+# doubt until the chain confirms it.
 _IN_DOUBT = "state = 'exposed' OR (state = 'settled' AND confirmed = 0 AND delivered = 0)"
 
 
 @dataclass(frozen=True, slots=True)
 class PaymentStatus(ChainStatus):
-    """`payment` is the ledger's record after the check, if the payment is one of ours."""
+    """What the chain shows of a payment.
+
+    Attributes:
+        status: "landed", "not_landed", "pending", "canceled" or "unknown".
+        reason: A code for the evidence behind the status, such as "expired_unused".
+        why: The same in words, with what to do next.
+        safe_to_resign: Whether no signature so far can ever be cashed, so that a new one cannot pay
+            twice.
+        wait_until: When to ask again about a payment that may still be cashed, or None.
+        confirmations: How many blocks deep the transaction is. It is None if there is no
+            transaction, and on Solana.
+        terms_match: Whether the amount and payee are those agreed: "match", "mismatch" or
+            "unknown".
+        network: The network's CAIP-2 id.
+        transaction: The hash of the transaction that was found, or None.
+        amount: What moved, in atomic units. It is None unless exactly one transfer was found.
+        pay_to: Who received that transfer, or None.
+        payment: The ledger's record after the check, or None if the payment is not ours.
+    """
 
     payment: Payment | None = None
 
     def to_json(self) -> dict[str, Any]:
+        """Returns the status and its evidence as a JSON object, with the ledger's record."""
         payment = self.payment.to_json() if self.payment else None
         return ChainStatus.to_json(self) | {"payment": payment}
 
 
 def question_behind(status: PaymentStatus) -> Question:
-    """What the chain was asked. It is no part of a status's public face."""
+    """Returns what the chain was asked. It is a function to keep it out of the public API."""
     return status._inquiry.question
 
 
@@ -68,7 +88,8 @@ class Resolver:
     def _of_purchase(self, purchase: Purchase, known: Reference | None = None) -> PaymentStatus:
         question = question_about(purchase)
         if known:
-            # A header may be an earlier signature's, so its expiry can only put the answer off.
+            # The user's header may hold an earlier signature, so its expiry may delay a final
+            # answer but never bring one forward.
             expiry = max(question.valid_before or 0, known.valid_before or 0)
             hint = known.transaction or question.transaction
             question = replace(question, valid_before=expiry, transaction=hint)
@@ -80,7 +101,10 @@ class Resolver:
         return PaymentStatus(**status_fields(inquiry), payment=current.to_payment())
 
     def _of_transaction(self, reference: Reference) -> PaymentStatus:
-        """Our payments in it are checked one by one, as are those a seller says are in it."""
+        """Looks up a transaction hash, and checks each of our payments that it may hold.
+
+        Those are the payments that the chain shows in it, and those that a seller said are in it.
+        """
         claimed = self._find("LOWER(tx) = ?", str(reference.transaction).lower())
         if claimed and reference.network is None:
             reference = replace(reference, network=claimed[0].network)

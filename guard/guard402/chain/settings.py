@@ -32,7 +32,10 @@ def urls_by_network(setting: object) -> dict[str, list[str]]:
 
 
 def source_name(number: int, url: str) -> str:
-    """Providers put keys in the path, the query, the password and the subdomain."""
+    """Returns a name for an RPC that is safe to show, such as "rpc1 (base.org)".
+
+    It omits the path, the query, the password and the subdomain, where providers put keys.
+    """
     host = urlsplit(url).hostname or ""
     is_address = ":" in host or host.replace(".", "").isdigit()
     return f"rpc{number} ({host if is_address else '.'.join(host.split('.')[-2:])})"
@@ -68,7 +71,10 @@ def _public(network: str) -> Sequence[str]:
 
 
 def _identity(network: str, url: str) -> object:
-    """Equal for two spellings of one URL, which must not count as two witnesses."""
+    """Returns a key that is equal for two spellings of one URL.
+
+    One RPC that is listed twice must not count as two that agree.
+    """
     try:
         parts = urlsplit(url)
         port = None if parts.port == DEFAULT_PORTS.get(parts.scheme) else parts.port

@@ -10,15 +10,15 @@ from guard402.model.chain_evidence import (
     Question,
     Reading,
     Silence,
-    Status,
     Transfer,
+    VerdictStatus,
 )
 from guard402.model.networks import SOLANA, family_of, network_name
 from guard402.model.times import iso, utc
 from guard402.schemes.registry import SCHEMES
 from guard402.schemes.scheme import ChainReader
 
-Match = Literal["match", "mismatch", "unknown"]
+TermsMatch = Literal["match", "mismatch", "unknown"]
 
 
 def reader_for(question: Question) -> ChainReader:
@@ -59,28 +59,29 @@ class Inquiry:
 
     @property
     def transfer(self) -> Transfer | None:
-        """None as well for a hash that stands for several."""
+        """The payment's one transfer, or None if the transaction has none or several."""
         return self.transfers[0] if len(self.transfers) == 1 else None
 
 
 @dataclass(frozen=True, slots=True)
 class ChainStatus:
-    """What the chain shows of a payment."""
+    """What the chain shows of a payment. `PaymentStatus`, which users get, describes each field."""
 
-    status: Status
+    status: VerdictStatus
     reason: str
     why: str
-    safe_to_resign: bool  # no signature so far can ever be cashed, so a new one cannot pay twice
+    safe_to_resign: bool
     wait_until: datetime | None
     confirmations: int | None
-    terms_match: Match
+    terms_match: TermsMatch
     network: str
     transaction: str | None
-    amount: int | None  # what moved, in atomic units
+    amount: int | None
     pay_to: str | None
     _inquiry: Inquiry = field(repr=False)
 
     def to_json(self) -> dict[str, Any]:
+        """Returns the status as a JSON object, with its evidence and each RPC's answer."""
         inquiry = self._inquiry
         return {
             "status": self.status,
@@ -107,7 +108,7 @@ class ChainStatus:
 
 
 def status_fields(inquiry: Inquiry) -> dict[str, Any]:
-    """The arguments of `ChainStatus`."""
+    """Returns the arguments with which to build a `ChainStatus` from an inquiry."""
     verdict, transfer = inquiry.verdict, inquiry.transfer
     hashes = [reading.event.transaction for reading in inquiry.readings if reading.event]
     return {
@@ -132,13 +133,14 @@ def _terms(inquiry: Inquiry) -> dict[str, Any]:
     if actual is None or not question.terms:
         unknown = dict.fromkeys(("overall", "amount", "pay_to", "asset", "network"), "unknown")
         return unknown | {"source": question.terms_source, "compared": None}
-    # One signature's amount with another's payee was never signed, so one entry is compared.
+    # The transfer is compared with the closest entry as a whole, since one signature's amount with
+    # another's payee was never signed.
     amount, pay_to = max(question.terms, key=lambda t: (t[1] == actual[1], t[0] == actual[0]))
     return {
         "overall": _match(actual == (amount, pay_to)),
         "amount": _match(actual[0] == amount),
         "pay_to": _match(actual[1] == pay_to),
-        # Only the token and the network of the terms are ever read.
+        # These two always match, since the chain is read only for the agreed token and network.
         "asset": "match",
         "network": "match",
         "source": question.terms_source,
@@ -146,7 +148,7 @@ def _terms(inquiry: Inquiry) -> dict[str, Any]:
     }
 
 
-def _match(equal: bool) -> Match:
+def _match(equal: bool) -> TermsMatch:
     return "match" if equal else "mismatch"
 
 

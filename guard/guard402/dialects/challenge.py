@@ -17,7 +17,13 @@ def from_capture(capture: dict[str, Any]) -> Challenge:
 
 
 def read_challenge(header: str | None, body: bytes | None) -> Challenge | None:
-    """None for a 402 that is not x402. Raises ChallengeError for one that is, but is unusable."""
+    """Reads the challenge in a 402.
+
+    It returns None if the 402 is not x402.
+
+    Raises:
+        ChallengeError: The 402 is x402, but is unreadable or over a limit.
+    """
     try:
         in_body = _read_body(body)
     except ChallengeError:
@@ -43,7 +49,7 @@ def read_challenge(header: str | None, body: bytes | None) -> Challenge | None:
 def from_documents(
     header: dict[str, Any] | None, body: dict[str, Any] | None, header_bytes: int = 0
 ) -> Challenge:
-    """A challenge from parsed documents, of which one at least passes `is_challenge`."""
+    """Builds a challenge from a parsed header and body. At least one passes `is_challenge`."""
     document = header or body or {}
     options = _options(document)
     return Challenge(

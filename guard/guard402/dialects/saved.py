@@ -33,7 +33,10 @@ def is_submission(document: Any) -> bool:
 
 
 def read_submission(document: Any) -> SavedAnswer:
-    """The form that `Challenge.to_capture` writes. Other keys, such as a time, are passed over."""
+    """Reads the submission form, which is what `Challenge.to_capture` writes.
+
+    Other keys, such as a time, are ignored.
+    """
     if not is_submission(document):
         raise _bad("it has neither `body` nor `payment_required_header`")
     status, header = document.get("status"), document.get("payment_required_header")
@@ -57,7 +60,7 @@ def _bad(problem: str) -> InputError:
 
 
 def read_saved_file(path: os.PathLike[str]) -> dict[str, Any]:
-    """A JSON object, or a 402 in any other saved form."""
+    """Reads a file that holds a JSON object, or a 402 in any form that `read_saved` takes."""
     text = read_input(path, limits.SAVED_BYTES)
     try:
         return read_saved(text)
@@ -80,7 +83,11 @@ def decode_text(data: bytes) -> str:
 
 
 def read_saved(text: str) -> dict[str, Any]:
-    """A JSON object as it is. `curl -i` output and a base64 header, in the submission form."""
+    """Reads a saved 402 as a JSON object.
+
+    Text that is a JSON object is returned as it is. `curl -i` output and a bare base64 header are
+    converted to the submission form.
+    """
     text = re.sub(r"\r{0,2}\n|\r", "\n", text).lstrip("\ufeff").strip()
     if not text:
         raise _unreadable("it is empty")
@@ -101,13 +108,17 @@ def read_saved(text: str) -> dict[str, Any]:
 
 
 def as_submission(document: dict[str, Any]) -> dict[str, Any]:
-    """Wraps a 402's body that was saved by itself."""
+    """Returns the submission form of a document, which may be a 402's body saved by itself."""
     is_wrapped = document.keys() & {"status", "body", "payment_required_header"}
     return document if is_wrapped and "accepts" not in document else {"body": document}
 
 
 def _last_answer(text: str) -> dict[str, Any]:
-    """Before it, curl prints the heads of redirects, of a proxy's CONNECT and of 100 Continue."""
+    """Reads the last response in `curl -i` output.
+
+    Before that response, curl prints the headers of any redirects, of a proxy's CONNECT and of 100
+    Continue.
+    """
     status, head, start = 0, "", 0
     while line := _STATUS_LINE.match(text, start):
         gap = _BLANK_LINE.search(text, line.end())

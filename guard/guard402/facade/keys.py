@@ -30,7 +30,10 @@ class KeySettings:
 
 @dataclass(slots=True)
 class LockedSigner:
-    """For a command that may well sign nothing, and so should not begin with a passphrase."""
+    """A wallet that is unlocked only when it has to sign.
+
+    A command that may sign nothing uses it, so that it does not begin by asking for a passphrase.
+    """
 
     family: str
     address: str
@@ -64,7 +67,7 @@ def addresses(settings: KeySettings) -> dict[str, str]:
 
 
 def _open_signers(settings: KeySettings) -> dict[str, Wallet]:
-    """Those that need no passphrase."""
+    """Returns the wallets that need no passphrase, by family of networks."""
     found = environment_signers(settings.clear_memo)
     if SOLANA not in found and (file := settings.solana_key_file):
         try:

@@ -6,14 +6,18 @@ from typing import Any, Literal, Self
 
 from guard402.io.runtime import HttpRuntime
 
-# httpx inflates whatever it is handed in one go, so a bomb is fed to it a few bytes at a time.
+# httpx decompresses each chunk in one go. It is fed a few bytes at a time, so that a compression
+# bomb can be stopped at the size limit.
 _INFLATE_STEP = 16
 _CODINGS = {"gzip", "deflate", "br", "zstd"}
 
 
 @dataclass(slots=True)
 class Body:
-    """As much of a body as was read. The response is left open, and `rest` goes on from here."""
+    """As much of a response's body as was read.
+
+    The response is left open. `raw` holds the chunks that were read, and `rest` yields the others.
+    """
 
     content: bytes = b""  # decoded; only the start of it, if there is a problem
     problem: Literal["too_large", "too_slow", "undecodable", "broken", None] = None
@@ -29,9 +33,10 @@ class Body:
 async def read_body(
     library: Any, runtime: HttpRuntime, response: Any, max_bytes: int, deadline: float
 ) -> Body:
-    """`library` is httpx or httpx2, and `deadline` a `time.monotonic()` value.
+    """Reads a body until it ends, passes `max_bytes` or misses the deadline.
 
-    The deadline is tested between chunks, so the request's read timeout must bound each wait.
+    `library` is httpx or httpx2, and `deadline` is a `time.monotonic()` value. The deadline is
+    tested between chunks, so the request's read timeout must bound each wait.
     """
     if response.is_stream_consumed:  # Mock and caching transports answer from memory.
         return Body.from_memory(response.content, max_bytes)
@@ -56,7 +61,7 @@ def _decode(library: Any, body: Body, encoding: str, max_bytes: int) -> None:
     if not codings:
         body.content = raw
         return
-    if len(codings) > 1:  # Each layer multiplies the last one's ratio.
+    if len(codings) > 1:  # Each layer of compression would multiply a bomb's size.
         body.problem = body.problem or "undecodable"
         return
     steps = (raw[at : at + _INFLATE_STEP] for at in range(0, len(raw), _INFLATE_STEP))

@@ -37,7 +37,7 @@ def is_transaction_id(text: str) -> bool:
 
 
 def canonical_address(address: str) -> str:
-    """The form to compare: hex ignores case, base58 does not."""
+    """Returns the form in which addresses are compared: hex ignores case, and base58 does not."""
     return address.lower() if address[:2] in ("0x", "0X") else address
 
 
@@ -55,7 +55,10 @@ def as_written(address: str) -> str:
 
 
 def has_bad_checksum(address: str) -> bool:
-    """An address all in one case carries no checksum, so it cannot have a bad one."""
+    """Whether an EVM address fails its EIP-55 checksum.
+
+    An address that is all in one case carries no checksum, so it never fails.
+    """
     digits = address[2:]
     return digits not in (digits.lower(), digits.upper()) and address != checksummed(address)
 

@@ -20,7 +20,25 @@ from guard402.model.settings import Network, Settings
 
 
 class Asset(Settings):
-    """A token that is worth one dollar. List your own in `Policy.assets`."""
+    """A token that is worth one dollar.
+
+    List your own in `Policy.assets`.
+
+    Attributes:
+        network: An EVM or Solana network, by name ("base") or CAIP-2 id ("eip155:8453"). It is kept
+            as the id.
+        address: The token's contract on an EVM network, or its mint on Solana.
+        symbol: The name to show, such as "USDC".
+        decimals: How many decimal places the token has. With 6, an amount of 10000 is $0.01.
+        eip712_name: The name in the token's signing domain. An EIP-3009 token needs it.
+        eip712_version: The version in that domain. An EIP-3009 token needs it too.
+        standard: How the token moves: "eip3009" or "permit2" on an EVM network, and "token" or
+            "token-2022" on Solana.
+        testnet: Whether it is test money, which budgets count apart from real money.
+
+    Raises:
+        InputError: A field is missing, unknown or malformed, or does not suit the network.
+    """
 
     network: Network
     address: str
@@ -58,11 +76,12 @@ class Asset(Settings):
 
     @property
     def family(self) -> str:
+        """The family of the token's network: "eip155" or "solana"."""
         return family_of(self.network)
 
 
 class AssetTable:
-    """The built-in assets, with the user's on top."""
+    """The built-in assets and the user's own. The user's entry wins if both list a token."""
 
     def __init__(self, extra: Iterable[Asset] = ()) -> None:
         self._assets = {
@@ -77,7 +96,7 @@ class AssetTable:
         return self._assets.get((network, canonical_address(address)))
 
     def dollars(self, network: str, address: str, amount: int | None) -> Decimal | None:
-        """None if the token or the amount is unknown."""
+        """Returns an atomic amount in dollars, or None if the token or the amount is unknown."""
         asset = self.find(network, address)
         if asset is None or amount is None:
             return None
@@ -89,7 +108,8 @@ class AssetTable:
 
 @cache
 def _built_in() -> tuple[Asset, ...]:
-    # Not validated here, which would load solders for every EVM user. A test does it.
+    # These rows are not validated here, since that would load solders for every EVM user. A test
+    # validates them instead.
     rows = Path(__file__).with_name("assets.csv").read_text(encoding="utf-8").splitlines()
     assets = []
     for row in csv.DictReader(rows):

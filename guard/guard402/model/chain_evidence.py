@@ -7,7 +7,11 @@ LATEST_TIME = 250_000_000_000  # stands for "never": a `datetime` ends soon afte
 
 
 class SignedTransfer(NamedTuple):
-    """What a payer signed. The signature is the same whoever submits it, and under whatever id."""
+    """A Solana token transfer, as its payer signed it.
+
+    The payer's signature stays the same whoever submits the transaction, and whatever id the
+    transaction gets, so it is what identifies the payment.
+    """
 
     signature: str
     blockhash: str
@@ -22,24 +26,28 @@ class SignedTransfer(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class Question:
-    """A transaction alone, or else as a mere hint: beside a payer and a nonce, or `signed`."""
+    """Identifies the payment that a chain is asked about.
+
+    A payment is identified by its transaction hash, by its payer and nonce, or on Solana by
+    `signed`. If a hash comes with one of the other two, it only says where to look first.
+    """
 
     network: str
-    assets: tuple[str, ...]  # with a nonce, the one token that keeps it
+    assets: tuple[str, ...]  # With a nonce, this is only the token that it was signed for.
     payer: str | None = None
     nonce: str | None = None
     transaction: str | None = None
-    signed_at: float | None = None  # of the first signature with this nonce
-    valid_before: int | None = None  # of the last to expire
-    terms: tuple[tuple[int, str], ...] = ()  # each (amount, payee) that would be right
+    signed_at: float | None = None  # when the first signature with this nonce was made
+    valid_before: int | None = None  # when the last of its signatures expires
+    terms: tuple[tuple[int, str], ...] = ()  # each (amount, payee) that was agreed
     terms_source: Literal["ledger", "payment_payload", "none"] = "none"
-    authorized: tuple[int, str] | None = None  # what a header's signature covers
+    authorized: tuple[int, str] | None = None  # the (amount, payee) that a payment header signs
     signed: SignedTransfer | None = field(default=None, repr=False)  # on Solana
     scheme: str | None = None  # its stored id; None means the usual scheme of the network
 
 
 class Transfer(NamedTuple):
-    """Addresses are in canonical form."""
+    """One movement of tokens in a transaction. Its addresses are in canonical form."""
 
     asset: str
     payer: str
@@ -48,7 +56,7 @@ class Transfer(NamedTuple):
     nonce: str | None  # of the authorization that it used up, if any
 
 
-class Event(NamedTuple):
+class NonceEvent(NamedTuple):
     """What the chain recorded as using up the nonce."""
 
     kind: Literal["used", "canceled"]
@@ -57,7 +65,10 @@ class Event(NamedTuple):
 
 
 class Mined(NamedTuple):
-    """A transaction in a block. Asked about a nonce, `transfers` has only that nonce's."""
+    """A transaction in a block.
+
+    If the question names a nonce, `transfers` holds only the transfers that used that nonce.
+    """
 
     transaction: str
     block: int
@@ -67,13 +78,17 @@ class Mined(NamedTuple):
 
 
 class Reading(NamedTuple):
-    """One RPC's answer. `used` is whether the signature was cashed by `head`, if that is known."""
+    """One RPC's answer to a question.
 
-    source: str  # never the URL
+    `head` is the number of the block that the RPC has reached, and `head_time` is that block's
+    time. `used` says whether the signature had been cashed by then, or is None if that is unknown.
+    """
+
+    source: str  # The RPC's name. It is never the URL, which may hold a key.
     head: int
     head_time: int
     used: bool | None = None
-    event: Event | None = None
+    event: NonceEvent | None = None
     mined: Mined | None = None
     problem: str | None = None  # why the rest could not be read
     usable: bool | None = None  # on Solana, whether the blockhash is still valid
@@ -94,11 +109,11 @@ MIN_CONFIRMATIONS = 10
 MIN_SOURCES = 2
 EXPIRY_MARGIN_SECONDS = 120
 
-Status = Literal["landed", "not_landed", "pending", "canceled", "unknown"]
+VerdictStatus = Literal["landed", "not_landed", "pending", "canceled", "unknown"]
 
 
 class ChainVerdict(NamedTuple):
-    status: Status
+    status: VerdictStatus
     reason: str
     why: str
     safe_to_resign: bool = False

@@ -1,4 +1,4 @@
-"""Reads an x402 challenge, v1 or v2, from a 402's header, its body or both."""
+"""An x402 challenge, v1 or v2: what a seller's 402 asks to be paid."""
 
 import hashlib
 from collections.abc import Sequence
@@ -23,15 +23,19 @@ _PROTOCOL_KEYS = ("x402Version", "resource", "accepts", "extensions", "descripti
 
 
 class Challenge(BaseModel):
-    """What a seller asks. The header leads; a body beside it is only compared with it."""
+    """What a seller asks to be paid.
+
+    If both the header and the body hold a challenge, the header's is used, and the body's is only
+    compared with it.
+    """
 
     model_config = ConfigDict(frozen=True)
 
     version: int
     options: tuple[Option, ...]
     header: Any = None  # the decoded header, if it holds a challenge
-    body: Any = None  # the parsed body, likewise
-    body_options: tuple[Option, ...] = ()  # only when both hold one
+    body: Any = None  # the parsed body, if it holds a challenge
+    body_options: tuple[Option, ...] = ()  # set only if both the header and the body hold one
     header_bytes: int = 0
 
     @property
@@ -44,7 +48,11 @@ class Challenge(BaseModel):
 
     @cached_property
     def bazaar_digest(self) -> bytes:
-        """Kept, since every option shares the declaration, and it may fill the body."""
+        """The hash of the Bazaar declaration.
+
+        It is cached, because every option shares the declaration, which may be as large as the
+        body.
+        """
         return hashlib.sha256(dump_json(self.extensions.get("bazaar")).encode()).digest()
 
     @property
@@ -64,14 +72,21 @@ class Challenge(BaseModel):
         )
 
     def without(self, secrets: Sequence[str]) -> "Challenge":
-        """With `secrets` cut from the description, which is stored and which no seller matches."""
+        """Returns a copy with `secrets` cut out of the description.
+
+        The description is stored, so it must hold no secrets. Changing it is safe, because no
+        seller compares it with the one that it sent.
+        """
         if not secrets:
             return self
         cut = {name: _without(getattr(self, name), secrets) for name in ("header", "body")}
         return self.model_copy(update=cut)
 
     def to_capture(self) -> dict[str, Any]:
-        """The saved form, cut to the protocol's own fields. `from_capture` reads it back."""
+        """Returns the form that is saved, with only the protocol's own fields.
+
+        `from_capture` in `dialects/challenge.py` reads it back.
+        """
         return {
             "status": 402,
             "body": self.body and _protocol_fields(self.body),

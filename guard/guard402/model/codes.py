@@ -1,9 +1,9 @@
-"""The codes that only `preflight`, `check` and `scan` give. The transport never does."""
+"""The codes that only `preflight`, `check` and `scan` give. A payment never gives them."""
 
 from dataclasses import dataclass
 from typing import Literal
 
-from guard402.model.findings import SELLER_MUST_FIX, Finding, Reason, Status
+from guard402.model.findings import SELLER_MUST_FIX, Finding, FindingStatus, Reason
 
 CheckVerdict = Literal["pay", "skip", "recheck"]
 
@@ -18,7 +18,7 @@ class Code:
     fix: str
 
     def finding(self, message: str, fix: str = "") -> Finding:
-        status: Status = "FAIL" if self.verdict == "skip" else "INCONCLUSIVE"
+        status: FindingStatus = "FAIL" if self.verdict == "skip" else "INCONCLUSIVE"
         return Finding(self.slug, status, True, message, fix or self.fix)
 
 

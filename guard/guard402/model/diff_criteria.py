@@ -1,4 +1,4 @@
-"""The names that the published criteria for comparing two quotes fix."""
+"""The network names and keys that the published criteria for comparing two quotes use."""
 
 from guard402.model.networks import SLUGS
 

@@ -27,7 +27,7 @@ dump_json = json.JSONEncoder(separators=(",", ":")).encode
 
 
 def load_json(data: bytes | str) -> Any:
-    """Untrusted JSON. Raises only ValueError, and `TooDeep` is one."""
+    """Parses untrusted JSON. It raises only ValueError, of which `TooDeep` is a subclass."""
     # One stray byte in a description must not make a sound offer unpayable.
     text = data if isinstance(data, str) else data.decode("utf-8-sig", "replace")
     try:

@@ -6,23 +6,34 @@ from typing import Literal
 from guard402.model.errors import GuardError
 from guard402.model.json_form import JsonForm
 
-Status = Literal["PASS", "FAIL", "INCONCLUSIVE"]
+FindingStatus = Literal["PASS", "FAIL", "INCONCLUSIVE"]
 
 SELLER_MUST_FIX = "Only the seller can mend this: report it to them, or use another seller."
 
 
 @dataclass(frozen=True, slots=True)
 class Finding(JsonForm):
-    """What one rule made of a challenge. `blocking` means that it stops a payment."""
+    """What one rule found in a challenge.
+
+    Attributes:
+        rule: The rule's slug, such as "price-rise". `guard402 rules` explains each one.
+        status: "PASS", "FAIL", or "INCONCLUSIVE" if the rule could not tell.
+        blocking: Whether this finding stops a payment.
+        message: What the rule found, as a lower-case clause.
+        fix: What to do about it. It is empty if the rule passed.
+        option: The index in the challenge's `accepts` of the option that it concerns, or None if it
+            is not about one option.
+    """
 
     rule: str
-    status: Status
+    status: FindingStatus
     blocking: bool
     message: str
     fix: str = ""
-    option: int | None = None  # the index in `accepts`, when it concerns one option
+    option: int | None = None
 
     def about(self, option: int) -> "Finding":
+        """Returns a copy of this finding that concerns the option with this index."""
         return Finding(self.rule, self.status, self.blocking, self.message, self.fix, option)
 
 
@@ -48,10 +59,12 @@ class Reason:
         return self._finding("INCONCLUSIVE", message, fix, blocking)
 
     def error(self, message: str) -> GuardError:
-        """What a scheme or a wallet raises to refuse for this reason."""
+        """Returns the error that a scheme or a wallet raises to refuse for this reason."""
         return GuardError(self.slug, message, self.fix)
 
-    def _finding(self, status: Status, message: str, fix: str, blocking: bool | None) -> Finding:
+    def _finding(
+        self, status: FindingStatus, message: str, fix: str, blocking: bool | None
+    ) -> Finding:
         if blocking is None:
             blocking = self.effect in ("blocking", "held")
         return Finding(self.slug, status, blocking, message, fix or self.fix)

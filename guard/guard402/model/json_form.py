@@ -9,6 +9,8 @@ from typing import Annotated, Any, ClassVar
 
 from guard402.model.times import iso
 
+Json = dict[str, Any]  # a JSON object
+
 # An amount in a token's smallest unit. JSON has it as text, since a double would round it.
 AtomicUnits = Annotated[int, "atomic units"]
 
@@ -25,7 +27,7 @@ class JsonForm:
 
 
 def json_fields(result: Any) -> dict[str, Any]:
-    """What `JsonForm.to_json` gives, for a class that adds to it."""
+    """Returns what `JsonForm.to_json` would, for a class whose own `to_json` adds to it."""
     document = {}
     for field in fields(result):
         value = getattr(result, field.name)

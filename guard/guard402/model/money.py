@@ -47,13 +47,16 @@ def format_dollars(micros: int) -> str:
 
 
 def cap_micros(cap: Decimal) -> int:
-    """A cap from `Settings`, which is already exact to the micro-dollar."""
+    """Converts a cap to micro-dollars.
+
+    Nothing is rounded, because `Settings` accepts no cap that is finer than a micro-dollar.
+    """
     numerator, denominator = cap.as_integer_ratio()
     return numerator * MICROS // denominator
 
 
 def is_dearer(asked: int, known: int) -> bool:
-    """By more than the tolerance, in whatever unit both are in."""
+    """Whether `asked` is above `known` by more than the tolerance. Both are in the same unit."""
     return asked * 100 > known * (100 + TOLERANCE_PERCENT)
 
 

@@ -46,13 +46,13 @@ _NAMES = {network: slug for slug, network in SLUGS.items()}
 
 
 def canonical_network(name: str) -> str:
-    """The CAIP-2 id for a slug or an id. An unknown name comes back as it is."""
+    """Returns the CAIP-2 id for a slug or an id. An unknown name is returned as it is."""
     name = name.strip()
     return _CANONICAL.get(name.lower(), name)
 
 
 def network_name(network: str) -> str:
-    """The slug where there is one, for messages."""
+    """Returns the name to use in messages: the network's slug, or its id if it has none."""
     return _NAMES.get(network, network)
 
 

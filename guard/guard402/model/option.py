@@ -65,7 +65,7 @@ class Option(BaseModel):
 
     @property
     def payee(self) -> str:
-        """`pay_to` in the form to compare."""
+        """The `pay_to` address, in the form in which addresses are compared."""
         return canonical_address(self.pay_to)
 
     @property
@@ -74,7 +74,11 @@ class Option(BaseModel):
 
 
 def declared_amounts(entry: dict[str, Any]) -> list[Any]:
-    """v2 says `amount` and v1 `maxAmountRequired`, but sellers mix them, or send both."""
+    """Returns every amount that an option declares.
+
+    The field is `amount` in v2 and `maxAmountRequired` in v1, but sellers mix them up, or send
+    both.
+    """
     return [entry[name] for name in ("amount", "maxAmountRequired") if entry.get(name) is not None]
 
 
@@ -101,8 +105,9 @@ def _transfer_method(extra: dict[str, Any]) -> str:
 
 
 def deposit_multiple(option: Option) -> int:
-    """How many times its price the official clients lock up to pay this option. 0 for none."""
+    """Returns how many times its price the official clients lock up for this option, or 0."""
     if option.scheme == "exact" or (option.scheme, option.family) == ("upto", EVM):
         return 0
-    # A scheme that we do not know is taken to open a channel, for which they put down five prices.
+    # We assume that a scheme that we do not know opens a channel, for which the official clients
+    # deposit five times the price.
     return 1 if option.scheme in ("upto", "auth-capture") else 5

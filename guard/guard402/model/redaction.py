@@ -1,4 +1,7 @@
-"""Some sellers repeat the request in their errors, which we would then log and store."""
+"""Cuts a request's secrets out of a seller's text.
+
+Some sellers repeat the request in their errors, which we would otherwise log and store.
+"""
 
 import base64
 import re
@@ -24,7 +27,7 @@ def query_secrets(url: str) -> list[str]:
 
 
 def credential_secrets(url: str, headers: Mapping[str, str]) -> list[str]:
-    """`headers` has lower-case names."""
+    """Returns the credentials in a URL and its headers, whose names must be in lower case."""
     parts = urlsplit(url)
     values = [value for name, value in headers.items() if CREDENTIAL_NAME.search(name)]
     values += [unquote(parts.username or ""), unquote(parts.password or "")]
@@ -36,7 +39,10 @@ def credential_secrets(url: str, headers: Mapping[str, str]) -> list[str]:
 
 
 def payment_secrets(header: str) -> list[str]:
-    """Whoever reads a payment, or the proof in it, can spend it on content."""
+    """Returns a payment header and the proof in it.
+
+    Both are secrets, because whoever reads either can spend it on content.
+    """
     payload = {}
     with suppress(ValueError):  # A caller may bring a header of its own.
         payload = object_at(decode_header(header), "payload")
@@ -45,7 +51,10 @@ def payment_secrets(header: str) -> list[str]:
 
 
 def redacted(text: str, secrets: Iterable[str]) -> str:
-    """Also where `text` is an excerpt that ends in the middle of a secret."""
+    """Replaces each secret in `text` with an ellipsis.
+
+    If `text` is an excerpt that ends in the middle of a secret, that part is replaced too.
+    """
     for secret in sorted(secrets, key=len, reverse=True):
         text = text.replace(secret, _MARK)
         start = text.rfind(secret[:SHORTEST_SECRET])

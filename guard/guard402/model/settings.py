@@ -25,7 +25,7 @@ _CAIP2 = re.compile(r"[-a-z0-9]{3,8}:[-_a-zA-Z0-9]{1,32}")
 
 
 class Settings(BaseModel):
-    """Frozen, and strict about names: a misspelt cap must never mean no cap."""
+    """Frozen settings that refuse unknown names, so a misspelt cap never means no cap."""
 
     model_config = ConfigDict(
         frozen=True, str_strip_whitespace=True, hide_input_in_errors=True, defer_build=True
@@ -76,7 +76,7 @@ def parse_network(name: str) -> str:
 
 
 def parse_address(value: object) -> str:
-    """An address that a user names, in the form to compare."""
+    """Returns the canonical form of an address that a user names."""
     address = canonical_address(str(value).strip())
     if not (is_evm_address(address) or is_solana_address(address)):
         raise ValueError(f"{quoted(value)} is not an EVM or Solana address.")

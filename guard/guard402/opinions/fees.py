@@ -1,4 +1,4 @@
-"""Carries a call to a service, and pays its fee through the purchase flow."""
+"""Sends a call to a hosted service, and pays its fee through the purchase flow."""
 
 import re
 from dataclasses import dataclass, replace
@@ -26,9 +26,9 @@ from guard402.purchase.flow import Flow
 from guard402.purchase.payment import Payment
 from guard402.purchase.ports import Attribution, Ports
 
-SENDINGS = 2  # of one authorization, in one call
+SENDINGS = 2  # how many times one call may send the same authorization
 RESEND_PAUSE = 0.25
-LEAST_RETRY_WINDOW = 900  # A shorter one could close a fee between its sendings.
+LEAST_RETRY_WINDOW = 900  # A shorter window could close a fee's purchase before its resend.
 
 _CAP_SETTING = "opinions.daily_fees"
 
@@ -55,7 +55,10 @@ class FeeSender:
     async def _pay(
         self, http: ServiceHttp, max_fee: MaxFee, dialect: Dialect, challenge: Challenge
     ) -> ServiceAnswer:
-        """After an uncertain answer the flow runs again, and so resends what it signed."""
+        """Pays the fee, and returns the service's answer.
+
+        If the outcome is uncertain, the flow runs again, which resends the payment that it signed.
+        """
         call, runtime = http.call, http.runtime
         request = describe_request(call.method, call.url, {}, [call.body or b""])
         fees: list[Payment] = []
@@ -86,7 +89,7 @@ class FeeSender:
             self.ports,
             policy=fee_policy(self.ports.policy, request, max_fee),
             opinions=None,
-            approver=None,  # One that says yes to any small sum would accept a changed payee.
+            approver=None,  # An approver of any small sum would accept a changed payee.
             on_payment=on_payment,
             retry_window=max(self.ports.retry_window, LEAST_RETRY_WINDOW),
         )
@@ -110,7 +113,10 @@ class FeeSender:
     async def _keep_away(
         self, call: ServiceCall, reply: ServiceResponse, runtime: HttpRuntime
     ) -> None:
-        """The interval runs from the answer, since the request may have been slow to arrive."""
+        """Delays the next call by the service's interval, or by its Retry-After if longer.
+
+        The delay runs from the answer, since the request may have been slow to arrive.
+        """
         asked = reply.headers.get("retry-after", "").strip() if reply.status == 429 else ""
         seconds = max(int(asked) if re.fullmatch(r"[0-9]{1,9}", asked) else 0, call.interval)
         if seconds:
@@ -118,9 +124,10 @@ class FeeSender:
 
 
 def fee_policy(policy: Policy, request: RequestFacts, max_fee: MaxFee) -> Policy:
-    """The user's caps, networks and deny lists, with the most that it may charge on top.
+    """Returns the policy for a fee: the user's caps, networks and deny lists, plus `max_fee`.
 
-    Naming a service allows it, so the lists of allowed sellers and `approve_above` are lifted.
+    The user allowed the service by naming it, so the lists of allowed sellers and `approve_above`
+    do not apply.
     """
     own, price = host_policy(policy, request), to_decimal(max_fee.micros)
     pinned = HostPolicy(
@@ -158,7 +165,10 @@ def _payable(call: ServiceCall, reply: ServiceResponse) -> tuple[Dialect, Challe
 def _check_max_fee(
     call: ServiceCall, max_fee: MaxFee, reply: ServiceResponse, challenge: Challenge, policy: Policy
 ) -> None:
-    """`fee_policy` enforces the same, but its refusal would blame the user's settings."""
+    """Raises ServiceError unless an option keeps to the service's published fee.
+
+    `fee_policy` enforces the same limits, but its refusal would blame the user's settings.
+    """
     problem = f"it takes no known token on {network_name(max_fee.network or 'any network')}"
     for option in challenge.options:
         asset = asset_table(policy).find(option.network, option.asset)

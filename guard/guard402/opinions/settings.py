@@ -32,7 +32,7 @@ def _word(value: object) -> object:
     return value.strip().lower() if isinstance(value, str) else value
 
 
-Amount = Annotated[Decimal, BeforeValidator(lambda value: to_decimal(parse_dollars(value)))]
+DollarAmount = Annotated[Decimal, BeforeValidator(lambda value: to_decimal(parse_dollars(value)))]
 Trigger = Annotated[Literal["always", "first", "drift"], BeforeValidator(_word)]
 
 
@@ -73,7 +73,7 @@ class SecondOpinions(Settings):
     quote_diff: ServiceSettings = Field(default_factory=ServiceSettings)
     reconcile: ServiceSettings = Field(default_factory=ServiceSettings)
     if_no_answer: Annotated[Literal["continue", "refuse"], BeforeValidator(_word)] = "continue"
-    daily_fees: Amount = Decimal("0.50")
+    daily_fees: DollarAmount = Decimal("0.50")
     send_query: bool = False
     wait_seconds: Annotated[float, Field(gt=0, le=limits.LONGEST_OPINION_WAIT_SECONDS)] = 20
 

@@ -43,12 +43,13 @@ class Quote:
 @dataclass(frozen=True, slots=True)
 class Screening:
     quotes: tuple[Quote, ...]
-    skipped: tuple[Finding, ...]  # why the other options are out, the nearest miss first
+    # why the other options were left out, the closest to payable first
+    skipped: tuple[Finding, ...]
     host: HostPolicy
 
 
 def request_findings(policy: Policy, request: RequestFacts) -> list[Finding]:
-    """What forbids any payment for this request, whatever the seller asks."""
+    """Returns the findings that forbid any payment for this request, whatever the seller asks."""
     findings = []
     if any(matches(pattern, request) for pattern in policy.deny_hosts):
         findings.append(reasons.HOST_DENIED.failed("it is in policy.deny_hosts"))
@@ -126,12 +127,19 @@ class _Screener:
         return Quote(option, asset, amount, micros, tuple(findings), ours.id if ours else "")
 
     def rank(self, quote: Quote) -> tuple[Any, ...]:
-        """The first network, then the cheapest option on it, then paying after the work."""
+        """Orders quotes by preferred network, then by price.
+
+        At equal prices, an option that charges after the work comes before one that charges up
+        front.
+        """
         network = self._network_rank(quote.asset.network, quote.asset.testnet)
         return network, quote.micros, quote.option.flow != "authorization", quote.option.index
 
     def miss_rank(self, option: Option, findings: list[Finding]) -> tuple[Any, ...]:
-        """An option that was never ours to pay explains a refusal worst."""
+        """Orders the skipped options, so that a refusal gives the most useful reason first.
+
+        An option that we could never pay, such as one on a network with no key, comes last.
+        """
         foreign = (reasons.NO_SIGNER.slug, reasons.NETWORK_DENIED.slug)
         unknown = any(finding.status == "INCONCLUSIVE" for finding in findings)
         not_ours = any(finding.rule in foreign for finding in findings)
@@ -164,7 +172,11 @@ class _Screener:
                 yield reasons.PAYEE_DENIED.failed(f"the payee {option.pay_to} is not in {setting}")
 
     def _foreign_price(self, option: Option, asset: Asset, micros: int) -> Iterator[Finding]:
-        """Another client may lock up more than the price, and then the cap applies to that."""
+        """Checks the cap for an option that only another client can sign.
+
+        That client may lock up a deposit larger than the price, and then the cap applies to the
+        deposit.
+        """
         multiple = deposit_multiple(option)
         return self._deposit(option, asset, micros * multiple) if multiple else self._cap(micros)
 

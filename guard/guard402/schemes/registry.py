@@ -24,7 +24,7 @@ class Schemes(dict[str, Scheme]):
         return next((scheme for scheme in self.values() if scheme.handles(option)), None)
 
     def usual_on(self, family: str) -> Scheme:
-        """The first that was registered for a family of networks."""
+        """Returns the scheme that was registered first for a family of networks."""
         return next(scheme for scheme in self.values() if scheme.family == family)
 
     def obstacle(self, option: Option, asset: Asset | None) -> str | None:

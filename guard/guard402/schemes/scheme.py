@@ -20,10 +20,10 @@ class ChainReader(Protocol):
         """Completes a question about a payment in the ledger, from the bytes that were sent."""
 
     def read(self, rpc: "Rpc", question: "Question") -> "Iterator[Reading]":
-        """What one node says. The last reading stands, even if an RpcError follows it."""
+        """Yields what one node says. The last reading counts, even if an RpcError follows."""
 
     def judge(self, question: "Question", readings: "Sequence[Reading]") -> "ChainVerdict":
-        """What the nodes' readings prove together."""
+        """Returns the verdict that the nodes' readings prove together."""
 
     def balances(self, rpc: "Rpc", address: str, assets: Sequence[Asset]) -> list[int]:
         """How much of each token the address holds. Raises RpcError."""
@@ -42,7 +42,7 @@ class Scheme(SchemeSigning, Protocol):
 
     @property
     def rules(self) -> Sequence[Rule]:
-        """Its own rules. Each sees every option, and decides whether it applies."""
+        """The scheme's own rules. Each sees every option, and decides whether it applies."""
 
     def handles(self, option: Option) -> bool:
         """Whether the option asks for this scheme. No two schemes handle one option."""

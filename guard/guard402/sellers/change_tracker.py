@@ -44,7 +44,7 @@ class TrackedTerms(NamedTuple):
     told: str = ""  # against a baseline file: the difference that was last alerted
 
 
-class Comparison(NamedTuple):
+class TrackedChanges(NamedTuple):
     state: TrackedTerms
     changes: list[Finding]  # the gravest first
     screening: Screening
@@ -64,7 +64,7 @@ class ChangeTracker:
         challenge: Challenge,
         request: RequestFacts,
         same_request: bool = True,
-    ) -> Comparison:
+    ) -> TrackedChanges:
         """Compares a challenge with `state`, and returns the changes with the next state."""
         screening = screen(challenge, request, self._rules, SCHEMES)
         quote, failing = next(iter(screening.quotes), None), _failing(challenge, screening)
@@ -74,7 +74,7 @@ class ChangeTracker:
             anchor = quote.micros if state.anchor is None else state.anchor
             after = after._replace(price=quote.micros, anchor=anchor, payees=payees)
         if state.capture is None:
-            return Comparison(after, [], screening)
+            return TrackedChanges(after, [], screening)
         host, previous = host_policy(self._policy, request), from_capture(state.capture)
         changes = [finding for name, finding in failing.items() if name not in state.failing]
         changes += _drift(state, challenge, quote, request, host) if quote else []
@@ -82,7 +82,7 @@ class ChangeTracker:
         changes += other_changes(previous, challenge, same_request=same_request)
         if any(finding.rule == reasons.PRICE_RISE.slug for finding in changes):
             after = after._replace(anchor=after.price)
-        return Comparison(
+        return TrackedChanges(
             after, sorted(changes, key=lambda finding: not finding.blocking), screening
         )
 

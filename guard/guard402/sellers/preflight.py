@@ -16,7 +16,7 @@ from guard402.io.runtime import on_a_thread
 from guard402.model import limits
 from guard402.model.assets import Asset, AssetTable
 from guard402.model.errors import InputError
-from guard402.model.findings import Finding, Status
+from guard402.model.findings import Finding, FindingStatus
 from guard402.model.money import Dollars
 from guard402.model.option import Option
 from guard402.model.times import iso, utc
@@ -48,7 +48,7 @@ class OptionSummary:
     price: Decimal | None  # dollars, from our own table
     pay_to: str
     timeout: int | None
-    verdict: Status
+    verdict: FindingStatus
     payable: bool  # no rule blocks it
 
     def to_json(self) -> dict[str, Any]:
@@ -91,7 +91,7 @@ class PreflightResult:
         bytes_read: How many bytes of the body it read.
     """
 
-    verdict: Status
+    verdict: FindingStatus
     findings: tuple[Finding, ...]
     options: tuple[OptionSummary, ...]
     transport_would_pay: bool
@@ -215,7 +215,7 @@ def read_target(
     return read_preflight_input(document)
 
 
-def verdict_of(statuses: Iterable[Status]) -> Status:
+def verdict_of(statuses: Iterable[FindingStatus]) -> FindingStatus:
     """Returns the worst of `statuses`."""
     present = set(statuses)
     return "FAIL" if "FAIL" in present else "INCONCLUSIVE" if "INCONCLUSIVE" in present else "PASS"

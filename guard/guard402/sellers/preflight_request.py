@@ -48,7 +48,7 @@ class _BodyShape(Settings):
     type: Literal["none"]
 
 
-class _Expected(Settings):
+class _ExpectedFields(Settings):
     network: Any = None
     asset: Any = None
     amount: Any = None
@@ -62,13 +62,13 @@ class _Input(Settings):
     path: Annotated[str, Field(max_length=1024), AfterValidator(_exact_path)]
     bodyShape: _BodyShape
     query: Annotated[list[_Pair], Field(max_length=16)] = Field(default_factory=list)
-    expected: _Expected | None = None
+    expected: _ExpectedFields | None = None
 
 
 def read_preflight_input(document: Mapping[str, Any]) -> tuple[Target, Expected]:
     try:
         asked = _Input(**document)
-        terms = asked.expected or _Expected()
+        terms = asked.expected or _ExpectedFields()
         expected = Expected(
             network=terms.network,
             asset=terms.asset,

@@ -13,7 +13,7 @@ from guard402.io.runtime import on_a_thread
 from guard402.model import codes, limits
 from guard402.model.assets import Asset
 from guard402.model.errors import InputError
-from guard402.model.findings import Finding, Status
+from guard402.model.findings import Finding, FindingStatus
 from guard402.model.json_form import JsonForm
 from guard402.model.progress import Progress
 from guard402.policy.rules import bazaar_request
@@ -22,7 +22,7 @@ from guard402.sellers.inspector import Inspector, StoreSetting
 from guard402.sellers.listing import Difference, differences, listing_finding
 from guard402.sellers.observation import TRY_POST
 from guard402.sellers.preflight import PreflightResult, judge_preflight, verdict_of
-from guard402.sellers.scan_input import Entry, Source, read_entries
+from guard402.sellers.scan_input import Entry, ScanSource, read_entries
 
 CONCURRENCY = 32
 PER_ORIGIN = 4
@@ -49,7 +49,7 @@ class ScanResult(JsonForm):
     _also_json = ("url", "verdict")
 
     @property
-    def verdict(self) -> Status:
+    def verdict(self) -> FindingStatus:
         """The worst status among `problems`, or "PASS" if there are none."""
         return verdict_of(finding.status for finding in self.problems)
 
@@ -79,9 +79,9 @@ class ScanReport:
         return len(self.results) < self.total
 
     @property
-    def verdict(self) -> Status:
+    def verdict(self) -> FindingStatus:
         """The worst verdict of any endpoint. An interrupted scan is at best "INCONCLUSIVE"."""
-        unscanned: list[Status] = ["INCONCLUSIVE"] if self.interrupted else []
+        unscanned: list[FindingStatus] = ["INCONCLUSIVE"] if self.interrupted else []
         return verdict_of([*(result.verdict for result in self.results), *unscanned])
 
     @property
@@ -130,7 +130,7 @@ class ScanInterrupted(KeyboardInterrupt):
 
 
 def scan(
-    source: Source,
+    source: ScanSource,
     *,
     concurrency: int = CONCURRENCY,
     per_origin: int = PER_ORIGIN,
@@ -190,7 +190,7 @@ def scan(
     return report()
 
 
-async def ascan(source: Source, *, on_progress: Progress = None, **options: Any) -> ScanReport:
+async def ascan(source: ScanSource, *, on_progress: Progress = None, **options: Any) -> ScanReport:
     """Runs `scan` on a thread, with the same arguments, result and errors.
 
     `on_progress` is called on that thread. Once this is cancelled, no more probes start.

@@ -21,7 +21,7 @@ from guard402.sellers.expectations import Expected
 from guard402.sellers.listing import ListingCutShort, items_of, listing_pages
 from guard402.sellers.prober import Prober, Target
 
-Source = str | os.PathLike[str] | Mapping[str, Any] | Iterable[str]
+ScanSource = str | os.PathLike[str] | Mapping[str, Any] | Iterable[str]
 
 _TOML_TABLE = re.compile(r"^\s*(\[\[|endpoint\s*=)", re.MULTILINE)
 _METHOD_FIRST = re.compile(r"([A-Za-z]+)\s+(\S+)")
@@ -39,13 +39,13 @@ class Entry:
     problem: str = ""  # why there is no target
 
 
-class _Endpoint(Expected):
+class _EndpointTable(Expected):
     url: str
     method: str | None = None
     body: str | None = None
 
 
-def read_entries(source: Source, prober: Prober, post: bool, limit: int | None) -> list[Entry]:
+def read_entries(source: ScanSource, prober: Prober, post: bool, limit: int | None) -> list[Entry]:
     """Reads up to `limit` entries. A string is the URL of a listing, and a Path names a file."""
     entries: Iterable[Entry]
     if isinstance(source, str):
@@ -111,7 +111,7 @@ def _toml(path: os.PathLike[str], text: str) -> Iterator[Entry]:
 
 
 def _endpoint(table: dict[str, Any], place: str) -> Entry:
-    asked = _Endpoint(**table)
+    asked = _EndpointTable(**table)
     expected = Expected(**{name: getattr(asked, name) for name in Expected.model_fields})
     return Entry(place, Target.of(asked.url, asked.method, asked.body), expected)
 

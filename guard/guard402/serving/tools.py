@@ -14,6 +14,7 @@ from guard402.io.runtime import ASYNC
 from guard402.model import limits
 from guard402.model.encoding import dump_json, load_json
 from guard402.model.errors import GuardError, InputError, StoreError
+from guard402.model.json_form import Json
 from guard402.model.money import Dollars
 from guard402.model.text import quoted
 from guard402.purchase.errors import PaymentRefused
@@ -22,8 +23,6 @@ from guard402.sellers.check import check
 from guard402.sellers.inspector import StoreSetting
 from guard402.sellers.preflight import preflight
 from guard402.serving.fetch import AgentFetch, Fetched
-
-Json = dict[str, Any]
 
 _PAYMENT_FIELDS = (
     *("id", "created_at", "endpoint", "state", "delivered", "usd", "symbol", "network"),

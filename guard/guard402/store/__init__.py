@@ -12,14 +12,18 @@ def is_postgres(location: str | os.PathLike[str]) -> bool:
 
 
 def open_store(location: str | os.PathLike[str], clock: Clock | None = None) -> SqlStore:
-    """Touches nothing until the store is first used. `clock` stands in for the store's own."""
+    """Returns the store at a path or a postgresql:// URL.
+
+    Nothing is opened or created until the store is first used. `clock` replaces the store's own
+    clock.
+    """
     if is_postgres(location):
         require_extra("postgres", "psycopg")
         from guard402.store.postgres.store import PostgresStore
 
         return PostgresStore(str(location), clock)
     if "://" in str(location) or str(location).lower().startswith("postgresql:"):
-        # Taken for a path, a mistyped URL would quietly give each machine a budget of its own.
+        # If a mistyped URL were taken for a path, each machine would quietly get its own budget.
         raise InputError("bad_setting", "store is a file's path, or a postgresql:// URL.")
     from guard402.store.sqlite import SqliteStore
 

@@ -43,4 +43,4 @@ class SqlStore(Protocol):
 
     def lease(self) -> Lease: ...
     def close(self) -> None:
-        """Gives back connections. The next use opens them again."""
+        """Closes the store's connections. The next use opens them again."""

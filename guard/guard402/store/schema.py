@@ -29,7 +29,7 @@ def refuse_newer(version: int, where: str) -> None:
 
 
 def upgrade_statements(version: int, serial: str) -> Iterator[str]:
-    """What takes a store from `version` to the current format."""
+    """Yields the SQL statements that take a store from `version` to the current format."""
     for number, file in _migrations().items():
         if number > version:
             script = re.sub(r"--.*", "", file.read_text(encoding="utf-8"))

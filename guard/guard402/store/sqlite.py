@@ -43,10 +43,13 @@ class _Session:
 
 
 class SqliteStore:
-    """One connection writes. Each reader has its own, so that it holds nobody up."""
+    """The store on SQLite.
+
+    One connection writes, and each reader has its own, so that a reader blocks nobody.
+    """
 
     def __init__(self, path: str | os.PathLike[str], clock: Clock | None = None) -> None:
-        # Resolved now, so that a later chdir cannot start a second budget.
+        # The path is resolved now, so that a later chdir cannot start a second budget.
         self.path = Path(path).expanduser().resolve()
         self._clock = clock or time.time
         self._writer = _Session()
@@ -55,7 +58,8 @@ class SqliteStore:
 
     def write(self, work: Callable[[SqlLedger], T]) -> T:
         deadline, session = time.monotonic() + limits.STORE_WAIT_SECONDS, self._writer
-        with session.turn:  # Ctrl-C can come between an `acquire` and its `try`, but not here.
+        # With `acquire` and `try`, Ctrl-C between the two would leave the lock held.
+        with session.turn:
             # A signal handler may call the guard in the middle of this thread's transaction.
             is_nested = session.connection is not None and session.connection.in_transaction
             if is_nested or time.monotonic() > deadline:
@@ -105,8 +109,8 @@ class SqliteStore:
 
     def _connect(self, writable: bool) -> sqlite3.Connection:
         self.path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-        # SQLite would create it world-readable. Never reopen it here: closing any handle on the
-        # file drops this process's locks on it.
+        # The file is created here because SQLite would make it world-readable. An existing file
+        # must never be opened here: closing any handle on it drops this process's locks on it.
         with _creating, suppress(FileExistsError):
             self.path.touch(mode=0o600, exist_ok=False)
         connection = sqlite3.connect(

@@ -19,7 +19,7 @@ def window_start(scope: Scope, now: float) -> float:
 
 
 def in_scope(scope: Scope, after: float) -> tuple[str, list[Any]]:
-    """The condition on `payments`, and its values."""
+    """Returns the SQL condition that selects a scope's payments, and its values."""
     where, values = "testnet = ? AND expires_at > ?", [scope.testnet, after]
     if scope.by == "all":
         return where, values
@@ -37,7 +37,7 @@ class Tallies(Table):
         row = self._run(
             "SELECT edge, micros FROM tallies WHERE scope = ? AND testnet = ? AND span = ?", *key
         ).fetchone()
-        if row is None or row[0] > start:  # New, or the clock was set back.
+        if row is None or row[0] > start:  # The tally is new, or the clock was set back.
             total = self._sum(scope, start, "state <> 'lapsed'")
         else:
             edge, micros = row

@@ -42,7 +42,7 @@ def check_option(
     request: RequestFacts | None,
     schemes: SchemeCatalogue,
 ) -> list[Finding]:
-    """What every rule that applies makes of one option, passes included."""
+    """Returns the finding of every rule that applies to one option, including the passes."""
     token = assets.find(option.network, option.asset)
     subject = Subject(challenge, option, token, assets, request, schemes)
     findings = []

@@ -20,7 +20,7 @@ RULE = Reason(
 )
 _UNCHECKED = "Compare the request with the seller's documentation yourself."
 
-# Keyed on digests, so that it holds no bodies and no schemas.
+# The cache's keys are digests, so that it keeps no request bodies and no schemas in memory.
 _results: dict[tuple[object, ...], Finding] = {}
 
 

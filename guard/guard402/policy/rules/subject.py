@@ -12,7 +12,7 @@ from guard402.model.request import RequestFacts
 
 
 class Rule(Protocol):
-    """Usually a module. `check` returns None when the rule does not apply."""
+    """One check on an option, usually a module. `check` returns None if it does not apply."""
 
     RULE: Reason
 
@@ -30,7 +30,7 @@ class SchemeChecks(Protocol):
         """The most that a signature for this option can be charged, in atomic units."""
 
     def check_payer(self, option: Option, payer: str) -> Iterable[Finding]:
-        """Findings on an option that is sound, but not for this wallet."""
+        """Returns the reasons why this wallet cannot pay an option that is otherwise sound."""
 
 
 class SchemeCatalogue(Protocol):

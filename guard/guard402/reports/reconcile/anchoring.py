@@ -9,7 +9,7 @@ from guard402.model.text import excerpt, quoted
 from guard402.reports.reconcile.amounts import money
 from guard402.reports.reconcile.pricing import StepCost
 from guard402.reports.reconcile.record import Settlement
-from guard402.schemes.solana.memo import Binding, parse_memo
+from guard402.schemes.solana.memo import BindingMemo, parse_memo
 
 
 class TransactionId(NamedTuple):
@@ -56,7 +56,7 @@ AnchorStatus = Literal[
 ]
 
 
-class Grade(NamedTuple):
+class SettlementGrade(NamedTuple):
     """How well the chain supports one step's settlement."""
 
     status: AnchorStatus
@@ -95,7 +95,9 @@ def transaction_of(cost: StepCost) -> TransactionId | None:
     return None
 
 
-def grade_steps(run_id: str, costs: Sequence[StepCost], evidence: Evidence) -> dict[str, Grade]:
+def grade_steps(
+    run_id: str, costs: Sequence[StepCost], evidence: Evidence
+) -> dict[str, SettlementGrade]:
     """Grades each step that has a settlement, and returns the grades by step id."""
     bindings = {cost.step.id: _binding(run_id, cost) for cost in costs if in_scope(cost)}
     grades = _double_claims(costs, bindings)
@@ -110,15 +112,15 @@ def grade_steps(run_id: str, costs: Sequence[StepCost], evidence: Evidence) -> d
     return grades
 
 
-def _binding(run_id: str, cost: StepCost) -> Binding | None:
+def _binding(run_id: str, cost: StepCost) -> BindingMemo | None:
     settlement, task = cost.step.settlement, cost.step.task_key
     binding = parse_memo(settlement.memo) if settlement and settlement.memo else None
     return binding if binding and task and binding.binds(run_id, task) else None
 
 
 def _double_claims(
-    costs: Sequence[StepCost], bindings: dict[str, Binding | None]
-) -> dict[str, Grade]:
+    costs: Sequence[StepCost], bindings: dict[str, BindingMemo | None]
+) -> dict[str, SettlementGrade]:
     """Marks every step that shares a transaction or a nonce, since any of them may be wrong."""
     claims: dict[tuple[str, object], list[str]] = defaultdict(list)
     for cost in costs:
@@ -126,44 +128,50 @@ def _double_claims(
             claims["transaction", transaction].append(cost.step.id)
         if binding := bindings.get(cost.step.id):
             claims["nonce", binding.nonce].append(cost.step.id)
-    grades: dict[str, Grade] = {}
+    grades: dict[str, SettlementGrade] = {}
     for (what, _), claimants in claims.items():
         for step_id in claimants if len(claimants) > 1 else ():
             other = claimants[1] if step_id == claimants[0] else claimants[0]
             why = f"step {quoted(other)} claims the same {what}"
-            grades.setdefault(step_id, Grade("DOUBLE-CLAIM", why))
+            grades.setdefault(step_id, SettlementGrade("DOUBLE-CLAIM", why))
     return grades
 
 
-def _out_of_scope(settlement: Settlement) -> Grade:
+def _out_of_scope(settlement: Settlement) -> SettlementGrade:
     if family_of(settlement.network) == SOLANA:
-        return Grade("UNVERIFIED", "chain scope: this mint is not in the table of assets")
+        return SettlementGrade("UNVERIFIED", "chain scope: this mint is not in the table of assets")
     network = excerpt(network_name(settlement.network))
-    return Grade("UNVERIFIED", f"chain scope: {network} is not Solana")
+    return SettlementGrade("UNVERIFIED", f"chain scope: {network} is not Solana")
 
 
-def _grade(cost: StepCost, claim: Settlement, binding: Binding | None, evidence: Evidence) -> Grade:
+def _grade(
+    cost: StepCost, claim: Settlement, binding: BindingMemo | None, evidence: Evidence
+) -> SettlementGrade:
     if cost.value and cost.settled and cost.value != cost.settled:
         stated, settled = (f"{money(v.amount)} {v.currency}" for v in (cost.value, cost.settled))
-        return Grade("ANCHOR-FAILED", f"the step says {stated}, and its settlement {settled}")
+        return SettlementGrade(
+            "ANCHOR-FAILED", f"the step says {stated}, and its settlement {settled}"
+        )
     transaction = transaction_of(cost)
     if transaction is None:
-        return Grade("COULD-NOT-CHECK", "no transaction is known for this payment")
+        return SettlementGrade("COULD-NOT-CHECK", "no transaction is known for this payment")
     lookup = evidence.get(transaction, Unread("the chain was not read"))
     if isinstance(lookup, Unread):
-        return Grade("COULD-NOT-CHECK", lookup.why)
+        return SettlementGrade("COULD-NOT-CHECK", lookup.why)
     if isinstance(lookup, Absent):
         began = cost.step.started_at
         if lookup.since is None or (began and began.timestamp() > lookup.since):
-            return Grade("ANCHOR-FAILED", "the chain has no such transaction")
-        return Grade("COULD-NOT-CHECK", "the RPC's history may not reach back to this transaction")
+            return SettlementGrade("ANCHOR-FAILED", "the chain has no such transaction")
+        return SettlementGrade(
+            "COULD-NOT-CHECK", "the RPC's history may not reach back to this transaction"
+        )
     if mismatch := _mismatch(claim, lookup):
-        return Grade("ANCHOR-FAILED", mismatch, lookup.slot)
+        return SettlementGrade("ANCHOR-FAILED", mismatch, lookup.slot)
     if binding is None:
         return _unbound(cost, claim, lookup)
     is_echo = binding.form == "clear_key" and claim.challenge_memo == claim.memo
     form = "counterparty_echo" if is_echo else binding.form
-    return Grade("ANCHORED", "", lookup.slot, form, _is_enforced(claim))
+    return SettlementGrade("ANCHORED", "", lookup.slot, form, _is_enforced(claim))
 
 
 def _mismatch(claim: Settlement, found: Finalized) -> str | None:
@@ -188,14 +196,16 @@ def _differences(claimed: TokenTransfer, actual: TokenTransfer) -> list[str]:
     return [f"the {name} is {excerpt(found)}" for name, said, found in fields if said != found]
 
 
-def _unbound(cost: StepCost, claim: Settlement, found: Finalized) -> Grade:
+def _unbound(cost: StepCost, claim: Settlement, found: Finalized) -> SettlementGrade:
     if cost.step.task_key is None:
-        return Grade("UNBOUND", "settled, outside any task", found.slot)
+        return SettlementGrade("UNBOUND", "settled, outside any task", found.slot)
     if claim.memo and claim.memo == claim.challenge_memo:
-        return Grade("UNBOUND", "settled, with the seller's own memo", found.slot)
+        return SettlementGrade("UNBOUND", "settled, with the seller's own memo", found.slot)
     if claim.memo and parse_memo(claim.memo):
-        return Grade("ANCHOR-FAILED", "the memo is bound to another run or task", found.slot)
-    return Grade("UNBOUND", "settled, with no memo that binds it", found.slot)
+        return SettlementGrade(
+            "ANCHOR-FAILED", "the memo is bound to another run or task", found.slot
+        )
+    return SettlementGrade("UNBOUND", "settled, with no memo that binds it", found.slot)
 
 
 def _is_enforced(claim: Settlement) -> bool:

@@ -3,14 +3,14 @@
 import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Sequence
-from typing import Any, Literal, NamedTuple, get_args
+from typing import Literal, NamedTuple, get_args
 
+from guard402.model.json_form import Json
 from guard402.reports.reconcile.amounts import EXACT, ZERO, add_up, by_currency, money, plain
-from guard402.reports.reconcile.anchoring import AnchorStatus, Grade
+from guard402.reports.reconcile.anchoring import AnchorStatus, SettlementGrade
 from guard402.reports.reconcile.pricing import StepCost, allocate, total
 from guard402.reports.reconcile.record import RunRecord, Step, Window
 
-Json = dict[str, Any]
 ClosingResult = Literal["HOLDS EXACTLY", "DOES NOT HOLD", "CANNOT CLOSE"]
 
 _TERMS = {"UNPRICED": "unpriced", "UNMETERED": "unmetered"}
@@ -39,7 +39,7 @@ def trace_retries(steps: Sequence[Step]) -> RetryChains:
 
 class Factors:
     def __init__(
-        self, record: RunRecord, costs: Sequence[StepCost], grades: dict[str, Grade]
+        self, record: RunRecord, costs: Sequence[StepCost], grades: dict[str, SettlementGrade]
     ) -> None:
         self._record, self._lines, self._grades = record, costs, grades
         self.shares = allocate(costs)

@@ -16,7 +16,7 @@ from guard402.reports.reconcile.record import Allocation, Step
 Pricing = Literal["PRICED", "PRICED-ASSERTED", "UNPRICED", "UNMETERED"]
 
 
-class Value(NamedTuple):
+class Money(NamedTuple):
     currency: str
     amount: Decimal
 
@@ -26,8 +26,8 @@ class StepCost(NamedTuple):
 
     step: Step
     pricing: Pricing
-    value: Value | None
-    settled: Value | None  # what its settlement says, if the token is one that we know
+    value: Money | None
+    settled: Money | None  # what its settlement says, if the token is one that we know
     metered: Decimal | None  # usage times unit prices
 
     @property
@@ -44,9 +44,9 @@ def price_step(step: Step, assets: AssetTable) -> StepCost:
     settled, metered = _settled(step, assets), _metered(step)
     value = settled
     if step.currency and step.amount is not None:
-        value = Value(step.currency, step.amount)
+        value = Money(step.currency, step.amount)
     elif step.currency and metered is not None and not settled:
-        value = Value(step.currency, metered)
+        value = Money(step.currency, metered)
     return StepCost(step, _pricing(step), value, settled, metered)
 
 
@@ -60,11 +60,11 @@ def _pricing(step: Step) -> Pricing:
     return "UNPRICED" if step.usage else "UNMETERED"
 
 
-def _settled(step: Step, assets: AssetTable) -> Value | None:
+def _settled(step: Step, assets: AssetTable) -> Money | None:
     settlement = step.settlement
     if settlement and (asset := assets.find(settlement.network, settlement.asset)):
         amount = from_atomic(settlement.amount, asset.decimals)
-        return Value(currency_of(asset.symbol, asset.testnet), amount)
+        return Money(currency_of(asset.symbol, asset.testnet), amount)
     return None
 
 

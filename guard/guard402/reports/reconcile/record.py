@@ -97,7 +97,7 @@ Word = Annotated[
     str, StringConstraints(min_length=1, max_length=limits.LABEL_CHARACTERS, strip_whitespace=True)
 ]
 Currency = Annotated[Word, AfterValidator(lambda name: name.upper())]
-Network = Annotated[Word, AfterValidator(canonical_network)]
+RecordNetwork = Annotated[Word, AfterValidator(canonical_network)]
 Time = Annotated[AwareDatetime, BeforeValidator(_not_a_number)]
 
 
@@ -121,7 +121,7 @@ class Enforcement(Part):
 class Settlement(Part):
     """A payment, as the operator says that it is on the chain."""
 
-    network: Network
+    network: RecordNetwork
     """A CAIP-2 id, or a name such as "solana"."""
     asset: Word
     """The mint, or the token contract."""

@@ -6,12 +6,13 @@ from copy import deepcopy
 from dataclasses import dataclass, field
 from typing import Literal
 
+from guard402.model.json_form import Json
 from guard402.model.times import iso
 from guard402.reports.reconcile.amounts import add_up, by_currency, money
-from guard402.reports.reconcile.anchoring import Evidence, Grade, grade_steps
-from guard402.reports.reconcile.factors import ClosingResult, Factors, Json
+from guard402.reports.reconcile.anchoring import Evidence, SettlementGrade, grade_steps
+from guard402.reports.reconcile.factors import ClosingResult, Factors
 from guard402.reports.reconcile.precheck import LIMITS, heading, pricing_summary
-from guard402.reports.reconcile.pricing import Share, StepCost, Value
+from guard402.reports.reconcile.pricing import Money, Share, StepCost
 from guard402.reports.reconcile.record import RunRecord
 
 Outcome = Literal["passed", "failed", "undetermined"]
@@ -64,35 +65,35 @@ def build_report(
     return Reconciliation(record.run_id, result, outcome, anchored, len(costs), document)
 
 
-def _outcome(result: ClosingResult, grades: dict[str, Grade]) -> Outcome:
+def _outcome(result: ClosingResult, grades: dict[str, SettlementGrade]) -> Outcome:
     found = {result, *(grade.status for grade in grades.values())}
     if found & {"DOES NOT HOLD", "ANCHOR-FAILED", "DOUBLE-CLAIM"}:
         return "failed"
     return "undetermined" if found & {"CANNOT CLOSE", "COULD-NOT-CHECK"} else "passed"
 
 
-def _label(grade: Grade | None) -> str:
+def _label(grade: SettlementGrade | None) -> str:
     return _ANCHORED if grade and grade.status == "ANCHORED" else _ASSERTED
 
 
 def _tasks(
-    costs: Sequence[StepCost], grades: dict[str, Grade], shares: dict[str, list[Share]]
+    costs: Sequence[StepCost], grades: dict[str, SettlementGrade], shares: dict[str, list[Share]]
 ) -> list[Json]:
     """Totals each task's costs. Anchored and asserted amounts are never added together."""
-    tasks: dict[str, dict[str, list[Value]]] = defaultdict(lambda: {_ANCHORED: [], _ASSERTED: []})
+    tasks: dict[str, dict[str, list[Money]]] = defaultdict(lambda: {_ANCHORED: [], _ASSERTED: []})
     for step, _, value, _, _ in costs:
         if step.task_key:
             tasks[step.task_key][_label(grades.get(step.id))] += [value] if value else []
         elif value:
             for share in shares.get(step.id, ()):
-                tasks[share.task][_ASSERTED].append(Value(value.currency, share.amount))
+                tasks[share.task][_ASSERTED].append(Money(value.currency, share.amount))
     return [
         {"task_key": task} | {label: by_currency(add_up(values[label])) for label in values}
         for task, values in tasks.items()
     ]
 
 
-def _step(cost: StepCost, grade: Grade | None) -> Json:
+def _step(cost: StepCost, grade: SettlementGrade | None) -> Json:
     step, value = cost.step, cost.value
     settlement = None
     if step.settlement and grade:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import Any, Literal, NamedTuple
 
 from guard402.io.jsonrpc import RpcError
-from guard402.model.chain_evidence import LATEST_TIME, Event, Mined, Question, Transfer
+from guard402.model.chain_evidence import LATEST_TIME, Mined, NonceEvent, Question, Transfer
 from guard402.model.encoding import object_at, text_at
 
 USED = "0x98de503528ee59b575ef0c0a2576a82497bfc029a5685b209e9ec333479b10a5"
@@ -47,7 +47,7 @@ def quantity(value: Any, what: str) -> int:
 
 def returned_number(result: Any) -> int:
     if result == "0x":
-        # What a call to an address with no code returns. It must never read as "unused".
+        # A call to an address with no code returns this. It must never be read as "unused".
         raise RpcError("it has no token contract at that address")
     return int(_word(result, "call result"), 16)
 
@@ -60,12 +60,15 @@ def block(answer: Any) -> Block:
     return found
 
 
-def nonce_event(logs: Any, question: Question) -> Event | None:
-    """A node may ignore a filter, so each log is matched here."""
+def nonce_event(logs: Any, question: Question) -> NonceEvent | None:
+    """Finds the event that used or canceled our nonce.
+
+    A node may ignore the filter that it was sent, so each log is matched again here.
+    """
     ours = str(question.payer).lower(), question.nonce
     for log in _token_logs(logs, question):
         if log.topic in _KINDS and (log.owner, log.subject) == ours:
-            return Event(_KINDS[log.topic], *_place(log.raw))
+            return NonceEvent(_KINDS[log.topic], *_place(log.raw))
     return None
 
 
@@ -79,7 +82,11 @@ def mined(receipt: Any, question: Question) -> Mined:
 
 
 def _transfers(logs: Any, question: Question) -> Iterator[Transfer]:
-    """A facilitator may batch payments. A token logs each nonce just before its transfer."""
+    """Yields each transfer in the logs, with the nonce that it used.
+
+    A facilitator may batch several payments in one transaction. They can be told apart because a
+    token logs each nonce just before its transfer.
+    """
     nonces: dict[tuple[str, str], str] = {}
     for log in _token_logs(logs, question):
         if log.topic == USED:

@@ -41,8 +41,9 @@ class Eip3009:
             payer=wallet.address,
             payee=order.quote.option.pay_to,
             value=order.quote.amount,
-            # This time is long past, so no clock finds it early. Signing is deterministic, and
-            # counting it up keeps each of a purchase's signatures different from the others.
+            # The signature's number serves as its start time, which is then in 1970 and so early by
+            # no clock. Signing is deterministic, so this is what keeps each of a purchase's
+            # signatures different from the others.
             valid_after=order.number,
             valid_before=order.valid_until,
             nonce=order.nonce,

@@ -4,11 +4,11 @@ from collections.abc import Iterator
 
 from guard402.io.jsonrpc import Rpc, RpcRefusal
 from guard402.model import limits
-from guard402.model.chain_evidence import Event, Question
+from guard402.model.chain_evidence import NonceEvent, Question
 from guard402.schemes.evm import answers
 from guard402.schemes.evm.answers import Block
 
-LOG_PAGE_BLOCKS = (2000, 500, 100, 10)  # each is tried when the one before is refused
+LOG_PAGE_BLOCKS = (2000, 500, 100, 10)  # Each size is tried if the one before is refused.
 CLOCK_SKEW_SECONDS = 600  # how far our clock may have been ahead of the chain's
 
 
@@ -17,11 +17,11 @@ class LogSearch:
         self._rpc, self._question, self._head = rpc, question, head
         self._page_sizes = list(LOG_PAGE_BLOCKS)
 
-    def find(self) -> Event | None:
+    def find(self) -> NonceEvent | None:
         return next(filter(None, self._pages()), None)
 
-    def _pages(self) -> Iterator[Event | None]:
-        """Back from the expiry to the first signature, however long ago that was."""
+    def _pages(self) -> Iterator[NonceEvent | None]:
+        """Searches page by page, back from the expiry to the first signature, however old."""
         signed_at, expiry = self._question.signed_at, self._question.valid_before
         end = self._head.number if expiry is None else self._block_after(expiry)
         if signed_at is None:
@@ -32,7 +32,9 @@ class LogSearch:
         newest = self._head.number
         yield from self._back(newest, max(end, newest - limits.LOG_WINDOW_BLOCKS) + 1)
 
-    def _back(self, last: int, floor: int, since: float | None = None) -> Iterator[Event | None]:
+    def _back(
+        self, last: int, floor: int, since: float | None = None
+    ) -> Iterator[NonceEvent | None]:
         while last >= max(floor, 0):
             first = max(last - self._page_sizes[0] + 1, floor, 0)
             try:
@@ -46,7 +48,7 @@ class LogSearch:
                 return
             last = first - 1
 
-    def _page(self, first: int, last: int) -> Event | None:
+    def _page(self, first: int, last: int) -> NonceEvent | None:
         question = self._question
         payer = answers.as_word(str(question.payer))
         query = {
@@ -58,7 +60,10 @@ class LogSearch:
         return answers.nonce_event(self._rpc.call("eth_getLogs", query), question)
 
     def _block_after(self, moment: int) -> int:
-        """A block soon after `moment`, or the head. It starts there, as nodes prune old blocks."""
+        """Returns a block soon after `moment`, or the head if there is none yet.
+
+        The search works back from the head, because nodes prune old blocks.
+        """
         late = self._head.number
         if self._head.time <= moment:
             return late

@@ -18,12 +18,15 @@ _BALANCE_OF = "0x70a08231"
 
 
 def complete_question(ledger_question: Question, payment: str) -> Question:
-    """The payer and the nonce, which the ledger has, are all that it takes."""
+    """Returns the question as it is, since the ledger's payer and nonce identify the payment."""
     return ledger_question
 
 
 def read(rpc: Rpc, question: Question) -> Iterator[Reading]:
-    """Each reading adds to the one before, so a later failure cannot hide a used nonce."""
+    """Yields what one node shows of a payment.
+
+    Each reading adds to the one before, so a later failure cannot hide a used nonce.
+    """
     [latest] = _on_network(rpc, question.network, [("eth_getBlockByNumber", ["latest", False])])
     head = answers.block(latest)
     reading = Reading(rpc.name, head.number, head.time)
@@ -58,13 +61,14 @@ def _on_network(rpc: Rpc, network: str, calls: Sequence[RpcCall]) -> list[Any]:
 
 def _is_used(rpc: Rpc, question: Question, block: int) -> bool:
     data = _AUTHORIZATION_STATE + answers.as_word(str(question.payer))[2:] + str(question.nonce)[2:]
-    # At that very block: behind a load balancer, "latest" may be older than the time we were told.
+    # The call names its block. Behind a load balancer, "latest" may be an older block than the one
+    # whose time we read.
     result = rpc.call("eth_call", {"to": question.assets[0], "data": data}, hex(block))
     return answers.returned_number(result) != 0
 
 
 def _follow_hint(rpc: Rpc, question: Question, reading: Reading) -> Reading | None:
-    """The hash is the seller's word. It saves a search if its receipt shows our nonce."""
+    """Tries the hash that the seller gave. If its receipt has our nonce, no search is needed."""
     if answers.is_word(question.transaction):
         with suppress(RpcError):
             return _proven(rpc, question, reading, str(question.transaction))

@@ -13,14 +13,18 @@ from guard402.model.chain_evidence import (
     Mined,
     Question,
     Reading,
-    Status,
+    VerdictStatus,
     final_after,
 )
 from guard402.model.networks import network_name
 
 
 def judge(question: Question, readings: Sequence[Reading]) -> ChainVerdict:
-    """The tests run in this order, so that any sign of a use outranks every sign of none."""
+    """Returns the verdict on a payment.
+
+    The tests are ordered so that any sign that the nonce was used outranks every sign that it was
+    not.
+    """
     if not readings:
         return NO_ANSWER
     events = {reading.event.kind for reading in readings if reading.event}
@@ -70,7 +74,7 @@ def _payment_seen(question: Question, reading: Reading) -> Mined | None:
 def _landed(readings: Sequence[Reading], proofs: list[tuple[Reading, Mined]]) -> ChainVerdict:
     mined = proofs[0][1]
     depth = min(reading.depth(seen.block) for reading, seen in proofs)
-    status: Status = "pending"
+    status: VerdictStatus = "pending"
     if any(_contradicts(reading, mined) for reading in readings):
         reason, why = "sources_disagree", DISAGREEMENT
     elif depth < MIN_CONFIRMATIONS:
@@ -90,7 +94,7 @@ def _contradicts(reading: Reading, mined: Mined) -> bool:
 def _no_transfer(readings: Sequence[Reading]) -> ChainVerdict:
     found = [(reading.mined, reading) for reading in readings if reading.mined]
     ask = "Ask with the payment's id or header, or its payer and nonce."
-    status: Status
+    status: VerdictStatus
     if len(found) == len(readings) and not any(mined.succeeded for mined, _ in found):
         status, reason = "not_landed", "tx_reverted"
         why = f"The transaction reverted, but another may cash the same signature. {ask}"
@@ -114,7 +118,7 @@ def _unused(question: Question, readings: Sequence[Reading]) -> ChainVerdict:
         why = "The nonce is unused so far. Give its valid_before to learn if that is final."
         return ChainVerdict("pending", "valid_before_unknown", why, agreed=agreed)
     final_at = final_after(question.valid_before)
-    # By block time: our own clock says nothing of how far a lagging RPC has read.
+    # This goes by block time, since our own clock does not say how far a lagging RPC has read.
     if any(reading.head_time < final_at for reading in readings):
         why = "The nonce is unused so far, but it may yet be cashed. Ask again after wait_until."
         return ChainVerdict(

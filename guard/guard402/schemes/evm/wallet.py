@@ -29,7 +29,13 @@ _Sign = Callable[[TypedData, Runtime], Awaitable[bytes]]
 
 
 class EvmSigner:
-    """A wallet for every EVM network. Make one with `from_key` or `from_signer`."""
+    """A wallet for every EVM network.
+
+    Make one with `from_key` or `from_signer`.
+
+    Attributes:
+        address: The wallet's address, with its EIP-55 checksum.
+    """
 
     family = EVM
 
@@ -42,7 +48,17 @@ class EvmSigner:
 
     @classmethod
     def from_key(cls, key: str | bytes) -> Self:
-        """`key` is 32 bytes, or 64 hex digits with or without 0x."""
+        """Makes a wallet from a private key.
+
+        Args:
+            key: 32 bytes, or 64 hex digits with or without 0x.
+
+        Returns:
+            The wallet, to pass to `Guard`.
+
+        Raises:
+            InputError: The key is malformed.
+        """
         public_key, sign_digest = load_key(_key_bytes(key))
 
         async def sign(typed: TypedData, runtime: Runtime) -> bytes:
@@ -52,10 +68,20 @@ class EvmSigner:
 
     @classmethod
     def from_signer(cls, signer: Any) -> Self:
-        """Takes an eth-account `LocalAccount`, or the official x402 SDK's signer interface.
+        """Makes a wallet whose key is held elsewhere, such as in a key service.
 
-        That is `address`, and `sign_typed_data(domain, types, primary_type, message)`, which may
-        be async. Each signature must recover to `address`, so contract wallets do not work.
+        Each signature must recover to the signer's address, so contract wallets do not work.
+
+        Args:
+            signer: An eth-account `LocalAccount`, or an object with the official x402 SDK's signer
+                interface. That is `address`, and `sign_typed_data(domain, types, primary_type,
+                message)`, which may be async.
+
+        Returns:
+            The wallet, to pass to `Guard`.
+
+        Raises:
+            InputError: The signer has no EVM `address`, or no `sign_typed_data` method.
         """
         address = str(getattr(signer, "address", ""))
         if not is_evm_address(address) or not hasattr(signer, "sign_typed_data"):
@@ -69,7 +95,7 @@ class EvmSigner:
         return cls(address, sign)
 
     async def sign(self, payload: TypedData, runtime: Runtime) -> bytes:
-        """For the schemes: the 65-byte signature of typed data."""
+        """Returns the 65-byte signature of typed data. Only schemes call this."""
         return await self._sign(payload, runtime)
 
 
@@ -105,7 +131,11 @@ def _arguments_for(signer: Any, typed: TypedData) -> tuple[Any, ...]:
 
 
 class _SdkRecord(dict[str, Any]):
-    """The official SDK's own signers take a dict here, and others read its types' attributes."""
+    """A dict whose keys can also be read as attributes.
+
+    The official SDK's own signers take a dict, while other signers expect the attributes of the
+    SDK's types.
+    """
 
     def __getattr__(self, name: str) -> Any:
         key = {"chain_id": "chainId", "verifying_contract": "verifyingContract"}.get(name, name)
@@ -121,7 +151,7 @@ def verified(signature: str | bytes, digest: bytes, address: str) -> bytes:
     raw = bytes.fromhex(signature.removeprefix("0x")) if isinstance(signature, str) else signature
     if len(raw) == 65:
         parity, r, s = _decode(raw)
-        if s > _CURVE_ORDER // 2:  # Key services may return the twin that tokens reject.
+        if s > _CURVE_ORDER // 2:  # Tokens reject the high-s form, which key services may return.
             s, parity = _CURVE_ORDER - s, parity ^ 1
         key = Ecdsa(vrs=(parity, r, s)).recover_public_key_from_msg_hash(digest)
         if key.to_address() == address.lower():
@@ -131,7 +161,10 @@ def verified(signature: str | bytes, digest: bytes, address: str) -> bytes:
 
 
 def load_key(secret: bytes) -> tuple[bytes, Callable[[bytes], bytes]]:
-    """The 64-byte public key, and a function from a digest to r, s and a parity byte."""
+    """Returns the 64-byte public key, and a function that signs a digest.
+
+    The function returns r, s and a parity byte.
+    """
     if find_spec("coincurve"):
         # eth-keys would use it too, but is slow to import and sets the key up for each signature.
         import coincurve

@@ -37,7 +37,10 @@ def whole_number(value: Any) -> int:
 
 
 def transaction_in(result: Any, id_: str) -> VersionedTransaction:
-    """The id signs the message, so a node cannot make up a memo or an amount."""
+    """Decodes a node's transaction, and checks that it is the one with this id.
+
+    An id is a signature of the message, so a node cannot make up a memo or an amount.
+    """
     transaction = decode_transaction(result["transaction"][0])
     if str(transaction.signatures[0]) != id_ or not transaction.verify_with_results()[0]:
         raise ValueError("another transaction")

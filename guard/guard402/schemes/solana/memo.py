@@ -19,8 +19,8 @@ _MEMO = re.compile(
 _LONGEST = 1232  # a whole Solana transaction; it also bounds the pattern's backtracking
 
 
-class Binding(NamedTuple):
-    """What a memo in either form says."""
+class BindingMemo(NamedTuple):
+    """The key and the nonce in a binding memo, whether it is hashed or clear."""
 
     key: str
     nonce: str  # in lower case, so that one nonce has one spelling
@@ -34,14 +34,20 @@ class Binding(NamedTuple):
 
 
 def binding_memo(run: str, task: str, nonce: str, *, clear: bool = False) -> str:
-    """106 bytes when hashed, with a nonce of NONCE_BYTES. A clear memo grows with its labels."""
+    """Returns the memo for a run and a task.
+
+    A hashed memo is 106 bytes with a nonce of NONCE_BYTES. A clear memo grows with its labels.
+    """
     return f"{_PREFIX}:{_key(run, task, clear=clear)}:{nonce}"
 
 
-def parse_memo(memo: str) -> Binding | None:
-    """None for any other memo, and for one whose nonce is too short to be unique."""
+def parse_memo(memo: str) -> BindingMemo | None:
+    """Parses a binding memo.
+
+    It returns None for any other memo, and for one whose nonce is too short to be unique.
+    """
     match = _MEMO.fullmatch(memo) if len(memo) <= _LONGEST else None
-    return match and Binding(match["key"], match["nonce"].lower())
+    return match and BindingMemo(match["key"], match["nonce"].lower())
 
 
 def _key(run: str, task: str, *, clear: bool) -> str:

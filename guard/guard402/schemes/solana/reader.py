@@ -20,14 +20,20 @@ _BALANCE_BYTES = slice(64, 72)  # of a token account, in both token programs
 
 
 def complete_question(ledger_question: Question, payment: str) -> Question:
-    """Asks about the latest signature alone, since each earlier one was shown dead first."""
+    """Adds the signed transfer in the payment's header to the question.
+
+    Only the latest signature is asked about, since each earlier one was shown dead first.
+    """
     signed = transfer_in_header(payment)
     hint = ledger_question.transaction if signed else None
     return replace(ledger_question, nonce=None, signed=signed, transaction=hint)
 
 
 def read(rpc: Rpc, question: Question) -> Iterator[Reading]:
-    """The blockhash is read first, so the search covers every block that could have taken it."""
+    """Yields what one node shows of a payment, each reading fuller than the last.
+
+    The blockhash is read first, so that the search covers every block that could hold the payment.
+    """
     with well_formed():
         if question.signed is None:
             [slot] = on_network(rpc, question.network, [("getSlot", [_FINALIZED])])
@@ -51,12 +57,15 @@ def balances(rpc: Rpc, address: str, assets: Sequence[Asset]) -> list[int]:
 
 
 def has_account(rpc: Rpc, network: str, address: str) -> bool:
-    """Lamports alone, which anyone can send to an address, do not make it a token account."""
+    """Whether an account with data exists at the address.
+
+    Anyone can send lamports to an address, so lamports alone do not make it a token account.
+    """
     return bool(_accounts(rpc, network, [address])[0])
 
 
 def latest_blockhash(rpc: Rpc, network: str) -> str:
-    """A finalized one, which the facilitator's node is sure to know."""
+    """Returns the latest finalized blockhash, which the facilitator's node is sure to know."""
     with well_formed():
         [latest] = on_network(rpc, network, [("getLatestBlockhash", [_FINALIZED])])
         blockhash = parse_blockhash(latest["value"]["blockhash"])

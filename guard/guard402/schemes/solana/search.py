@@ -1,6 +1,7 @@
 """Finds a signed transfer among the transactions of the token account that it pays from.
 
-Malformed answers raise the built-in errors, which `chains.solana` turns into an RpcError.
+A malformed answer raises a built-in error, which `well_formed` in `answers.py` turns into an
+RpcError.
 """
 
 from collections.abc import Iterator, Sequence
@@ -16,7 +17,7 @@ HISTORY_PAGE = 1000
 HISTORY_MARGIN_SECONDS = 3600  # how far our clock may have been ahead of the chain's, unnoticed
 HISTORY_BATCH = 20
 
-# Not "finalized": a payment that is still on its way there must not look absent.
+# The search uses "confirmed", because a payment that is not finalized yet must not look absent.
 _CONFIRMED = {"commitment": "confirmed"}
 _TRANSACTION = _CONFIRMED | TRANSACTION_FORM
 
@@ -31,8 +32,11 @@ class TransactionSearch:
         self._since = signed_at and signed_at - clock_ahead - HISTORY_MARGIN_SECONDS
 
     def search(self) -> Iterator[Mined]:
-        """Each transaction with the signature. Raises RpcError unless it has seen all there are."""
-        if self._question.transaction:  # The seller's word, which may save the search.
+        """Yields each transaction that carries the payer's signature.
+
+        It raises RpcError if it could not see every transaction that might carry it.
+        """
+        if self._question.transaction:  # The seller named it, and it may save the search.
             with suppress(RpcRefusal, ValueError):
                 yield from self._ours(
                     fetch(self._rpc, [self._question.transaction], self._question)
@@ -50,10 +54,10 @@ class TransactionSearch:
         return [mined for mined in found if mined.signed == self._signed]
 
     def _pages(self) -> Iterator[list[Any]]:
-        """The entries that could be ours, newest first."""
+        """Yields pages of the account's history, newest first, less what cannot be ours."""
         # Behind a load balancer, the next node may not have reached the slot that we were told.
         query = _CONFIRMED | {"limit": HISTORY_PAGE, "minContextSlot": self._head}
-        # To an empty page, since a provider may cap the limit without saying so.
+        # Only an empty page marks the end, since a provider may cap the limit without saying so.
         while (page := self._rpc.call("getSignaturesForAddress", self._signed.source, query)) != []:
             recent = [entry for entry in page if not self._too_old(entry["blockTime"])]
             yield [entry for entry in recent if self._has_our_memo(entry)]
@@ -70,7 +74,7 @@ class TransactionSearch:
         return bool(self._since and block_time and whole_number(block_time) < self._since)
 
     def _has_our_memo(self, entry: Any) -> bool:
-        """Or may have: not every provider lists memos."""
+        """Whether an entry may have our memo. One with no memo may: some providers omit them."""
         return not entry.get("memo") or (self._signed.memo or "") in entry["memo"]
 
     def _distance(self, entry: Any) -> float:
@@ -79,7 +83,7 @@ class TransactionSearch:
 
 
 def fetch(rpc: Rpc, ids: Sequence[str], question: Question) -> list[Mined]:
-    """Those that the node has."""
+    """Fetches transactions by id, and leaves out those that the node does not have."""
     results = rpc.batch([("getTransaction", [id_, _TRANSACTION]) for id_ in ids])
     pairs = zip(ids, results, strict=True)
     return [_mined(id_, result, question) for id_, result in pairs if result is not None]

@@ -26,10 +26,11 @@ _TRANSFER_CHECKED = b"\x0c"
 # Compute units, from LiteSVM. Token-2022's figure adds an allowance for a mint's extensions.
 _UNITS_WITHOUT_TEXT = {"token": 8_000, "token-2022": 20_000}
 _UNITS_PER_PLAIN_CHARACTER = 355
-# By its length in UTF-8: to log any other character, the memo program searches a Unicode table.
+# The cost of any other character, by its length in UTF-8. It is higher because the memo program
+# searches a Unicode table to log such a character.
 _UNITS_PER_CHARACTER = {1: 1_050, 2: 3_000, 3: 15_500, 4: 20_100}
 _HEADROOM = 1.2
-_MOST_UNITS = 1_400_000  # that Solana gives a transaction
+_MOST_UNITS = 1_400_000  # the most that Solana gives a transaction
 _LIMIT_VARIANTS, _PRICE_VARIANTS = 2**11, 2**13
 
 
@@ -48,7 +49,8 @@ def _token_account(owner: str, mint: str, program: str) -> Pubkey:
 
 def parse_blockhash(text: object) -> Hash | None:
     try:
-        # Both are 32 bytes in base58, and only this parser fails with a ValueError.
+        # Hash and Pubkey are both 32 bytes in base58, but only Pubkey's parser fails with a
+        # ValueError.
         return Hash(bytes(Pubkey.from_string(text))) if isinstance(text, str) else None
     except ValueError:
         return None
@@ -75,10 +77,12 @@ def transfer_message(
     blockhash: Hash,
     variant: int = 0,
 ) -> MessageV0:
-    """The four instructions that facilitators accept, in their order.
+    """Builds a message of the four instructions that facilitators accept, in their order.
 
     `variant` nudges the compute limit and price, to tell apart messages that are otherwise equal.
-    The first instruction never advances a durable nonce, so no "blockhash" can outlive its blocks.
+
+    The first instruction never advances a durable nonce. So the transaction expires even if a
+    seller passes off a durable nonce as its blockhash.
     """
     more_price, more_units = divmod(variant % (_LIMIT_VARIANTS * _PRICE_VARIANTS), _LIMIT_VARIANTS)
     accounts = [
@@ -98,7 +102,7 @@ def transfer_message(
 
 
 def decode_transaction(text: str) -> VersionedTransaction:
-    """Raises ValueError."""
+    """Decodes a transaction from base64. Raises ValueError if it is malformed."""
     return VersionedTransaction.from_bytes(base64.b64decode(text, validate=True))
 
 
@@ -111,7 +115,11 @@ def transfer_in_header(header: str) -> SignedTransfer | None:
 
 
 def transfer_in(transaction: VersionedTransaction) -> SignedTransfer | None:
-    """None unless it has one TransferChecked, whose owner's signature is good, as in x402."""
+    """Returns the token transfer in a transaction that has the form of an x402 payment.
+
+    That form is exactly one TransferChecked, with a valid signature by the token's owner. Any other
+    transaction gives None.
+    """
     message = transaction.message
     keys = message.account_keys
     try:

@@ -24,7 +24,8 @@ from guard402.schemes.solana.memo import NONCE_BYTES, binding_memo
 if TYPE_CHECKING:
     from solders.hash import Hash
 
-# A blockhash lasts 150 blocks, whatever the option's timeout. Only the chain can say that it died.
+# A blockhash lasts 150 blocks, whatever the option's timeout. This time is an estimate: only the
+# chain can show that a blockhash has expired.
 BLOCKHASH_SECONDS = 90
 _STALE_QUOTE_SECONDS = 30
 _ACCOUNTS_REMEMBERED = 1024
@@ -74,7 +75,8 @@ class SolanaTransfer:
             fee_payer=option.extra["feePayer"],
             memo=memo,
             blockhash=blockhash,
-            # A seller's memo leaves no room for our nonce, and equal messages are one transaction.
+            # A seller's memo leaves no room for our nonce, and two equal messages would be one
+            # transaction. So the nonce varies the compute budget instead.
             variant=int(order.nonce, 16) if sellers_memo else 0,
         )
         ours = Ed25519(await wallet.sign(to_bytes_versioned(message), runtime))
@@ -88,7 +90,11 @@ class SolanaTransfer:
         return reader
 
     async def _require_token_account(self, order: Order, runtime: Runtime) -> None:
-        """An account that was seen is not looked up again. If it has closed, the transfer fails."""
+        """Refuses a payee that has no account for the token.
+
+        An account that was seen once is not looked up again. If it has closed since, the transfer
+        fails.
+        """
         asset, payee = order.quote.asset, order.quote.option.pay_to
         if not order.chain.covers(asset.network):
             return

@@ -19,7 +19,7 @@ _ASK = "Ask with the payment's id or header."
 
 
 def judge(question: Question, readings: Sequence[Reading]) -> ChainVerdict:
-    """Any sign that it succeeded outranks every sign that it did not."""
+    """Returns the verdict. Any sign that the payment succeeded outranks every sign against."""
     if not readings:
         return NO_ANSWER
     seen = [reading.mined for reading in readings if reading.mined]
@@ -56,10 +56,12 @@ def _succeeded(mined: Mined, readings: Sequence[Reading]) -> ChainVerdict:
 def _not_paid(
     question: Question, readings: Sequence[Reading], failed: Mined | None
 ) -> ChainVerdict:
-    """A blockhash that is invalid has either expired, or is one that the node has yet to reach.
+    """Judges a payment that no RPC saw succeed.
 
-    Any real blockhash is older than our signature on it. So a node has reached it, if it has
-    finalized a block from well after the signing. Nothing that the seller said comes into this.
+    A node calls a blockhash invalid both when it has expired and when the node has yet to reach it.
+    Any real blockhash is older than our signature on it, so a node that has finalized a block from
+    well after the signing has reached it, and then invalid means expired. This relies on nothing
+    that the seller said.
     """
     agreed = sum(reading.used is False for reading in readings)
     so_far = "Its transaction failed" if failed else "It is not on the chain so far"
@@ -67,7 +69,8 @@ def _not_paid(
         why = f"{so_far}. Only the ledger that signed it can tell whether that is final."
         return ChainVerdict("pending", "valid_before_unknown", why, agreed=agreed)
     final_at = final_after(question.valid_before)
-    # By both clocks: the chain's alone would cut the wait short when ours is slow.
+    # Both the chain's clock and ours must be past the deadline. The deadline comes from our clock,
+    # so if ours is slow, the chain's alone would cut the wait short.
     if any(r.usable is not False or min(r.head_time, r.read_at or 0) < final_at for r in readings):
         why = f"{so_far}, but its blockhash may still be used. Ask again after wait_until."
         return ChainVerdict(

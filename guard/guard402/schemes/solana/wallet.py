@@ -16,9 +16,14 @@ if TYPE_CHECKING:
 
 
 class SolanaSigner:
-    """A wallet for every Solana network. Make one with `from_key` or `from_file`.
+    """A wallet for every Solana network.
 
-    With `clear_memo`, a task's memo shows its run and label to everyone, instead of their hash.
+    Make one with `from_key` or `from_file`.
+
+    Attributes:
+        address: The wallet's address, in base58.
+        clear_memo: Whether a task's memo shows its run and label to everyone, instead of their
+            hash.
     """
 
     family = SOLANA
@@ -33,7 +38,18 @@ class SolanaSigner:
 
     @classmethod
     def from_key(cls, key: str, *, clear_memo: bool = False) -> Self:
-        """`key` is 64 bytes in base58, as wallets export it."""
+        """Makes a wallet from a private key.
+
+        Args:
+            key: 64 bytes in base58, as wallets export it.
+            clear_memo: Writes a task's run and label on the chain as they are, not as a hash.
+
+        Returns:
+            The wallet, to pass to `Guard`.
+
+        Raises:
+            InputError: The key is malformed or damaged.
+        """
         from solders.signature import Signature as SixtyFourBytes
 
         secret = None
@@ -47,11 +63,22 @@ class SolanaSigner:
 
     @classmethod
     def from_file(cls, path: str | os.PathLike[str], *, clear_memo: bool = False) -> Self:
-        """`path` is a key file as `solana-keygen` writes it."""
+        """Makes a wallet from a key file.
+
+        Args:
+            path: A key file, as `solana-keygen` writes it.
+            clear_memo: Writes a task's run and label on the chain as they are, not as a hash.
+
+        Returns:
+            The wallet, to pass to `Guard`.
+
+        Raises:
+            InputError: The file cannot be read, or does not hold a sound key.
+        """
         return cls(_keypair(_read_key_file(path)), clear_memo=clear_memo)
 
     async def sign(self, payload: bytes, runtime: Runtime) -> bytes:
-        """For the schemes: the 64-byte signature of a transaction's message."""
+        """Returns the 64-byte signature of a transaction's message. Only schemes call this."""
         return bytes(self._keypair.sign_message(payload))
 
 
@@ -65,7 +92,7 @@ def _keypair(secret: bytes) -> "Keypair":
 
 
 def _read_key_file(path: str | os.PathLike[str]) -> bytes:
-    """No message has the path, which may be a key in the wrong place."""
+    """Reads a key file. No error repeats the path, in case a key was passed by mistake."""
     try:
         with Path(path).expanduser().open("rb") as file:
             content = file.read(limits.SOLANA_KEY_FILE_BYTES)

@@ -16,9 +16,12 @@ _ROWS_A_STATEMENT = 200
 
 
 def import_store(source: Path, target: SqlStore) -> dict[str, int]:
-    """Gives the rows added to each table, in one transaction. `source` is only read."""
+    """Copies a store in one transaction, and returns how many rows each table gained.
+
+    `source` is only read.
+    """
     with tempfile.TemporaryDirectory() as folder:
-        # Through a snapshot, which may be brought up to the current format.
+        # The rows come from a snapshot, which can be migrated without changing the source.
         snapshot = SqliteStore(Path(folder, "snapshot"))
         _back_up(source, snapshot.path)
         with closing(snapshot):
@@ -41,7 +44,8 @@ def _copy(old: SqlLedger, new: SqlLedger) -> dict[str, int]:
     tables = [name for (name,) in old.execute(sql, ())]
     marked = "INSERT INTO imports (source) VALUES (?) ON CONFLICT DO NOTHING"
     if not new.execute(marked, [_identity(old)]).rowcount:
-        # The fleet has moved on since: a used approval or a lifted freeze must not come back.
+        # This store was imported before, and the fleet has moved on since. A used approval or a
+        # lifted freeze must not come back, so only payments and steps are copied.
         tables = ["payments", "steps"]
     added = {table: _copy_table(old, new, table) for table in tables}
     new.execute("DELETE FROM tallies", ())  # They are rebuilt from the payments.
@@ -49,7 +53,7 @@ def _copy(old: SqlLedger, new: SqlLedger) -> dict[str, int]:
 
 
 def _identity(store: SqlLedger) -> str:
-    """Stays the same as the source grows or moves."""
+    """Returns an id for a source store, which stays the same as its file grows or moves."""
     firsts = (
         "SELECT id FROM payments ORDER BY seq LIMIT 1",
         "SELECT first_seen FROM quotes ORDER BY seq LIMIT 1",

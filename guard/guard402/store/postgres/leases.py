@@ -1,4 +1,7 @@
-"""Leases as advisory locks. A process holds its own on one connection, and they die with it."""
+"""Leases as advisory locks.
+
+A process holds all its leases on one connection, so they die with that connection.
+"""
 
 import secrets
 import threading
@@ -25,12 +28,12 @@ class Leases:
         self._start_afresh()
 
     def forget(self) -> None:
-        """In a forked child, which has none of the parent's leases or threads."""
+        """Resets a forked child, which has none of its parent's leases or threads."""
         self.link.abandon()
         self._start_afresh()
 
     def _start_afresh(self) -> None:
-        self.ours: dict[str, bool] = {}  # False from a release until the server has heard of it
+        self.ours: dict[str, bool] = {}  # A released lease is False until the server unlocks it.
         self._turn = threading.Lock()
         self._released: SimpleQueue[str | None] = SimpleQueue()
         self._unlocker: threading.Thread | None = None
@@ -44,7 +47,11 @@ class Leases:
                 self._unlocker.start()
 
     def release(self, lease_id: str) -> None:
-        """Called on event loops and by the garbage collector, so a thread does the waiting."""
+        """Releases a lease without waiting for the server.
+
+        Event loops and the garbage collector call this and must not block, so a thread does the
+        unlocking.
+        """
         if lease_id in self.ours:
             self.ours[lease_id] = False
             self._released.put(lease_id)

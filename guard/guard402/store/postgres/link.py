@@ -1,4 +1,4 @@
-"""One connection to PostgreSQL that times out, comes back by itself, and keeps its password."""
+"""One connection to PostgreSQL that times out, reconnects, and never shows its password."""
 
 import os
 import re
@@ -88,14 +88,21 @@ def _until(steps: Generator[Any, Any, Any], seconds: float) -> Generator[Any, An
 
 
 class Link:
-    """Not thread-safe. `greet` runs on each new connection."""
+    """A connection that reopens when it is needed.
+
+    It is not thread-safe. `greet` runs on each new connection.
+    """
 
     def __init__(self, address: Address, greet: Callable[[psycopg.Connection[Any]], Any]) -> None:
         self._address, self._greet = address, greet
         self._connection: _Connection | None = None
 
     def open_with(self, statement: str) -> psycopg.Cursor[Any]:
-        """Runs a statement that is safe to repeat, since an idle connection may have died."""
+        """Runs the first statement of a piece of work, and connects if need be.
+
+        The statement must be safe to repeat: if the idle connection has died, it is run again on a
+        new one.
+        """
         if self._connection is not None:
             started = time.monotonic()
             try:
@@ -106,9 +113,9 @@ class Link:
                 if not was_dead:
                     raise
             except BaseException:
-                self.drop()  # Interrupted, it is left in a transaction that may hold a lock.
+                self.drop()  # An interrupt may leave it in a transaction that holds a lock.
                 raise
-        # No prepared statements: a pooler may hand each transaction to another session.
+        # Prepared statements are off, since a pooler may give each transaction another session.
         self._connection = _Connection.connect(
             autocommit=True, prepare_threshold=None, **self._address.settings
         )
@@ -129,7 +136,7 @@ class Link:
             connection.close()
 
     def abandon(self) -> None:
-        """In a forked child: let go of the parent's socket without a word to the server."""
+        """Drops the parent's socket in a forked child, without telling the server."""
         if self._connection is not None and not self._connection.closed:
             # Left open, it would keep the parent's locks alive after the parent's death.
             with Path(os.devnull).open() as nothing:

@@ -40,8 +40,9 @@ def _begin_write() -> str:
 
 
 class PostgresStore:
-    """A process has one connection that writes, one that holds its leases, and one for each reader.
+    """The store on PostgreSQL.
 
+    A process has one connection that writes, one that holds its leases, and one for each reader.
     Writers take turns at one lock, so a pool of them would only add connections that wait.
     """
 
@@ -80,7 +81,7 @@ class PostgresStore:
             return self._transact(link, work, writable)
         except psycopg.Error as error:
             failure = self._address.failure(str(error))
-        raise failure  # Outside the handler, since psycopg's error holds the password.
+        raise failure  # It is raised outside the handler, since psycopg's error holds the password.
 
     def _transact(self, link: Link, work: Callable[[SqlLedger], T], writable: bool) -> T:
         cursor = link.open_with(
@@ -141,10 +142,10 @@ def _dialect(sql: str) -> str:
 
 
 def _upgrade(connection: psycopg.Connection[Any], where: str) -> None:
-    """Brings the schema up to date. A connection to a current one takes no lock."""
+    """Brings the schema up to date. If it is already current, no lock is taken."""
     if _stored_format(connection, where) == schema.format_version():
         return
-    # Under the ledger's lock, so that processes that start together make the schema once.
+    # This takes the ledger's lock, so that processes that start together make the schema once.
     connection.execute(_begin_write())
     # These are asked first, since even IF NOT EXISTS needs the right to create.
     if not connection.execute("SELECT FROM pg_namespace WHERE nspname = 'guard402'").rowcount:
