@@ -2,16 +2,19 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
-CHAIN := tests/rig/node_modules/.installed
+PYTEST := $(BIN)/pytest -q -n auto --maxprocesses 8
 
-.PHONY: demo test lint bench
+.PHONY: demo quick test lint bench
 
 demo: $(VENV)/.base
 	@$(BIN)/guard402 demo
 
-test: $(VENV)/.dev $(CHAIN)
-	@$(BIN)/python -m tests.rig.postgres
-	$(BIN)/pytest -q -n auto --maxprocesses 8 $(ARGS)
+quick: $(VENV)/.dev
+	$(PYTEST) --quick $(ARGS)
+
+test: $(VENV)/.dev
+	@$(BIN)/python -m tests.rig.programs
+	$(PYTEST) $(ARGS)
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .
@@ -28,6 +31,7 @@ bench: $(VENV)/.dev
 $(BIN)/pip:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null || \
 		{ echo "guard402 needs Python 3.11 or newer. Install it, or name it: make PYTHON=python3.12"; exit 1; }
+	@$(PYTHON) -m tests.rig.programs venv
 	@$(PYTHON) -m venv $(VENV) || \
 		{ echo "Python's venv module is missing. On Debian or Ubuntu: apt-get install python3-venv"; exit 1; }
 
@@ -38,9 +42,3 @@ $(VENV)/.base: pyproject.toml | $(BIN)/pip
 $(VENV)/.dev: pyproject.toml requirements-dev.txt | $(BIN)/pip
 	$(BIN)/pip install -q -r requirements-dev.txt
 	@touch $@ $(VENV)/.base
-
-$(CHAIN): tests/rig/package.json
-	@command -v npm >/dev/null || \
-		{ echo "The tests need npm (Node.js), which fetches the local chain and its token contract."; exit 1; }
-	npm install --prefix tests/rig --ignore-scripts --no-package-lock --no-audit --no-fund
-	@touch $@

@@ -6,7 +6,6 @@ import shutil
 import signal
 import socket
 import subprocess
-import sys
 import tempfile
 import time
 from contextlib import contextmanager
@@ -14,17 +13,14 @@ from pathlib import Path
 
 import psycopg
 
-_USUAL_PLACES = ("usr/lib/postgresql/*/bin", "usr/pgsql-*/bin", "opt/homebrew/opt/postgresql*/bin")
+from tests.rig.programs import require
+
 # Neither program will run as root.
 _RUN_AS = {"user": "nobody", "cwd": "/"} if os.geteuid() == 0 else {}
 
 
 def _programs():
-    folders = [folder for place in _USUAL_PLACES for folder in sorted(Path("/").glob(place))]
-    initdb = shutil.which("initdb", path=os.pathsep.join([*map(str, folders), *os.get_exec_path()]))
-    if initdb is None:
-        raise RuntimeError("The tests need PostgreSQL's initdb: apt-get or brew install postgresql")
-    return Path(initdb).resolve().parent
+    return require("postgres").resolve().parent
 
 
 def free_port():
@@ -83,7 +79,7 @@ class Postgres:
     @contextmanager
     def bouncer(self, database):
         """Yields a URL that reaches `database` through PgBouncer, pooling by transaction."""
-        program = shutil.which("pgbouncer") or shutil.which("pgbouncer", path="/usr/sbin")
+        program = require("pgbouncer")
         port, config = free_port(), self.folder / "pgbouncer.ini"
         config.write_text(
             f"[databases]\n{database} = host=127.0.0.1 port={self.port} user=tester "
@@ -109,8 +105,3 @@ def postgres_server():
             yield server
         finally:
             server.crash()
-
-
-if __name__ == "__main__":
-    sys.tracebacklimit = 0
-    _programs()  # `make test` names a missing server before it starts.

@@ -93,6 +93,7 @@ def test_a_seed_replays_the_same_events(world_of):
     assert events() == events() != []
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("chain_model", "name"),
     [*((EvmChain, name) for name in BREAKS), *((SolanaChain, name) for name in SOLANA_BREAKS)],
