@@ -11,6 +11,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.rig import programs
 from tests.rig.programs import require
 
 # Each fixture that starts something costly, and the programs that it runs.
@@ -24,7 +25,7 @@ SLOW_FIXTURES = {
 SLOW_PATHS = (
     # They start processes, or wait.
     *("alerts", "cli", "faults", "fuzz", "limits", "opinions", "testing"),
-    *("facade/test_start_up.py", "test_examples.py", "test_secrets.py"),
+    *("facade/test_start_up.py", "test_examples.py", "test_secrets.py", "store/test_postgres.py"),
     # They import large SDKs.
     *("rig", "stacks", "*/test_*on_chain.py"),
 )
@@ -38,6 +39,7 @@ def pytest_addoption(parser):
 def pytest_configure(config):
     if config.option.quick:
         os.environ.setdefault("GUARD402_SEEDS", str(QUICK_SEEDS))
+        programs.allowed = False
 
 
 def _slow_fixtures(item):

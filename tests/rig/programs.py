@@ -49,12 +49,15 @@ PROGRAMS = {
     "pgbouncer": Program(lambda: _which("pgbouncer", "usr/sbin"), "pgbouncer"),
     "anvil": Program(_anvil, "npm", "`make test` fetches it with npm, which comes with Node.js."),
 }
+allowed = True  # False in the quick tier.
 
 
 def require(name):
     """The program's path. Without it the calling test is skipped, or fails if CI is set."""
     import pytest
 
+    if not allowed:
+        pytest.fail(f"A quick test may not run {name}. Mark this one `slow`.", pytrace=False)
     program = PROGRAMS[name]
     path = program.find()
     if not path:
