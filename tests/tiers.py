@@ -24,7 +24,7 @@ SLOW_FIXTURES = {
 # Patterns under tests/. `--quick` does not even import these.
 SLOW_PATHS = (
     # They start processes, or wait.
-    *("alerts", "cli", "faults", "fuzz", "limits", "opinions", "testing"),
+    *("alerts", "cli", "faults", "fuzz", "limits", "opinions", "sellers", "testing"),
     *("facade/test_start_up.py", "test_examples.py", "test_secrets.py", "store/test_postgres.py"),
     # They import large SDKs.
     *("rig", "stacks", "*/test_*on_chain.py"),

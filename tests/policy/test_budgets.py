@@ -169,6 +169,7 @@ except PaymentRefused as refusal:
 """
 
 
+@pytest.mark.slow
 def test_eight_processes_spend_all_of_one_budget_and_no_more(guard, store, pytestconfig):
     """Report 20. They also race to create the store."""
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "cwd": pytestconfig.rootpath}

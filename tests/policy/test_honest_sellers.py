@@ -125,6 +125,7 @@ def is_sound_base_usdc(entry):
     )
 
 
+@pytest.mark.slow
 def test_every_real_seller_with_a_sound_offer_is_paid(make_guard, tmp_path):
     sound, paid = set(), set()
     for number, row in enumerate(shared_rows("data/challenges.jsonl")):
