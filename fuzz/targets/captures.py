@@ -14,7 +14,7 @@ from guard402.sellers.preflight import judge_preflight, read_target
 from guard402_cli.drifting.diffs import show_diff
 from tests import shop
 
-SOURCES = ("dialects/saved.py", "model/option.py", "model/diff_criteria.py", "policy/drift/*.py")
+SOURCES = ("dialects/saved.py", "model/option.py", "policy/drift/[dfop]*.py")
 
 _POLICY = Policy()
 _REQUEST = {

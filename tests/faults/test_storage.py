@@ -52,6 +52,7 @@ def cut_short(ledger):
 @contextmanager
 def locked(ledger):
     with closing(sqlite3.connect(ledger)) as other:
+        other.execute("PRAGMA locking_mode = EXCLUSIVE")  # A plain write lock stops no reader.
         other.execute("BEGIN IMMEDIATE")
         yield "write lock"
 

@@ -2,7 +2,6 @@
 
 import json
 import os
-import shutil
 import signal
 import subprocess
 import sys
@@ -178,8 +177,6 @@ guard.wrap(httpx.Client()).get(sys.argv[1]).raise_for_status()
 def test_another_machine_retries_for_a_killed_one(
     postgres, database, store, seller, evm, buyer, tmp_path, pooled
 ):
-    if pooled and not os.environ.get("CI") and not shutil.which("pgbouncer"):
-        pytest.skip("pgbouncer is not installed")
     stall = Stall("before")
     seller.script(stall)
     with postgres.bouncer(database) if pooled else nullcontext(store) as url:

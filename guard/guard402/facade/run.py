@@ -44,7 +44,7 @@ def attribution_for(run: str | None) -> Attribution:
     return Attribution(run, dict(_tasks.get()).get(run) if run else None)
 
 
-class _Guard(HasBinding, Protocol):
+class _RunOwner(HasBinding, Protocol):
     """What a run uses of the guard that made it."""
 
     _store: SqlStore
@@ -65,7 +65,7 @@ class Run:
         id: The name that it was given.
     """
 
-    def __init__(self, guard: _Guard, run_id: str) -> None:
+    def __init__(self, guard: _RunOwner, run_id: str) -> None:
         self._guard = guard
         self.id = checked_label("run id", run_id)
 

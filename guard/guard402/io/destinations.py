@@ -14,7 +14,7 @@ from guard402.model import codes, limits
 from guard402.model.errors import GuardError
 from guard402.model.text import excerpt, quoted
 
-Resolver = Callable[[str], Sequence[str]]
+HostResolver = Callable[[str], Sequence[str]]
 
 # Resolvers read 2130706433, 0x7f.1 and 0177.0.0.1 as addresses, and not all in the same way.
 _NUMERIC_LABEL = re.compile(r"0x[0-9a-f]*|[0-9]+")
@@ -51,7 +51,7 @@ def is_public(address: IPv4Address | IPv6Address) -> bool:
 @dataclass(frozen=True, slots=True)
 class Destinations:
     allow_private: bool = False  # lifts the limits on address, port and https
-    resolver: Resolver | None = None
+    resolver: HostResolver | None = None
 
     def check_url(self, url: str) -> None:
         """Raises AddressRefused for any URL that can be refused without a DNS look-up."""
