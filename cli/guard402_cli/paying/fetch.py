@@ -157,7 +157,15 @@ def _tell_success(response: httpx.Response, events: _Events) -> None:
     events.tell_cost()
     if response.has_redirect_location:
         tell(printable(f"The answer is a redirect to {response.headers['location']}"))
-        tell("Fetch that URL: to repeat this pays again." if events.payment else "-L follows it.")
+        tell(_after_redirect(events.payment))
+
+
+def _after_redirect(payment: Payment | None) -> str:
+    if payment is None:
+        return "-L follows it."
+    if payment.delivered:
+        return "Fetch that URL: to repeat this pays again."
+    return "The payment bought no content. Ask for that URL instead, which may pay again."
 
 
 def _as_guard_error(error: BaseException) -> GuardError:
@@ -180,7 +188,9 @@ def _failed(
     if error.code == "request_failed":
         said = events.headers.redacted(request, said)
     lines = [said, request.cap_hint(error.code)]
-    sent = payment is not None or (events.sent and error.code == "interrupted")
+    # A payment that never left has lapsed by now, and cost nothing.
+    is_unsent = payment is not None and payment.state == "lapsed" and not events.headers
+    sent = (payment is not None or (events.sent and error.code == "interrupted")) and not is_unsent
     if sent and not isinstance(error, PaymentFailed | PaymentRefused):  # They say it already.
         lines.append(_what_now(payment))
     if not as_json:

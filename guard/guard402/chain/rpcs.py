@@ -87,8 +87,12 @@ def question_about(purchase: Purchase) -> "Question":
 
 
 def outcome_of(inquiry: "Inquiry") -> ChainOutcome:
+    from guard402.model.chain_evidence import MIN_SOURCES
+
     verdict, transfer = inquiry.verdict, inquiry.transfer
     if verdict.status == "landed" and verdict.mined:
         amount, pay_to = (transfer.amount, transfer.pay_to) if transfer else (None, None)
-        return ChainOutcome("landed", amount, pay_to, verdict.mined.transaction)
+        return ChainOutcome(
+            "landed", amount, pay_to, verdict.mined.transaction, verdict.agreed >= MIN_SOURCES
+        )
     return ChainOutcome("dead" if verdict.safe_to_resign else "unknown")

@@ -49,6 +49,9 @@ class Adapter(Protocol[R]):
     async def send_payment(self, fields: Mapping[str, Any], timeout: float) -> tuple[R, Reply]:
         """Sends a private copy of the request with these fields, and waits `timeout` at least."""
 
+    def never_sent(self) -> bool:
+        """After `send_payment` raised: whether it is proven that none of it left, or will."""
+
     async def hand_over(self, response: R, attempt: Attempt) -> R:
         """Readies paid content for the caller, and ends the attempt once its fate is known."""
 

@@ -91,6 +91,13 @@ class _Exchange(Generic[R]):
         self._paid_response = response
         return answer_to_payment(speaker, response, reply)
 
+    def never_sent(self) -> bool:
+        return self._adapter.never_sent()
+
+    async def discard(self, response: R) -> None:
+        self._paid_response = None
+        await self._adapter.discard(response)
+
     async def _refusal(self, finding: Finding, *paid: Purchase) -> PaymentRefused:
         endpoint = (await self._adapter.describe()).endpoint
         context = CallContext(self._ports, self._adapter.runtime, endpoint)

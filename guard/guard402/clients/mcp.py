@@ -151,8 +151,11 @@ class ToolCallAdapter:
         result = await self._call({**self.request_fields, **fields}, longer)
         return result, _reply(result)
 
+    def never_sent(self) -> bool:
+        return False  # The client does not show what it has written.
+
     async def hand_over(self, response: Any, attempt: Attempt) -> Any:
-        await attempt.end(delivered=True)  # An error result has ended it already, undelivered.
+        await attempt.end("delivered" if _is_content(response) else "failed")
         return _bought(response, attempt.purchase.to_payment())
 
     def narrowed(self, response: Any, narrowed: Narrowed) -> Any:
@@ -175,12 +178,15 @@ def _is_error(result: Any) -> bool:
     return isinstance(result, CallToolResult) and bool(result.is_error)
 
 
+def _is_content(result: Any) -> bool:
+    """A result that asks for more input is no content either, so the next round pays no more."""
+    return isinstance(result, CallToolResult) and not result.is_error
+
+
 def _reply(result: Any) -> Reply:
-    # A result that asks for more input is no content either, so the next round pays no more.
-    has_content = isinstance(result, CallToolResult) and not result.is_error
     # Content that merely quotes a challenge is not an error, and is never paid.
     documents = list(_documents(result)) if _is_error(result) else []
-    return Reply(200 if has_content else 500, result.meta or {}, error_documents=documents)
+    return Reply(200 if _is_content(result) else 500, result.meta or {}, error_documents=documents)
 
 
 def _documents(result: CallToolResult) -> Iterator[dict[str, Any]]:

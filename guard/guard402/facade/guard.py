@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Literal, Self, TypeVar
@@ -15,7 +16,7 @@ from guard402.clients.httpx.preview import preview
 from guard402.clients.httpx.wrap import wrap
 from guard402.facade.run import Run, attribution_for, checked_label
 from guard402.model import limits
-from guard402.model.errors import InputError
+from guard402.model.errors import InputError, StoreError
 from guard402.model.money import Dollars, parse_dollars
 from guard402.model.progress import Progress
 from guard402.model.text import quoted
@@ -24,7 +25,7 @@ from guard402.policy.settings import Policy
 from guard402.purchase import baselines
 from guard402.purchase.decision import Alert, Decision
 from guard402.purchase.payment import Payment
-from guard402.purchase.ports import Ports, Wallet
+from guard402.purchase.ports import OpenAttempts, Ports, Wallet
 from guard402.schemes.registry import SCHEMES
 from guard402.store import StoreLocation, store_at
 from guard402.store.ledger import SqlLedger
@@ -38,6 +39,10 @@ if TYPE_CHECKING:  # A first payment needs none of these, so each loads where it
     from guard402.reports.usage import BudgetUsage
 
 C = TypeVar("C")
+
+_open_attempts: OpenAttempts = {}
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_open_attempts.clear)  # They are the parent's to end.
 
 
 class Guard:
@@ -93,6 +98,7 @@ class Guard:
         self._ports = Ports(
             policy=policy,
             store=self._store,
+            attempts=_open_attempts,
             schemes=SCHEMES,
             wallets={} if check_only else _by_family(signers),
             chain=self._rpcs,
@@ -291,7 +297,9 @@ class Guard:
         self._store.write(lambda ledger: ledger.controls.set_frozen(False))
 
     def close(self) -> None:
-        """Sends the alerts that are queued, and closes connections. Later use opens them again."""
+        """Writes and sends what is queued, and closes connections. Later use opens them again."""
+        with suppress(StoreError):
+            self._record_known_outcomes()
         self._alerts.flush()
         self._rpcs.close()
         self._store.close()
@@ -301,6 +309,11 @@ class Guard:
 
     def __exit__(self, *exc_info: object) -> None:
         self.close()
+
+    def _record_known_outcomes(self) -> None:
+        for attempt in _open_attempts.copy().values():
+            if attempt.key[0] == self._store.location:
+                attempt.record()
 
     def _binding(self) -> Binding:
         attribution = None if self._check_only else attribution_for(self._default_run)

@@ -6,7 +6,12 @@ from collections.abc import Awaitable, Callable, Coroutine
 from contextlib import suppress
 from contextvars import copy_context
 from functools import partial, wraps
-from typing import Any, ParamSpec, TypeVar, cast
+from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar, cast
+
+from guard402.io.callers import TaskWatch, current_task, keep_trying
+
+if TYPE_CHECKING:
+    from asyncio import Task
 
 P = ParamSpec("P")
 
@@ -21,6 +26,49 @@ def run_sync(coroutine: Coroutine[Any, Any, T]) -> T:
         return cast(T, finished.value)
     coroutine.close()
     raise RuntimeError("a coroutine on the sync runtime tried to suspend")
+
+
+class Caller:
+    """The thread, or the asyncio task, that makes one call."""
+
+    def __init__(self, task: "Task[Any] | None" = None) -> None:
+        self._watch = TaskWatch(task) if task else None
+        self._loop = task.get_loop() if task else None
+
+    def is_cancelled(self) -> bool:
+        return self._watch is not None and self._watch.is_cancelled()
+
+    def in_background(
+        self, work: Callable[[], bool], then: Callable[[Any], Coroutine[Any, Any, None]]
+    ) -> None:
+        once = [then]
+
+        def job() -> bool:
+            if not work():
+                return False
+            with suppress(IndexError):  # At exit, two threads may both get here.
+                self._run(once.pop())
+            return True
+
+        keep_trying(job)
+
+    def _run(self, then: Callable[[Any], Coroutine[Any, Any, None]]) -> None:
+        """On the caller's loop if it still runs, since a callback may belong there."""
+        if self._loop is not None and self._loop.is_running():
+            self._loop.call_soon_threadsafe(lambda: _start(then(ASYNC)))
+        else:
+            run_sync(then(SYNC))
+
+
+_started: "set[Task[None]]" = set()  # A loop holds its tasks only weakly.
+
+
+def _start(coroutine: Coroutine[Any, Any, None]) -> None:
+    import asyncio
+
+    task = asyncio.create_task(coroutine)
+    _started.add(task)
+    task.add_done_callback(_started.discard)
 
 
 class SyncRuntime:
@@ -46,6 +94,9 @@ class SyncRuntime:
 
     async def sleep(self, seconds: float) -> None:
         time.sleep(seconds)
+
+    def caller(self) -> Caller:
+        return Caller()
 
     async def send(self, transport: Any, request: Any) -> Any:
         return transport.handle_request(request)
@@ -99,6 +150,9 @@ class AsyncRuntime:
         import anyio
 
         await anyio.sleep(seconds)
+
+    def caller(self) -> Caller:
+        return Caller(current_task())
 
     async def send(self, transport: Any, request: Any) -> Any:
         return await transport.handle_async_request(request)

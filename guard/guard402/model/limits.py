@@ -21,6 +21,9 @@ SCHEMA_WORK = 50_000_000  # the schema's weight times the input's bytes
 
 # A request and its payment
 CHECKED_BODY_BYTES = MIB  # a larger body is spooled to disk, and its schema is not checked
+RESPELT_BODY_BYTES = 16 * MIB  # a larger JSON or form body is compared as it is spelt
+LONGEST_POLLING_SECONDS = DAY
+MAX_REBUYS = 100
 ECHO_HEADER_BYTES = 8000  # proxies commonly refuse a header line over 8 KiB
 DESCRIPTION_CHARACTERS = 500  # Some facilitators reject a payment that echoes more.
 SHORTEST_VALIDITY_SECONDS = 10  # With less left, a facilitator may not have time to settle.

@@ -92,6 +92,14 @@ BUDGET = _reason(
     "The payment would go past the cap for the hour, the day, the host, the run or the fees.",
     "Raise that cap, or wait for earlier payments to leave its window.",
 )
+UNDELIVERED = _reason(
+    "undelivered-cap",
+    "blocking",
+    "The seller has failed to deliver policy.undelivered_per_host of purchases in a day.",
+    "Repeating one of those requests while it is open is charged once at most, and frees its share "
+    "if it succeeds. To list them: guard402 payments --undelivered. To risk more on this seller, "
+    "raise policy.undelivered_per_host.",
+)
 RATE_LIMIT = _reason(
     "rate-limit",
     "blocking",
@@ -130,13 +138,14 @@ KEY_DELIVERED = _reason(
     "already-delivered",
     "blocking",
     "A purchase with this Idempotency-Key was paid and delivered.",
-    "To buy again on purpose, send a new Idempotency-Key.",
+    "To buy again on purpose, send a new Idempotency-Key. That pays again.",
 )
 KEY_REUSED = _reason(
     "key-reused",
     "blocking",
-    "The Idempotency-Key belongs to a purchase with another method, URL or body.",
-    "Send a new Idempotency-Key with each different request.",
+    "The Idempotency-Key belongs to a purchase with another method, URL, body or Range.",
+    "To retry that purchase without paying twice, send its first request unchanged, with the same "
+    "timestamps and ids. A new Idempotency-Key makes a new purchase, and pays again.",
 )
 KEY_IN_FLIGHT = _reason(
     "in-flight",
@@ -147,9 +156,10 @@ KEY_IN_FLIGHT = _reason(
 RETRY_MISMATCH = _reason(
     "retry-mismatch",
     "blocking",
-    "An earlier attempt at this purchase may still be charged, and no option can reuse its payer, "
-    "network and token.",
-    "To buy anyway, at the risk of paying twice, send a new Idempotency-Key.",
+    "An earlier attempt at this purchase may still be charged, and no option and wallet can reuse "
+    "its payer, network and token.",
+    "Retry with the wallet that signed it, when the seller offers that network. To buy anyway, at "
+    "the risk of paying twice, send a new Idempotency-Key.",
 )
 RETRY_UNSAFE = _reason(
     "retry-unsafe",
@@ -163,7 +173,7 @@ PAID_REDIRECT = _reason(
     "paid-redirect",
     "blocking",
     "A paid answer redirected to another paywall, and one request makes one payment at most.",
-    "To pay for the second URL too, request it yourself.",
+    "Ask for the URL that it redirects to instead. That is another purchase, and pays again.",
 )
 
 # Signing on Solana
@@ -223,8 +233,9 @@ BUDGET_LOW = _reason(
 UNRECORDED = _reason(
     "outcome-unrecorded",
     "alert",
-    "The store failed after a payment was sent. The payment still counts, as undelivered.",
-    "Mend the store. Until the purchase closes, an equal request resends this payment.",
+    "The store failed after a payment was sent. The payment still counts, and this process writes "
+    "its outcome when the store is back.",
+    "Mend the store. If this process ends first, the purchase stays on record as undelivered.",
 )
 
 # Second opinions

@@ -1,18 +1,16 @@
 """What guard402 knows about the request that met a 402."""
 
-import hashlib
 import ipaddress
-import re
-from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass, field
+import zlib
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
 from urllib.parse import urlsplit
 
-from guard402.model import limits
+from guard402.model import limits, spelling
 from guard402.model.digests import digest
 from guard402.model.redaction import CREDENTIAL_NAME, credential_secrets, query_secrets, redacted
 
 DEFAULT_PORTS = {"http": 80, "https": 443}
-_BOUNDARY = re.compile(r'^multipart/.*;\s*boundary="?([^";]+)', re.IGNORECASE)
 
 
 @dataclass(frozen=True, slots=True)
@@ -22,18 +20,25 @@ class RequestFacts:
     host: str
     origin: str
     path: str
-    query: str = field(repr=False)  # often holds keys: stored, but never logged
+    query: str = field(repr=False)  # It often holds keys, so it is stored but never logged.
     content_type: str
-    body: bytes | None = field(repr=False)  # None when too large to check
+    body: bytes | None = field(repr=False)  # None when it is too large to check
     body_size: int
-    fingerprint: str  # of method, URL and body
+    fingerprint: str  # a digest of what it asks for, however that is spelt
+    literal_fingerprint: str  # a digest of its method, URL and body as spelt, which 0.1.0 stored
     idempotency_key: str = field(repr=False)
     credentials: str = field(repr=False)  # a digest of the headers that say who is asking
-    secrets: tuple[str, ...] = field(default=(), repr=False)  # their values: never stored
+    paid_credentials: str = field(repr=False)  # the same, once the 402's cookies are added
+    secrets: tuple[str, ...] = field(default=(), repr=False)  # those headers' values; never stored
 
     def redacted(self, text: str, *more: str) -> str:
         """A seller's text, without what it repeats of this request's secrets."""
         return redacted(text, [*self.secrets, *query_secrets(self.url), *more])
+
+    def paid_with(self, headers: Mapping[str, str]) -> "RequestFacts":
+        """These facts, for a request whose paid copy has other headers."""
+        secrets = (*self.secrets, *credential_secrets(self.url, headers))
+        return replace(self, paid_credentials=_credentials(headers), secrets=secrets)
 
     @property
     def url(self) -> str:
@@ -47,6 +52,11 @@ class RequestFacts:
     def label(self) -> str:
         """How messages name the request."""
         return self.origin.partition("://")[2] + self.path
+
+    @property
+    def fingerprints(self) -> tuple[str, str]:
+        """What the store may know this request by. Release 0.1.0's comes first."""
+        return self.literal_fingerprint, self.fingerprint
 
     @property
     def identity(self) -> str:
@@ -66,7 +76,7 @@ class RequestFacts:
 def describe_request(
     method: str, url: str, headers: Mapping[str, str] | None = None, body: Iterable[bytes] = ()
 ) -> RequestFacts:
-    """`headers` has lower-case names. `body` is read once, in bounded memory."""
+    """`headers` has lower-case names. `body` is iterated twice, in bounded memory."""
     headers = headers or {}
     parts = urlsplit(url)
     host = (parts.hostname or "").rstrip(".")
@@ -75,7 +85,12 @@ def describe_request(
     method, path = method.upper(), parts.path or "/"
     content_type = headers.get("content-type", "")
     credentials = _credentials(headers)
-    body_digest, body_size, kept = _measure(body, content_type)
+    sha256, size, kept = spelling.hash_and_keep(
+        spelling.without_boundary(body, content_type), limits.CHECKED_BODY_BYTES
+    )
+    asked = [spelling.canonical_query(parts.query), _body_digest(body, headers) if size else sha256]
+    if span := spelling.canonical_range(headers):
+        asked.append(span)
     return RequestFacts(
         method=method,
         scheme=parts.scheme,
@@ -84,39 +99,27 @@ def describe_request(
         path=path,
         query=parts.query,
         content_type=content_type,
-        body=kept,
-        body_size=body_size,
-        fingerprint=digest(method, origin, path, parts.query, body_digest),
+        body=None if spelling.is_multipart(content_type) else kept,
+        body_size=size,
+        fingerprint=digest(method, origin, path, *asked),
+        literal_fingerprint=digest(method, origin, path, parts.query, sha256),
         idempotency_key=headers.get("idempotency-key", "").strip(),
         credentials=credentials,
+        paid_credentials=credentials,
         secrets=tuple(credential_secrets(url, headers)) if credentials or "@" in url else (),
     )
 
 
+def _body_digest(body: Iterable[bytes], headers: Mapping[str, str]) -> str:
+    try:
+        return spelling.canonical_body_digest(body, headers)
+    except zlib.error:  # It is not compressed as it claims to be, so its bytes are what it says.
+        return spelling.canonical_body_digest(body, {})
+
+
 def _credentials(headers: Mapping[str, str]) -> str:
     names = [name for name in headers if CREDENTIAL_NAME.search(name) and name != "idempotency-key"]
-    return digest(sorted((name, headers[name]) for name in names)) if names else ""
-
-
-def _measure(body: Iterable[bytes], content_type: str) -> tuple[str, int, bytes | None]:
-    # Clients draw a new multipart boundary for each attempt at the same upload.
-    boundary = _BOUNDARY.match(content_type)
-    hasher, size, kept = hashlib.sha256(), 0, []
-    for chunk in _without(boundary[1].strip().encode(), body) if boundary else body:
-        hasher.update(chunk)
-        size += len(chunk)
-        if size <= limits.CHECKED_BODY_BYTES:
-            kept.append(chunk)
-    whole = size <= limits.CHECKED_BODY_BYTES and not boundary
-    return hasher.hexdigest(), size, b"".join(kept) if whole else None
-
-
-def _without(boundary: bytes, chunks: Iterable[bytes]) -> Iterator[bytes]:
-    delimiter, tail = b"--" + boundary, b""
-    for chunk in chunks:
-        *parts, rest = (tail + chunk).split(delimiter)
-        yield from (part + b"--boundary" for part in parts)
-        # The delimiter may straddle two chunks.
-        yield rest[: -len(delimiter)]
-        tail = rest[-len(delimiter) :]
-    yield tail
+    values = {name: headers[name] for name in names}
+    if "cookie" in values:  # A jar may list the same cookies in any order.
+        values["cookie"] = "; ".join(sorted(map(str.strip, values["cookie"].split(";"))))
+    return digest(sorted(values.items())) if values else ""

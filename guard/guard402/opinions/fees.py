@@ -72,7 +72,7 @@ class FeeSender:
                     raise _unanswered(call, error, fees[-1] if fees else None) from None
             else:
                 # Nothing is awaited after a delivery, or a cancelled caller would lose it.
-                await attempt.end(delivered=reply.status < 400)
+                await attempt.end("delivered" if reply.status < 400 else "failed")
                 if reply.status < 500 or not left:
                     break
             await runtime.sleep(RESEND_PAUSE)
@@ -134,6 +134,7 @@ def fee_policy(policy: Policy, request: RequestFacts, max_fee: MaxFee) -> Policy
         pay_to=max_fee.pay_to,
         max_price=price if own.max_price is None else min(price, own.max_price),
         per_day=own.per_day,
+        rebuy=0,  # An opinion is never worth a second fee.
         priced_by_request=True,  # `max_price` bounds the fee, so no rise under it is held.
     )
     networks = policy.networks

@@ -50,12 +50,12 @@ def read_triggers(
 
 
 def _moved(other: _EarlierQuote, last: Purchase | None, case: Case, host: HostPolicy) -> bool:
-    fingerprint, quote = case.request.fingerprint, case.quote
+    fingerprints, quote = case.request.fingerprints, case.quote
     if last is None:
-        return other.fingerprint == fingerprint
-    repriced = last.fingerprint == fingerprint and last.micros != quote.micros
+        return other.fingerprint in fingerprints
+    repriced = last.fingerprint in fingerprints and last.micros != quote.micros
     new_payee = canonical_address(last.pay_to) != quote.option.payee and not host.rotating_payee
-    same_request = other.fingerprint == fingerprint
+    same_request = other.fingerprint in fingerprints
     changes = other_changes(other.challenge, case.challenge, same_request=same_request)
     return repriced or new_payee or bool(changes)
 

@@ -12,7 +12,10 @@ from guard402.policy.settings import Policy
 HOUR = 3600
 FOR_GOOD = 0
 ALERT_PERCENT = 80
-CUMULATIVE_SETTINGS = ("per_hour", "per_day", "per_run", "per_host", "payments_per_minute")
+CUMULATIVE_SETTINGS = (
+    *("per_hour", "per_day", "per_run", "per_host"),
+    *("undelivered_per_host", "payments_per_minute"),
+)
 
 
 class Scope(NamedTuple):

@@ -53,8 +53,24 @@ def _as_routed(path: str) -> str:
     return re.sub("/+", "/", unquote(path))
 
 
+Rebuys = Annotated[int, Field(ge=0, le=limits.MAX_REBUYS)]
+
+
 class HostPolicy(Settings):
-    """Settings for one seller, or for one path of it."""
+    """Settings for one seller, or for one path of it. `Policy.hosts` holds them.
+
+    Args:
+        pay_to: The only payees that this seller may be paid at.
+        max_price: The most dollars for one payment.
+        per_day: The most dollars in a rolling day, in place of `Policy.per_host`.
+        rotating_payee: A new payee is not held, since the seller gives one for each payment.
+        priced_by_request: A higher price is not held, since it depends on the request.
+        unsafe_allow_http: Pays over plain http, where anyone on the way could swap the payee.
+        rebuy: In place of `Policy.rebuy`.
+
+    Raises:
+        InputError: A setting is unknown, or its value is wrong.
+    """
 
     pay_to: Payees | None = None
     max_price: Cap = None
@@ -62,6 +78,7 @@ class HostPolicy(Settings):
     rotating_payee: bool = False
     priced_by_request: bool = False
     unsafe_allow_http: bool = False
+    rebuy: Rebuys | None = None
 
     if TYPE_CHECKING:  # Dollars may be given as text, which the fields' own types do not say.
 
@@ -72,13 +89,39 @@ Rate = Annotated[int, Field(ge=1, le=limits.MAX_PAYMENTS_PER_MINUTE)]
 
 
 class Policy(Settings):
-    """Caps are dollars: "0.10", 5 or a Decimal. None lifts one. docs/policy.md has each field."""
+    """What a guard may pay. A cap is in dollars, as "0.10", 5 or a Decimal, and None lifts it.
+
+    Args:
+        per_payment: The cap on one payment.
+        per_hour: The cap on a rolling hour.
+        per_day: The cap on a rolling day.
+        per_run: The cap on each run.
+        per_host: The cap on each host, in a rolling day.
+        undelivered_per_host: The cap on what each host takes and fails to deliver, in a day.
+        payments_per_minute: The most new purchases in a minute.
+        approve_above: A dearer payment is held for approval.
+        networks: The only networks to pay on, in order of preference.
+        allow_hosts: The only hosts to pay, as "api.example.com" or "*.example.com/search".
+        deny_hosts: Hosts never to pay.
+        allow_payees: The only addresses to pay.
+        deny_payees: Addresses never to pay.
+        hosts: A HostPolicy for each pattern of hosts.
+        assets: Dollar tokens to add to the built-in ones.
+        max_validity: The most seconds for which a signature may be good.
+        deposit_schemes: Under `check_only`, the schemes that may lock up a deposit.
+        rebuy: How often a request may pay again in one retry window, when the seller rejects
+            its earlier payment. Each time can be one more charge.
+
+    Raises:
+        InputError: A setting is unknown, or its value is wrong.
+    """
 
     per_payment: Cap = Decimal("1.00")
     per_hour: Cap = None
     per_day: Cap = Decimal("10.00")
     per_run: Cap = None
     per_host: Cap = None
+    undelivered_per_host: Cap = None
     payments_per_minute: Rate | None = None
     approve_above: Cap = None
     networks: Annotated[tuple[Network, ...], OneOrMany] | None = None
@@ -90,6 +133,7 @@ class Policy(Settings):
     assets: tuple[Asset, ...] = ()
     max_validity: Annotated[int, Field(ge=20, le=limits.LONGEST_VALIDITY_SECONDS)] = 600
     deposit_schemes: Annotated[tuple[str, ...], OneOrMany] = ()
+    rebuy: Rebuys = 0
 
     if TYPE_CHECKING:
 
@@ -120,3 +164,7 @@ def host_policy(policy: Policy, request: RequestFacts) -> HostPolicy:
 def host_setting(request: RequestFacts, setting: str) -> str:
     """How a message names a per-host setting: as it is written in TOML."""
     return f'policy.hosts."{request.host}".{setting}'
+
+
+def rebuys_allowed(policy: Policy, host: HostPolicy) -> int:
+    return policy.rebuy if host.rebuy is None else host.rebuy

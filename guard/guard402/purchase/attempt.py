@@ -1,7 +1,10 @@
-"""One sending of a committed payment, up to the record of how it ended."""
+"""One call's attempt at a purchase, from before it is planned until its outcome is on record."""
 
-from collections.abc import Awaitable
+import os
+import threading
+from collections.abc import Callable, Coroutine
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any, TypeVar
 
 from guard402.model import reasons
@@ -10,119 +13,235 @@ from guard402.model.errors import StoreError
 from guard402.model.redaction import payment_secrets
 from guard402.model.request import RequestFacts
 from guard402.model.text import excerpt
-from guard402.purchase import states
+from guard402.purchase import pay_once
 from guard402.purchase.context import CallContext, log
-from guard402.purchase.errors import RETRY_IS_SAFE, PaymentFailed, payment_failed
+from guard402.purchase.errors import PaymentFailed, payment_failed, retry_advice
 from guard402.purchase.ledger import Lease, Ledger
+from guard402.purchase.outcome import (
+    Ending,
+    SellersWord,
+    Sending,
+    after_attempt,
+    is_accepted,
+    with_word,
+)
 from guard402.purchase.payment import Purchase
-from guard402.purchase.ports import Answer, Receipt, Seller
+from guard402.purchase.ports import Answer, Receipt, Runtime, Seller
 
 R = TypeVar("R")
 
 
 class Attempt:
-    """Holds the purchase's lease until `end`. If that never runs, the lease dies with it."""
+    """Holds the purchase's lease, and is listed as open, until its outcome is written.
+
+    An outcome can be revised, since content may turn out to be corrupt after it was delivered.
+    """
+
+    purchase: Purchase  # from `prepare` on
+    _sending: Sending | None = None
 
     def __init__(
-        self, context: CallContext, request: RequestFacts, purchase: Purchase, lease: Lease
+        self, context: CallContext, request: RequestFacts, lease: Lease, rebuys_allowed: int
     ) -> None:
-        self.purchase = purchase
-        self._context = context
-        self._request = request
-        self._lease = lease
-        self._answer: Answer[None] | None = None
-        self._ended = False
+        self.key = context.ports.store.location, request.identity
+        self._context, self._request, self._lease = context, request, lease
+        self._rebuys_allowed = rebuys_allowed
+        self._caller, self._pid = context.runtime.caller(), os.getpid()
+        # An adapter sets this once the caller has the response, and nobody may ever close it.
+        self.is_abandoned: Callable[[], bool] | None = None
+        self._word: SellersWord | None = None
+        self._ending: Ending | None = None
+        self._written: Ending | None = None
+        self._may_show_delivered = False  # whether this call may have written a delivery
+        self._is_ending = self._is_deferred = self._is_on_record = self._was_superseded = False
+        self._writing = threading.RLock()
+        context.ports.attempts[lease.id] = self
 
-    async def send(self, seller: Seller[R]) -> R:
-        """The caller must `end` the attempt once it knows whether the body arrived."""
-        answer = await self.watch(seller.pay(self.purchase.dialect, self.purchase.header))
-        # Without the response, which refers to this attempt: a cycle would keep the lease alive.
-        self._answer = Answer(None, answer.status, answer.receipt, answer.reason)
-        self.purchase = self._answered(self.purchase)
-        if answer.status >= 400:
-            await self.end(delivered=False)
-        if answer.status == 402:
-            raise await self._failure(answer)
-        return answer.response
+    def prepare(self, purchase: Purchase, *, is_retry: bool) -> None:
+        """Names the purchase whose latest signature is to be sent."""
+        self.purchase, window = purchase, self._context.ports.retry_window
+        self._sending = Sending(
+            self._request, self._lease.id, purchase.header, is_retry, self._rebuys_allowed, window
+        )
 
-    async def watch(self, step: Awaitable[R]) -> R:
-        """Await a step of the exchange with the seller. If it fails, the attempt has too."""
+    async def withdraw(self, error: BaseException) -> None:
+        """For a call that stops before it sends. If it was cancelled, its commit may have run."""
+        if self._sending and not isinstance(error, Exception | GeneratorExit):
+            await self.end("never sent")
+        else:
+            self._close()
+
+    async def send(self, seller: Seller[R]) -> Answer[R]:
+        """If the answer is no error, the adapter must `end` the attempt once it knows more."""
         try:
-            return await step
-        except GeneratorExit:
-            raise  # Nothing can be awaited any more.
+            answer = await seller.pay(self.purchase.dialect, self.purchase.header)
         except BaseException as error:
-            error.add_note(f"guard402: payment {self.purchase.id} was sent. {RETRY_IS_SAFE}")
-            await self.end(delivered=False)
+            await self.end_by(error, never_sent=seller.never_sent())
             raise
+        self._word = self._word_in(answer)
+        if answer.status >= 400:
+            await self.end("failed")
+        else:
+            self.purchase = with_word(self.purchase, self._word)
+        return answer
 
-    async def end(self, *, delivered: bool) -> None:
-        if self._ended:
+    @property
+    def made_room(self) -> bool:
+        """Whether the seller's rejection closed the purchase, so that this call may buy anew."""
+        is_closed = self.purchase.closed_at is not None or self._was_superseded
+        return self._written == "failed" and is_closed
+
+    async def failure(self, answer: Answer[Any]) -> PaymentFailed:
+        if self.purchase.state == "exposed":
+            with suppress(StoreError):
+                self.purchase = await self._context.ask_chain(self.purchase)
+        return payment_failed(self.purchase, self._request.label, answer, self._advice())
+
+    async def end_by(self, error: BaseException, *, never_sent: bool = False) -> None:
+        """Ends the attempt for an error on the wire, and notes in the error what it cost."""
+        ending: Ending = "failed" if isinstance(error, Exception) else "interrupted"
+        if isinstance(error, GeneratorExit):
+            self.end_later(ending)  # Nothing can be awaited any more.
             return
-        self._ended = True
         try:
-            await self._record(delivered)
-            await self._announce()
+            await self.end("never sent" if never_sent else ending)
+        finally:
+            is_lapsed = self.purchase.state == "lapsed"
+            fate = "was never sent, and costs nothing" if is_lapsed else "was sent"
+            error.add_note(f"guard402: payment {self.purchase.id} {fate}. {self._advice()}")
+
+    async def end(self, ending: Ending, *, is_final: bool = False) -> None:
+        """Records the outcome, or revises it. A final delivery survives a cancellation."""
+        if ending == self._ending:
+            return
+        self._ending, self._is_ending = ending, True
+        try:
+            await self._record_or_alert()
+            await self._announce(self._context.runtime)
         except GeneratorExit:
             raise
         except BaseException:
-            if delivered:  # Cancelled on the last step: the caller will never see the content.
-                await self._record(delivered=False, take_back=True)
+            if ending == "delivered" and not is_final:
+                self._ending = "interrupted"  # The caller will never see the content.
+            await self._record_or_alert()
             raise
         finally:
-            self._lease.release()
+            self._is_ending = False
+            self._close_or_defer(_nothing)
 
-    async def mark_undelivered(self) -> None:
-        """The body turned out to be unreadable, perhaps only after it was closed."""
-        if self._ended:
-            await self._record(delivered=False, take_back=True)
-        await self.end(delivered=False)
+    def end_later(self, ending: Ending) -> None:
+        """Like `end`, where nothing may wait: in a finalizer, or in an event loop's callback."""
+        if self._ending is None and os.getpid() == self._pid:
+            self._ending = ending
+            self._close_or_defer(self._announce)
 
-    async def _record(self, delivered: bool, take_back: bool = False) -> None:
-        rejected = self._answer is not None and self._answer.status == 402
+    async def make_way(self, runtime: Runtime) -> bool:
+        if self._ending is None and self.is_abandoned is not None:
+            if self.is_abandoned():
+                self.end_later("interrupted")
+        elif self._is_being_cancelled():
+            return False
+        # A delivery on its way to the store needs no haste, since an equal request buys anew.
+        if self._ending != self._written and (self._is_deferred or self._ending != "delivered"):
+            await runtime.finish(self.record)
+        return True
 
-        def write(ledger: Ledger) -> Purchase:
-            current = ledger.payments.get(self.purchase.id)
-            changed = states.ended(
-                states.disowned(self._answered(current), self._lease.id),
-                ledger.now,
-                delivered=delivered or (current.delivered and not take_back),
-                rejected=rejected,
+    def _is_being_cancelled(self) -> bool:
+        """Whether a cancellation is on its way that will yet end the attempt, or revise that."""
+        may_change = self._ending is None or (self._is_ending and self._ending == "delivered")
+        is_cancelled = self.is_abandoned or self._caller.is_cancelled
+        return may_change and self._lease.id in self._context.ports.attempts and is_cancelled()
+
+    def record(self) -> None:
+        with self._writing:
+            ending, take_back = self._ending, self._may_show_delivered
+            if ending is None or ending == self._written:
+                return
+            self._may_show_delivered |= ending == "delivered"
+            purchase = self._context.ports.store.write(
+                lambda ledger: self._write(ledger, ending, take_back)
             )
-            ledger.payments.change(current, changed)
-            return changed
+            self._is_on_record, self._written = purchase is not None, ending
+            self._may_show_delivered = ending == "delivered"
+            self.purchase = purchase or self.purchase
+            self._lease.release()
+            if not self._is_ending:
+                self._close()
 
+    def _write(self, ledger: Ledger, ending: Ending, take_back: bool) -> Purchase | None:
+        assert self._sending
+        current = ledger.payments.find(self.purchase.id)
+        if current is None:
+            return None  # The call was cancelled before its commit.
+        changed = after_attempt(
+            ledger, current, self._sending, ending, self._word, take_back=take_back
+        )
+        self._was_superseded = ending == "failed" and current.pending and changed.delivered
+        ledger.payments.change(current, changed)
+        return changed
+
+    async def _record_or_alert(self) -> None:
         try:
-            self.purchase = await self._context.write(write)
+            await self._context.runtime.finish(self.record)
         except StoreError as error:
+            # The caller's view of the payment must not wait for the store.
+            is_content = self._ending == "delivered" and not is_accepted(self._word)
+            self.purchase = with_word(self.purchase, self._word)._replace(delivered=is_content)
+            self._is_on_record = self._ending != "never sent"
             message = f"the outcome of {self.purchase.id} was not recorded: {error.message}"
             await self._context.alert([reasons.UNRECORDED.failed(message)])
 
-    def _answered(self, purchase: Purchase) -> Purchase:
-        if self._answer is None:
-            return purchase
-        receipt = self._answer.receipt or Receipt(False, "", "")
-        reason, transaction = receipt.reason or self._answer.reason, receipt.transaction
-        return states.answered(
-            purchase,
-            self._answer.status,
-            excerpt(self._redacted(reason), 200) if reason else None,
-            receipt.success,
-            transaction if is_transaction_id(transaction) else self._redacted(transaction),
+    def _close_or_defer(self, then: Callable[[Runtime], Coroutine[Any, Any, None]]) -> None:
+        if self._ending == self._written:
+            self._close()
+            return
+        if self._ending != "delivered":
+            # Held, the lease would make another process's retry look like a parallel purchase.
+            self._lease.release()
+        self._is_deferred = True
+        self._context.ports.attempts[self._lease.id] = self
+        self._caller.in_background(self._try_to_record, then)
+
+    def _try_to_record(self) -> bool:
+        try:
+            self.record()
+        except StoreError:
+            return False
+        return True
+
+    def _close(self) -> None:
+        self._lease.release()
+        self._context.ports.attempts.pop(self._lease.id, None)
+
+    def _word_in(self, answer: Answer[Any]) -> SellersWord:
+        receipt = answer.receipt or Receipt(False, "", "")
+        reason, transaction = receipt.reason or answer.reason, receipt.transaction
+        return SellersWord(
+            status=answer.status,
+            reason=excerpt(self._redacted(reason), 200) if reason else None,
+            has_receipt=answer.receipt is not None,
+            says_settled=receipt.success,
+            transaction=transaction
+            if is_transaction_id(transaction)
+            else self._redacted(transaction),
         )
 
     def _redacted(self, text: str) -> str:
-        return self._request.redacted(text, *payment_secrets(self.purchase.header))
+        return text and self._request.redacted(text, *payment_secrets(self.purchase.header))
 
-    async def _announce(self) -> None:
+    def _advice(self) -> str:
+        until = pay_once.open_until(self.purchase, self._context.ports.retry_window)
+        return retry_advice(self.purchase, until, bool(self._rebuys_allowed))
+
+    async def _announce(self, runtime: Runtime) -> None:
+        if not self._is_on_record:
+            return
         purchase, callback = self.purchase, self._context.ports.on_payment
         outcome = "delivered" if purchase.delivered else "not delivered"
         log.info("Payment %s to %s: %s", purchase.id, self._context.endpoint, outcome)
         if callback is not None:
-            await self._context.notify(callback, purchase.to_payment())
+            await replace(self._context, runtime=runtime).notify(callback, purchase.to_payment())
 
-    async def _failure(self, answer: Answer[Any]) -> PaymentFailed:
-        if self.purchase.state == "exposed":
-            with suppress(StoreError):
-                self.purchase = await self._context.ask_chain(self.purchase)
-        return payment_failed(self.purchase, self._request.label, answer)
+
+async def _nothing(runtime: Runtime) -> None:
+    pass

@@ -22,6 +22,7 @@ class Comparison:
     previous: Challenge | None  # the last quote, if this one differs from it
     is_news: bool  # False when the same was seen just before, so that alerts come once
     grades: dict[str, str]  # of each field against `previous`, as `guard402 diff` gives them
+    priced_as: str  # the fingerprint whose price an approval would set
 
 
 def compare(
@@ -33,7 +34,7 @@ def compare(
     host: HostPolicy,
 ) -> Comparison:
     precedent, last_digest = ledger.baselines.precedent(
-        request.endpoint, request.origin, request.fingerprint, quote.option.payee, quote.micros
+        request.endpoint, request.origin, request.fingerprints, quote.option.payee, quote.micros
     )
     findings = drift.judge(precedent, quote, request, host)
     held = any(finding.blocking for finding in findings)
@@ -46,12 +47,13 @@ def compare(
         previous, fingerprint = ledger.baselines.last_quote(request.endpoint)
         grades = field_grades(previous, challenge)
         findings += drift.unsigned_payees(baseline, challenge, quote, host)
-        same_request = fingerprint == request.fingerprint
+        same_request = fingerprint in request.fingerprints
         findings += other_changes(previous, challenge, same_request=same_request)
     if moved and (baseline or not held):
         ledger.baselines.note_quote(request, challenge, terms_digest)
     now_by_request = bool(baseline and learnt and learnt.by_request != baseline.by_request)
-    return Comparison(findings, previous, moved or now_by_request, grades)
+    priced_as = precedent.priced_as or request.fingerprint
+    return Comparison(findings, previous, moved or now_by_request, grades, priced_as)
 
 
 def _learn(
@@ -76,23 +78,28 @@ def _learn(
 
 
 def approval_terms(request: RequestFacts, quote: Quote) -> str:
-    """What an approval is bound to."""
-    return digest(request.fingerprint, tuple(quote.option.key), quote.amount, quote.option.payee)
+    """What an approval is bound to: one request, and one way, price and payee for it."""
+    return _terms_of(request.fingerprint, quote)
 
 
-def place_hold(ledger: Ledger, request: RequestFacts, quote: Quote, held: list[Finding]) -> Hold:
-    """The same terms keep the same id, so a retry loop does not bury the approver."""
-    terms = approval_terms(request, quote)
-    hold = ledger.holds.with_terms(terms)
-    if hold is not None:
-        return hold
+def _terms_of(fingerprint: str, quote: Quote) -> str:
+    return digest(fingerprint, tuple(quote.option.key), quote.amount, quote.option.payee)
+
+
+def place_hold(
+    ledger: Ledger, request: RequestFacts, quote: Quote, held: list[Finding], priced_as: str
+) -> Hold:
+    """The same terms keep the same id, so that a retry loop does not bury the approver."""
+    for fingerprint in dict.fromkeys(request.fingerprints):
+        if hold := ledger.holds.with_terms(_terms_of(fingerprint, quote)):
+            return hold._replace(fingerprint=priced_as)
     hold_id = f"d_{secrets.token_hex(5)}"
     hold = Hold(
         id=hold_id,
-        terms=terms,
+        terms=approval_terms(request, quote),
         created_at=ledger.now,
         origin=request.origin,
-        fingerprint=request.fingerprint,
+        fingerprint=priced_as,
         body_size=request.body_size,
         payee=quote.option.payee,
         micros=quote.micros,
@@ -115,7 +122,7 @@ def approve(ledger: Ledger, hold: Hold, *, for_later: bool) -> None:
 def _move_baseline(ledger: Ledger, hold: Hold) -> None:
     endpoint, baselines = hold.decision.endpoint, ledger.baselines
     precedent, _ = baselines.precedent(
-        endpoint, hold.origin, hold.fingerprint, hold.payee, hold.micros
+        endpoint, hold.origin, [hold.fingerprint], hold.payee, hold.micros
     )
     old, old_price = precedent.baseline, precedent.request_price
     new = drift.with_approval(old, hold.payee, hold.micros, hold.body_size)

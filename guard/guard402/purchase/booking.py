@@ -60,7 +60,7 @@ def draft(
         identity=request.identity,
         keyed=bool(request.idempotency_key),
         fingerprint=request.fingerprint,
-        credentials=pay_once.credentials_digest(request, order.nonce),
+        credentials=pay_once.credentials_digests(request, order.nonce),
         method=request.method,
         url=request.url,
         host=request.host,

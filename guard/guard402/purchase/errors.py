@@ -88,13 +88,27 @@ def _fix(decision: Decision, signed: bool, paid: bool) -> str:
     return "\n".join([f"{nothing} To accept these terms: guard402 approve {decision.id}", *fixes])
 
 
-RETRY_IS_SAFE = (
-    "Repeating the request is safe while the purchase is open: it is charged once at most."
-)
+def retry_advice(purchase: Purchase, open_until: float | None, may_rebuy: bool) -> str:
+    """Says for how long a retry is safe, and what makes it pay again."""
+    if purchase.keyed:
+        return "Repeating the request with the same Idempotency-Key is charged once at most."
+    when = f"before {iso(open_until)}" if open_until else "within retry_window"
+    advice = f"Repeating the request unchanged {when} is safe: it is charged once at most."
+    if may_rebuy:
+        advice = f"Repeating the request unchanged {when} resends this payment."
+        return f"{advice} If the seller rejects that, policy.rebuy pays again."
+    return f"{advice} A later or a changed one pays again."
 
 
-def payment_failed(purchase: Purchase, seller: str, answer: Answer[Any]) -> PaymentFailed:
-    code, money, fix = _diagnose(purchase, answer)
+def is_wallet_short(purchase: Purchase) -> bool:
+    reason = (purchase.seller_reason or "").lower()
+    return "insufficient_balance" in reason or "insufficient_funds" in reason
+
+
+def payment_failed(
+    purchase: Purchase, seller: str, answer: Answer[Any], advice: str
+) -> PaymentFailed:
+    code, money, fix = _diagnose(purchase, answer, advice)
     said = f' It says: "{purchase.seller_reason}".' if purchase.seller_reason else ""
     message = (
         f"{seller} answered the payment {purchase.id} of "
@@ -103,7 +117,7 @@ def payment_failed(purchase: Purchase, seller: str, answer: Answer[Any]) -> Paym
     return PaymentFailed(code, message, fix, purchase.to_payment(), answer.response)
 
 
-def _diagnose(purchase: Purchase, answer: Answer[Any]) -> tuple[str, str, str]:
+def _diagnose(purchase: Purchase, answer: Answer[Any], advice: str) -> tuple[str, str, str]:
     """A code, whether money moved, and what to do next."""
     reason = (purchase.seller_reason or "").lower()
     status = f"To see what the chain shows: guard402 status {purchase.id}"
@@ -116,19 +130,20 @@ def _diagnose(purchase: Purchase, answer: Answer[Any]) -> tuple[str, str, str]:
             f"The money has moved{'' if purchase.confirmed else ', the seller says'}, "
             "and no content came.",
             "For the evidence to ask for a refund: guard402 payments --undelivered\n"
-            "To pay a second time on purpose, send a new Idempotency-Key.",
+            "To pay a second time on purpose, send a new Idempotency-Key, or set policy.rebuy, "
+            "which pays again by itself for a request with no key.",
         )
     cashable = f"It holds a signature that is good until {iso(purchase.expires_at)}."
-    if "insufficient_balance" in reason or "insufficient_funds" in reason:
+    if is_wallet_short(purchase):
         fix = (
             f"The wallet is short. Send {purchase.symbol} on {network_name(purchase.network)} to "
-            f"{purchase.payer}, then repeat the request."
+            f"{purchase.payer}, then repeat the request. {advice}"
         )
         return "insufficient_funds", f"No money moved, the seller says. {cashable}", fix
     if answer.receipt is not None:
-        return "settlement_failed", "Money may have moved, or may yet.", f"{RETRY_IS_SAFE} {status}"
+        return "settlement_failed", "Money may have moved, or may yet.", f"{advice} {status}"
     return (
         "payment_rejected",
         f"Money may have moved to the seller, or may yet. {cashable}",
-        f"{RETRY_IS_SAFE} {status}",
+        f"{advice} {status}",
     )

@@ -16,7 +16,7 @@ from guard402.model.errors import GuardError, StoreError
 from guard402.model.findings import Finding, Reason
 from guard402.model.request import RequestFacts
 from guard402.policy.screening import Quote, request_findings
-from guard402.policy.settings import asset_table
+from guard402.policy.settings import asset_table, rebuys_allowed
 from guard402.purchase import baselines, booking, pay_once
 from guard402.purchase.attempt import Attempt
 from guard402.purchase.context import CallContext, log
@@ -30,6 +30,7 @@ from guard402.purchase.ports import Attribution, Case, PaymentWriter, Ports, Run
 R = TypeVar("R")
 
 _POLL_SECONDS = 0.05
+_CANCELLATION_POLL_SECONDS = 0.01
 
 
 class _Stopped(Exception):
@@ -56,27 +57,57 @@ class Flow:
         self._planner = Planner(
             ports, request, challenge.without(request.secrets), dialect, attribution
         )
-        self._id = f"pay_{int(time.time()):08x}{secrets.token_hex(8)}"
+        self._id = _new_payment_id()
         self._plan = Plan(now=0)
         self._consulted: set[str] = set()
         self._signed = False
+        self._closed: list[Purchase] = []  # what this call has given up, to buy anew
 
     async def buy(self, seller: Seller[R]) -> tuple[Attempt, R]:
-        """Pay, once. The caller ends the attempt when the body has arrived, or has failed to."""
-        lease = self._planner.start_paying()
-        try:
-            purchase = await self._or_refuse(self._purchase)
-        except BaseException:
-            lease.release()
-            raise
-        attempt = Attempt(self._context, self._request, purchase, lease)
-        return attempt, await attempt.send(seller)
+        """Pays. The caller ends the attempt when the content has arrived, or has failed to."""
+        attempt = await self._committed_attempt(anew=False)
+        answer = await attempt.send(seller)
+        if attempt.made_room:
+            await seller.discard(answer.response)
+            self._closed.append(attempt.purchase)
+            self._id, self._plan, self._signed = _new_payment_id(), Plan(now=0), False
+            attempt = await self._committed_attempt(anew=True)
+            answer = await attempt.send(seller)
+        if answer.status == 402:
+            raise await attempt.failure(answer)
+        return attempt, answer.response
 
-    async def _purchase(self) -> Purchase:
+    async def _committed_attempt(self, *, anew: bool) -> Attempt:
+        rebuys = rebuys_allowed(self._ports.policy, self._planner.screening.host)
+        lease = self._planner.start_paying(anew=anew)
+        attempt = Attempt(self._context, self._request, lease, rebuys)
+        try:
+            await self._or_refuse(lambda: self._purchase(attempt))
+        except BaseException as error:
+            await attempt.withdraw(error)
+            raise
+        return attempt
+
+    async def _purchase(self, attempt: Attempt) -> None:
+        await self._let_equal_attempts_end(attempt)
         plan = await self._cleared_plan()
         if plan.resend and plan.earlier:
-            return plan.earlier
-        return await self._commit(plan, await self._sign(plan))
+            attempt.prepare(plan.earlier, is_retry=True)
+            return
+        is_retry = plan.earlier is not None and plan.earlier.state != "lapsed"
+        signed = await self._sign(plan)
+        attempt.prepare(signed, is_retry=is_retry)
+        attempt.purchase = await self._commit(plan, signed)
+
+    async def _let_equal_attempts_end(self, own: Attempt) -> None:
+        """Otherwise a retry that follows a cancellation at once would look like a parallel call."""
+        runtime, waited = self._context.runtime, 0.0
+        for other in self._ports.attempts.copy().values():
+            if other.key != own.key or other is own:
+                continue
+            while not await other.make_way(runtime) and waited < self._ports.paid_timeout:
+                await runtime.sleep(_CANCELLATION_POLL_SECONDS)
+                waited += _CANCELLATION_POLL_SECONDS
 
     async def _cleared_plan(self) -> Plan:
         """A plan with nothing left to ask anyone. After each wait it is made afresh."""
@@ -161,7 +192,7 @@ class Flow:
         return True
 
     async def _approve(self, hold: Hold, held: list[Finding]) -> None:
-        assert self._ports.approver
+        assert self._ports.approver and self._plan.quote
         decision = replace(hold.decision, findings=tuple(held))
         try:
             answer = await self._context.runtime.call(self._ports.approver, decision)
@@ -171,7 +202,7 @@ class Flow:
         if answer is not True:  # A stray truthy value, such as "no", must not spend money.
             raise _Stopped(held, hold.id)
         await self._context.write(lambda ledger: baselines.approve(ledger, hold, for_later=False))
-        self._planner.approved.add(hold.terms)
+        self._planner.approved.add(baselines.approval_terms(self._request, self._plan.quote))
 
     async def _sign(self, plan: Plan) -> Purchase:
         order = booking.order_for(self._planner, plan, self._attribution)
@@ -257,7 +288,7 @@ class Flow:
         verdict: Verdict = "hold" if stop.hold_id else "refuse"
         decision = decide(verdict, self._request.endpoint, stop.findings, plan.quote, stop.hold_id)
         earlier = [plan.earlier] if plan.earlier and plan.earlier.state != "lapsed" else []
-        return PaymentRefused(decision, [*earlier, *paid], signed=self._signed)
+        return PaymentRefused(decision, [*self._closed, *earlier, *paid], signed=self._signed)
 
     def _capture(self, ledger: Ledger, refusal: str) -> None:
         planner = self._planner
@@ -266,6 +297,10 @@ class Flow:
     @property
     def _payment_id(self) -> str:
         return self._plan.earlier.id if self._plan.earlier else self._id
+
+
+def _new_payment_id() -> str:
+    return f"pay_{int(time.time()):08x}{secrets.token_hex(8)}"
 
 
 def _expired(ledger: Ledger, plan: Plan, networks: list[str]) -> list[Purchase]:

@@ -31,8 +31,13 @@ class Hold(NamedTuple):
 class Payments(Protocol):
     def get(self, payment_id: str) -> Purchase: ...
     def with_key(self, identity: str) -> Purchase | None: ...
-    def undelivered(self, identity: str, begun_after: float, ended_after: float) -> list[Purchase]:
-        """Oldest first: those that began, or whose first attempt ended, after these times."""
+    def find(self, payment_id: str) -> Purchase | None: ...
+
+    def undelivered(self, request: RequestFacts, window: float) -> list[Purchase]:
+        """The request's unkeyed purchases that are recent enough to be open, oldest first."""
+
+    def rebuys(self, request: RequestFacts, window: float) -> int:
+        """How many of the request's purchases `rebuy` has closed in the last window."""
 
     def fees_for(self, payment_id: str) -> list[Purchase]: ...
     def expired(self, scope: Scope, networks: Sequence[str], limit: int) -> list[Purchase]:
@@ -47,12 +52,22 @@ class Tallies(Protocol):
     def spent(self, scope: Scope) -> int: ...
     def at_risk(self, scope: Scope) -> int: ...
 
+    def failed(self, scope: Scope) -> int:
+        """What the scope counts of purchases that a seller failed, and has not delivered since."""
+
+    def misdated(self, scope: Scope, validity: float, *, only_failed: bool = False) -> int:
+        """What the scope counts only because the clock was ahead, and has since been set back.
+
+        A payment that is dated in the future still counts for its `validity` and one whole window
+        from when that was first seen. So setting the clock back never frees money early.
+        """
+
 
 class Baselines(Protocol):
     def precedent(
-        self, endpoint: str, origin: str, fingerprint: str, payee: str, micros: int
+        self, endpoint: str, origin: str, fingerprints: Sequence[str], payee: str, micros: int
     ) -> tuple[Precedent, str]:
-        """With the terms digest of the last quote that was noted."""
+        """With the terms digest of the last quote. The first fingerprint with a price counts."""
 
     def create(self, endpoint: str, origin: str, baseline: Baseline, payee: str) -> None: ...
     def update(self, endpoint: str, origin: str, baseline: Baseline) -> None: ...
@@ -115,6 +130,10 @@ class Ledger(Protocol):
 
 
 class Store(Protocol):
+    @property
+    def location(self) -> str:
+        """Equal for two handles on one store. It holds no password."""
+
     def write(self, work: Callable[[Ledger], T]) -> T:
         """Runs `work` alone in the ledger. Blocks, and raises StoreError.
 

@@ -1,5 +1,7 @@
 """One purchase, one charge: finds the earlier attempt that a request retries."""
 
+from collections.abc import Callable
+
 from guard402.model import limits, reasons
 from guard402.model.addresses import canonical_address
 from guard402.model.digests import digest
@@ -8,32 +10,38 @@ from guard402.model.request import RequestFacts
 from guard402.policy.screening import Quote
 from guard402.purchase import states
 from guard402.purchase.ledger import Lease, Ledger
-from guard402.purchase.payment import Purchase
-from guard402.purchase.ports import PaymentWriter
-
-IDLE_WINDOWS = 4
+from guard402.purchase.payment import IDLE_WINDOWS, Purchase
 
 
 def claim(
-    ledger: Ledger, request: RequestFacts, lease: Lease, window: float
+    ledger: Ledger,
+    request: RequestFacts,
+    lease: Lease,
+    window: float,
+    can_continue: Callable[[Purchase], bool],
 ) -> Purchase | Finding | None:
-    """Take over the purchase that this request retries. None means that it is a new one."""
+    """Takes over the purchase that this request retries. None means that it is a new one."""
     if request.idempotency_key:
         keyed = ledger.payments.with_key(request.identity)
         if keyed is None:
             return None
         conflict = _key_conflict(keyed, request, _in_flight(ledger, keyed))
         return conflict or _take(ledger, keyed, lease)
-    # However long the first attempt took, a retry has one whole window after it.
-    begun_after, ended_after = ledger.now - IDLE_WINDOWS * window, ledger.now - window
-    for purchase in ledger.payments.undelivered(request.identity, begun_after, ended_after):
-        if _within_window(purchase, ledger.now, window) and not _in_flight(ledger, purchase):
+    for purchase in ledger.payments.undelivered(request, window):
+        is_open = _within_window(purchase, ledger.now, window) and not _in_flight(ledger, purchase)
+        if is_open and (_is_owed(purchase) or can_continue(purchase)):
             return _take(ledger, purchase, lease)
     return None
 
 
 def _in_flight(ledger: Ledger, purchase: Purchase) -> bool:
     return purchase.owner is not None and ledger.is_alive(purchase.owner)
+
+
+def _is_owed(purchase: Purchase) -> bool:
+    """Whether it may be charged with nothing to show, so that buying anew could pay twice."""
+    was_answered = purchase.pending and purchase.owner is None
+    return purchase.state != "lapsed" and not was_answered
 
 
 def still_held(ledger: Ledger, payment_id: str | None, lease: Lease) -> Purchase | None:
@@ -45,7 +53,8 @@ def still_held(ledger: Ledger, payment_id: str | None, lease: Lease) -> Purchase
 
 
 def _key_conflict(purchase: Purchase, request: RequestFacts, in_flight: bool) -> Finding | None:
-    if purchase.fingerprint != request.fingerprint:
+    same = request.literal_fingerprint if purchase.store_format < 5 else request.fingerprint
+    if purchase.fingerprint != same:
         return reasons.KEY_REUSED.failed(
             f"its Idempotency-Key was used for a different request, in {purchase.id}"
         )
@@ -67,6 +76,19 @@ def _within_window(purchase: Purchase, now: float, window: float) -> bool:
     return now - purchase.ended_at < window
 
 
+def open_until(purchase: Purchase, window: float) -> float | None:
+    """Until when an equal request retries this ended purchase. None under a key, for no end."""
+    if purchase.keyed or purchase.ended_at is None:
+        return None
+    latest = [
+        min(purchase.created_at, purchase.misdated_at or purchase.created_at)
+        + IDLE_WINDOWS * window,
+        (purchase.first_ended_at or 0) + window,
+        (purchase.accepted_at or 0) + limits.LONGEST_POLLING_SECONDS,
+    ]
+    return min(purchase.ended_at + window, max(latest))
+
+
 def _take(ledger: Ledger, purchase: Purchase, lease: Lease) -> Purchase:
     lease.take()
     taken = states.taken_over(purchase, lease.id, ledger.now)
@@ -75,38 +97,39 @@ def _take(ledger: Ledger, purchase: Purchase, lease: Lease) -> Purchase:
 
 
 def give_back(ledger: Ledger, payment_id: str, lease: Lease) -> None:
-    """Leave a purchase that was taken over but not sent, as it was found."""
+    """Leaves a purchase that was taken over but not sent, as it was found."""
     purchase = ledger.payments.get(payment_id)
     ledger.payments.change(purchase, states.disowned(purchase, lease.id))
 
 
-def credentials_digest(request: RequestFacts, nonce: str) -> str:
+def credentials_digests(request: RequestFacts, nonce: str) -> str:
+    """Who asks, before and after the 402's cookies, since a retry may come with either."""
+    both = (_salted(request.credentials, nonce), _salted(request.paid_credentials, nonce))
+    return ",".join(dict.fromkeys(both))
+
+
+def has_same_credentials(earlier: Purchase, request: RequestFacts) -> bool:
+    return _salted(request.credentials, earlier.nonce) in earlier.credentials.split(",")
+
+
+def note_new_cookies(ledger: Ledger, earlier: Purchase, request: RequestFacts) -> Purchase:
+    """Lets the next retry, which will bring this 402's cookies, resend the same payment too."""
+    latest = _salted(request.paid_credentials, earlier.nonce)
+    known = earlier.credentials.split(",")
+    if latest in known:
+        return earlier
+    own = _salted(request.credentials, earlier.nonce)
+    noted = earlier._replace(credentials=",".join(dict.fromkeys([known[0], own, latest])))
+    ledger.payments.change(earlier, noted)
+    return noted
+
+
+def _salted(credentials: str, nonce: str) -> str:
     """Salted, so that the ledger is no help in guessing a weak password."""
-    return digest(nonce, request.credentials) if request.credentials else ""
+    return digest(nonce, credentials) if credentials else ""
 
 
-def can_resend(
-    earlier: Purchase,
-    request: RequestFacts,
-    dialect: PaymentWriter,
-    quotes: tuple[Quote, ...],
-    now: float,
-) -> bool:
-    if earlier.credentials != credentials_digest(request, earlier.nonce):
-        return False  # A seller that replays by payment would hand over another user's content.
-    if earlier.state == "settled":
-        return True  # No new signature can be cashed, but some sellers replay the answer.
-    if earlier.state == "lapsed" or earlier.valid_until - now < limits.SHORTEST_VALIDITY_SECONDS:
-        return False
-    return any(dialect.offer_digest(quote.option) == earlier.offer for quote in quotes)
-
-
-def shares_nonce(earlier: Purchase, quote: Quote, payer: str | None) -> bool:
-    """Whether a signature for `quote` would exclude the earlier ones. Nonces are kept by these."""
-    ours = quote.scheme, quote.asset.network, canonical_address(quote.asset.address), payer
-    return ours == (
-        earlier.scheme,
-        earlier.network,
-        canonical_address(earlier.asset),
-        earlier.payer,
-    )
+def shares_nonce(earlier: Purchase, quote: Quote) -> bool:
+    """Whether the same payer's signature for `quote` would exclude the earlier ones."""
+    ours = quote.scheme, quote.asset.network, canonical_address(quote.asset.address)
+    return ours == (earlier.scheme, earlier.network, canonical_address(earlier.asset))

@@ -12,6 +12,9 @@ from guard402.model.times import utc
 
 State = Literal["exposed", "settled", "lapsed"]
 
+# However often it is retried, a purchase closes this many retry windows after it began.
+IDLE_WINDOWS = 4
+
 
 @dataclass(frozen=True, slots=True)
 class Payment(JsonForm):
@@ -19,13 +22,13 @@ class Payment(JsonForm):
 
     Attributes:
         endpoint: The method and the URL without its query.
-        state: `exposed` while it may be cashed, `settled` once it was, and `lapsed` once the
-            chain shows that it never can be.
-        delivered: Whether the caller got the content.
+        state: `exposed` while it may be cashed, `settled` once it was, and `lapsed` once it
+            is proven that it never can be.
+        delivered: Whether the caller got the content. A 202 with no receipt is not content yet.
         usd: The largest amount that was signed, until the chain shows less.
         amount: The same, in the token's smallest unit.
         expires_at: When the last of its signatures expires.
-        confirmed: Whether `state` was read from the chain, and not from the seller's receipt.
+        confirmed: Whether `state` is proven, and is not just the seller's word.
         http_status: The status of the seller's last answer.
         seller_reason: Why the seller rejected it, if it said.
         fee_for: For a service's fee, the id of the purchase that the service advised on.
@@ -71,7 +74,7 @@ class Purchase(NamedTuple):
     identity: str
     keyed: bool
     fingerprint: str
-    credentials: str
+    credentials: str  # digests of who asked, joined by commas
     method: str
     url: str
     host: str
@@ -107,6 +110,12 @@ class Purchase(NamedTuple):
     owner: str | None = None  # the lease of the call that is on it, or that died on it
     ended_at: float | None = None  # when the retry window began
     first_ended_at: float | None = None
+    corroborated: bool = False  # two chain sources showed what it was charged
+    failed: bool = False  # the seller failed an attempt at it
+    pending: bool = False  # its last answer was a 202, which says that the work goes on
+    accepted_at: float | None = None  # when the first such 202 came
+    closed_at: float | None = None  # when `rebuy` gave it up
+    misdated_at: float | None = None  # when its times were first seen to lie in the future
     store_format: int = 5  # under 5 if release 0.1.0 made its digests
 
     def __repr__(self) -> str:

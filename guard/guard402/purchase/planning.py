@@ -1,8 +1,9 @@
 """Decides, in one ledger transaction, what to do about a screened challenge."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 
-from guard402.model import reasons
+from guard402.model import limits, reasons
 from guard402.model.challenge import Challenge
 from guard402.model.findings import Finding
 from guard402.model.money import cap_micros, format_dollars
@@ -65,9 +66,12 @@ class Planner:
         self.approved: set[str] = set()  # the terms that this call's approver accepted
         self.quoted_at: float | None = None
         self._taken_id: str | None = None
+        self._must_be_new = False
 
-    def start_paying(self) -> Lease:
-        self.lease = self.ports.store.lease()
+    def start_paying(self, *, anew: bool) -> Lease:
+        """`anew` is for a call that has just closed an earlier purchase, to buy again."""
+        self._must_be_new = anew and not self.request.idempotency_key
+        self.lease, self._taken_id = self.ports.store.lease(), None
         return self.lease
 
     def plan(self, ledger: Ledger) -> Plan:
@@ -84,17 +88,50 @@ class Planner:
         plan.stops = frozen(ledger)
 
     def _earlier(self, ledger: Ledger, plan: Plan) -> None:
-        if self.lease is None:
+        if self.lease is None or self._must_be_new:
             return
-        held = pay_once.still_held(ledger, self._taken_id, self.lease)
-        found = held or pay_once.claim(ledger, self.request, self.lease, self.ports.retry_window)
+        found = pay_once.still_held(ledger, self._taken_id, self.lease) or pay_once.claim(
+            ledger, self.request, self.lease, self.ports.retry_window, self._can_continue(plan.now)
+        )
         if isinstance(found, Finding):
             plan.stops = [found]
         elif found is not None:
             plan.earlier, self._taken_id = found, found.id
-            plan.resend = pay_once.can_resend(
-                found, self.request, self.dialect, self.screening.quotes, plan.now
-            )
+            plan.resend = self._can_resend(found, plan.now)
+            if plan.resend:
+                plan.earlier = pay_once.note_new_cookies(ledger, found, self.request)
+
+    def _can_continue(self, now: float) -> Callable[[Purchase], bool]:
+        return lambda earlier: self._can_resend(earlier, now) or bool(self._quote_for(earlier))
+
+    def _can_resend(self, earlier: Purchase, now: float) -> bool:
+        # A seller that replays by payment would hand another user's content to other credentials.
+        is_ours = self._has_wallet(earlier) and pay_once.has_same_credentials(earlier, self.request)
+        if not is_ours or earlier.state == "lapsed":
+            return False
+        if earlier.state == "settled":
+            return True  # No new signature can be cashed, but some sellers replay the answer.
+        if earlier.pending and not self._can_sign_again(earlier):
+            return True  # Its job may still be polled, and if not, the seller will say so.
+        if earlier.valid_until - now < limits.SHORTEST_VALIDITY_SECONDS:
+            return False
+        offers = (self.dialect.offer_digest(quote.option) for quote in self.screening.quotes)
+        return earlier.offer in offers
+
+    def _has_wallet(self, earlier: Purchase) -> bool:
+        return any(wallet.address == earlier.payer for wallet in self.ports.wallets.values())
+
+    def _can_sign_again(self, earlier: Purchase) -> bool:
+        return self.ports.schemes[earlier.scheme].retry == "same_nonce" or earlier.state == "lapsed"
+
+    def _quote_for(self, earlier: Purchase) -> Quote | None:
+        """The best quote that can be signed for `earlier` without risking a second charge."""
+        if not self._can_sign_again(earlier):
+            return None
+        return next((quote for quote in self.screening.quotes if self._fits(earlier, quote)), None)
+
+    def _fits(self, earlier: Purchase, quote: Quote) -> bool:
+        return self._has_wallet(earlier) and pay_once.shares_nonce(earlier, quote)
 
     def _option(self, ledger: Ledger, plan: Plan) -> None:
         quotes, earlier = self.screening.quotes, plan.earlier
@@ -104,18 +141,13 @@ class Planner:
             plan.stops = [reasons.NO_SIGNER.failed("there is no key to sign with")]
         elif earlier is None:
             plan.quote = quotes[0]
-        elif self.ports.schemes[earlier.scheme].retry == "after_dead" and earlier.state != "lapsed":
+        elif quote := self._quote_for(earlier):
+            plan.quote = quote
+        elif self._can_sign_again(earlier):
+            plan.stops = [_mismatch(earlier), *self.screening.skipped]
+        else:
             message = f"the earlier transaction of {earlier.id} may still land, or has landed"
             plan.stops = [reasons.RETRY_UNSAFE.failed(message)]
-        else:
-            plan.quote = next((quote for quote in quotes if self._fits(earlier, quote)), None)
-            if plan.quote is None:
-                plan.stops = [_mismatch(earlier), *self.screening.skipped]
-
-    def _fits(self, earlier: Purchase, quote: Quote) -> bool:
-        return pay_once.shares_nonce(
-            earlier, quote, self.ports.wallets[quote.option.family].address
-        )
 
     def _drift(self, ledger: Ledger, plan: Plan) -> None:
         assert plan.quote
@@ -132,13 +164,15 @@ class Planner:
 
     def _hold(self, ledger: Ledger, plan: Plan) -> None:
         quote, line = plan.quote, self.ports.policy.approve_above
-        assert quote
+        assert quote and plan.comparison
         signed_before = plan.earlier and (quote.amount, quote.option.payee) in plan.earlier.terms
         if line is not None and quote.micros > cap_micros(line) and not signed_before:
             message = f"{format_dollars(quote.micros)} needs approval, being over ${line:,f}"
             plan.held.append(reasons.APPROVE_ABOVE.failed(message))
         if plan.held and baselines.approval_terms(self.request, quote) not in self.approved:
-            plan.hold = baselines.place_hold(ledger, self.request, quote, plan.held)
+            plan.hold = baselines.place_hold(
+                ledger, self.request, quote, plan.held, plan.comparison.priced_as
+            )
 
 
 def frozen(ledger: Ledger) -> list[Finding]:
@@ -148,5 +182,5 @@ def frozen(ledger: Ledger) -> list[Finding]:
 def _mismatch(earlier: Purchase) -> Finding:
     return reasons.RETRY_MISMATCH.failed(
         f"this retries {earlier.id}, which {earlier.payer} signed in {earlier.symbol} on "
-        f"{network_name(earlier.network)}, and no acceptable option can share its nonce"
+        f"{network_name(earlier.network)}, and no acceptable option and wallet can share its nonce"
     )

@@ -1,6 +1,6 @@
 """All that the purchase flow awaits, besides the ledger. The layers above implement it."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Coroutine, Sequence
 from dataclasses import dataclass
 from typing import Any, Generic, Literal, Protocol, TypeVar
 
@@ -20,6 +20,18 @@ T = TypeVar("T")
 R = TypeVar("R")
 
 
+class Caller(Protocol):
+    """The thread or the task that makes one call."""
+
+    def is_cancelled(self) -> bool:
+        """Whether it has been told to stop since the call began."""
+
+    def in_background(
+        self, work: Callable[[], bool], then: Callable[["Runtime"], Coroutine[Any, Any, None]]
+    ) -> None:
+        """Repeats blocking `work` until it returns True, and then runs `then`. Never blocks."""
+
+
 class Runtime(Protocol):
     """How the flow waits. The sync runtime never suspends."""
 
@@ -33,6 +45,8 @@ class Runtime(Protocol):
         """Awaits what a quick callback returned, if it is awaitable."""
 
     async def sleep(self, seconds: float) -> None: ...
+
+    def caller(self) -> Caller: ...
 
 
 # The seller
@@ -77,6 +91,12 @@ class Seller(Protocol[R]):
     async def pay(self, dialect: str, payment: str) -> Answer[R]:
         """Repeats the request, with a payment that the named dialect wrote."""
 
+    def never_sent(self) -> bool:
+        """After `pay` raised: whether it is proven that no byte of the payment left, or will."""
+
+    async def discard(self, response: R) -> None:
+        """Closes an answer that the caller will not get."""
+
 
 # The chain
 
@@ -89,6 +109,7 @@ class ChainOutcome:
     amount: int | None = None
     pay_to: str | None = None
     transaction: str | None = None
+    corroborated: bool = False  # whether two sources show that it landed so
 
 
 class Chain(Protocol):
@@ -188,12 +209,31 @@ class Opinions(Protocol):
         """A blocking finding refuses the payment, and any other is an alert."""
 
 
+class OpenAttempt(Protocol):
+    """An attempt of this process whose outcome is not on record yet."""
+
+    @property
+    def key(self) -> tuple[str, str]:
+        """The store's location, and the identity of the request."""
+
+    async def make_way(self, runtime: Runtime) -> bool:
+        """Records its outcome if that is known. False while it is still being cancelled."""
+
+    def record(self) -> None:
+        """Writes its outcome, if that is known. Blocks, and raises StoreError."""
+
+
+# By the id of each one's lease. One dict serves a whole process, whose guards may share a store.
+OpenAttempts = dict[str, OpenAttempt]
+
+
 @dataclass(frozen=True, slots=True)
 class Ports:
     """The ports and settings that all of a guard's purchases share."""
 
     policy: Policy
     store: Store
+    attempts: OpenAttempts
     schemes: SchemeRegistry
     wallets: dict[str, Wallet]  # by family of networks
     chain: Chain

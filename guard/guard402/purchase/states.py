@@ -25,6 +25,7 @@ class Event(Enum):
     RECEIPT = "a receipt of success"
     LANDED = "the chain shows it cashed"
     DEAD = "the chain shows it dead"
+    NEVER_SENT = "it never left this process"
     SIGNED = "it is signed again"
 
 
@@ -33,6 +34,7 @@ TRANSITIONS = {
     (Standing.EXPOSED, Event.RECEIPT): Standing.REPORTED,
     (Standing.EXPOSED, Event.LANDED): Standing.SETTLED,
     (Standing.EXPOSED, Event.DEAD): Standing.LAPSED,
+    (Standing.EXPOSED, Event.NEVER_SENT): Standing.LAPSED,
     (Standing.REPORTED, Event.LANDED): Standing.SETTLED,
     (Standing.REPORTED, Event.DEAD): Standing.LAPSED,
     (Standing.LAPSED, Event.LANDED): Standing.SETTLED,
@@ -63,9 +65,9 @@ def signed_again(earlier: Purchase, signed: Purchase) -> Purchase:
         signed_terms=dump_json(terms),
         **{name: getattr(signed, name) for name in latest},
     )
-    if standing(earlier) is Standing.SETTLED:
+    if earlier.corroborated:
         return purchase  # The nonce is used, so the charge cannot change.
-    if standing(earlier) is Standing.LAPSED or int(signed.amount) >= int(earlier.amount):
+    if earlier.state == "lapsed" or int(signed.amount) >= int(earlier.amount):
         purchase = purchase._replace(
             amount=signed.amount, micros=signed.micros, pay_to=signed.pay_to
         )
@@ -76,9 +78,22 @@ def signed_again(earlier: Purchase, signed: Purchase) -> Purchase:
 
 
 def taken_over(purchase: Purchase, lease_id: str, now: float) -> Purchase:
-    # Nobody saw when a dead owner's attempt ended, so it counts as ending now.
-    ended_at = purchase.ended_at if purchase.owner is None else now
-    return purchase._replace(owner=lease_id, ended_at=ended_at)
+    if purchase.owner is not None:
+        # Nobody saw how or when a dead owner's attempt ended, so it counts as failing now.
+        purchase = purchase._replace(ended_at=now, pending=False)
+    return _not_in_the_future(purchase, now)._replace(owner=lease_id)
+
+
+def _not_in_the_future(purchase: Purchase, now: float) -> Purchase:
+    """After the clock is set back, a purchase's windows start again from now."""
+    purchase = purchase._replace(
+        ended_at=purchase.ended_at and min(purchase.ended_at, now),
+        first_ended_at=purchase.first_ended_at and min(purchase.first_ended_at, now),
+        accepted_at=purchase.accepted_at and min(purchase.accepted_at, now),
+    )
+    if purchase.created_at > now and purchase.misdated_at is None:
+        return purchase._replace(misdated_at=now)
+    return purchase
 
 
 def disowned(purchase: Purchase, lease_id: str) -> Purchase:
@@ -95,12 +110,31 @@ def answered(
     return after(purchase, Event.RECEIPT) if receipt_says else purchase
 
 
-def ended(purchase: Purchase, now: float, *, delivered: bool, rejected: bool) -> Purchase:
-    # If a rejection restarted the window, a loop of retries would keep it open for ever.
-    ended_at = purchase.ended_at if rejected and purchase.ended_at else now
+def ended(purchase: Purchase, now: float, *, extends_window: bool) -> Purchase:
+    ended_at = now if extends_window else purchase.ended_at or now
+    return purchase._replace(ended_at=ended_at, first_ended_at=purchase.first_ended_at or now)
+
+
+def delivered(purchase: Purchase) -> Purchase:
+    return purchase._replace(delivered=True, pending=False)
+
+
+def accepted(purchase: Purchase, now: float) -> Purchase:
+    """The seller says that it is at work, so nothing is delivered yet and nothing has failed."""
+    return purchase._replace(pending=True, failed=False, accepted_at=purchase.accepted_at or now)
+
+
+def undelivered(purchase: Purchase, *, by_sellers_fault: bool, take_back: bool) -> Purchase:
+    """`take_back` undoes a delivery that this same call recorded."""
     return purchase._replace(
-        delivered=delivered, ended_at=ended_at, first_ended_at=purchase.first_ended_at or now
+        delivered=purchase.delivered and not take_back,
+        failed=purchase.failed or by_sellers_fault,
+        pending=False,
     )
+
+
+def closed_for_rebuy(purchase: Purchase, now: float) -> Purchase:
+    return purchase._replace(closed_at=now)
 
 
 # The chain's word
@@ -124,14 +158,18 @@ def apply_chain_outcome(
 def _landed(purchase: Purchase, shown: ChainOutcome) -> Purchase:
     settled = after(purchase, Event.LANDED)._replace(tx=shown.transaction)
     amount, pay_to = shown.amount, shown.pay_to or ""
-    # An RPC is untrusted too, so it may only pick one of the terms that we signed.
+    # An RPC is untrusted too. It may only pick one of the terms that we signed, and it takes two
+    # RPCs to lower what counts.
     if amount is None or (amount, canonical_address(pay_to)) not in purchase.terms:
+        return settled
+    if amount < int(purchase.amount) and not shown.corroborated:
         return settled
     same_payee = canonical_address(pay_to) == canonical_address(purchase.pay_to)
     return settled._replace(
         amount=str(amount),
         micros=to_micros(amount, purchase.decimals),
         pay_to=purchase.pay_to if same_payee else pay_to,
+        corroborated=purchase.corroborated or shown.corroborated,
     )
 
 

@@ -66,11 +66,17 @@ def _usage(ledger: SqlLedger, policy: Policy, run: str | None, testnet: bool) ->
             capped += budgets.host_budget(policy, own_cap, request.host, testnet)
     names |= {budget.scope: budget.name for budget in capped}
     limits = {budget.scope: budget.micros for budget in capped}
-    return [_row(ledger, name, scope, limits.get(scope)) for scope, name in names.items()]
+    return [
+        _row(ledger, name, scope, limits.get(scope), policy.max_validity)
+        for scope, name in names.items()
+    ]
 
 
-def _row(ledger: SqlLedger, name: str, scope: Scope, limit: int | None) -> BudgetUsage:
-    spent, at_risk = ledger.tallies.spent(scope), ledger.tallies.at_risk(scope)
+def _row(
+    ledger: SqlLedger, name: str, scope: Scope, limit: int | None, validity: int
+) -> BudgetUsage:
+    spent = ledger.tallies.spent(scope) - ledger.tallies.misdated(scope, validity)
+    at_risk = min(ledger.tallies.at_risk(scope), spent)
     return BudgetUsage(
         name=name,
         testnet=scope.testnet,

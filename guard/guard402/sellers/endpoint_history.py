@@ -209,7 +209,8 @@ class HistoryQueries(Table):
         """Counts each host's delivered and paid purchases, leaving out lapsed or in-flight ones."""
         rows = self._run(
             "SELECT host, SUM(delivered), COUNT(*) FROM payments WHERE delivered = 1"
-            " OR (state <> 'lapsed' AND (owner IS NULL OR expires_at < ?)) GROUP BY host",
+            " OR (state <> 'lapsed' AND pending = 0 AND (owner IS NULL OR expires_at < ?))"
+            " GROUP BY host",
             self._now,
         )
         return {host: (int(delivered), paid) for host, delivered, paid in rows}

@@ -10,7 +10,7 @@ import anyio
 import httpx
 
 from guard402.clients.binding import HasBinding
-from guard402.clients.httpx.adapter import payment_of
+from guard402.clients.httpx.adapter import payment_of, undo_delivery
 from guard402.clients.httpx.wrap import wrap
 from guard402.dialects.http import PAYMENT_HEADERS
 from guard402.io.body import Body, read_body
@@ -93,11 +93,10 @@ class AgentFetch:
                 cut, status = body.problem is not None, response.status_code
                 return Fetched(status, excerpt(kind), body.content, cut, self._payment)
             request = response.next_request
+        await undo_delivery(response)
         raise httpx.TooManyRedirects(f"it redirects more than {limits.REDIRECTS} times")
 
     def _cost(self) -> str:
-        if self._payment:
-            return f"\n{self._payment.id} paid for a redirect to this, so a repeat pays again."
         if self._wire.secrets:
             return "\nA payment was sent. Repeat the same call soon: it is charged once at most."
         return ""

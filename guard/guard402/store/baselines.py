@@ -1,6 +1,7 @@
 """The tables that drift is judged against."""
 
 import json
+from collections.abc import Sequence
 
 from guard402.dialects.challenge import from_capture
 from guard402.model import limits
@@ -13,18 +14,19 @@ from guard402.store.sql import Table, key_of
 
 class Baselines(Table):
     def precedent(
-        self, endpoint: str, origin: str, fingerprint: str, payee: str, micros: int
+        self, endpoint: str, origin: str, fingerprints: Sequence[str], payee: str, micros: int
     ) -> tuple[Precedent, str]:
         key = key_of(endpoint)
         row = self._run(
             "SELECT payees, top_price, largest_body, flat, by_request, last_digest,"
-            " (SELECT micros FROM prices WHERE endpoint = ? AND fingerprint = ?)"
-            " FROM baselines WHERE endpoint = ?",
-            *(key, fingerprint, key),
+            " prices.micros, prices.fingerprint FROM baselines LEFT JOIN prices"
+            " ON prices.endpoint = baselines.endpoint AND fingerprint IN (?, ?)"
+            " WHERE baselines.endpoint = ? ORDER BY fingerprint = ? DESC LIMIT 1",
+            *(fingerprints[0], fingerprints[-1], key, fingerprints[0]),
         ).fetchone()
         if row is None:
             return self._origin_precedent(key_of(origin), payee), ""
-        payees, top_price, largest_body, flat, by_request, last_digest, price = row
+        payees, top_price, largest_body, flat, by_request, last_digest, price, priced_as = row
         baseline = Baseline(
             tuple(json.loads(payees)), top_price, largest_body, bool(flat), bool(by_request)
         )
@@ -32,7 +34,7 @@ class Baselines(Table):
         if price is None and not flat:
             sql = "SELECT COUNT(*) FROM prices WHERE endpoint = ? AND micros = ?"
             alike = self._value(sql, key, micros)
-        return Precedent(baseline, price, alike), last_digest
+        return Precedent(baseline, price, alike, priced_as=priced_as), last_digest
 
     def _origin_precedent(self, origin: str, payee: str) -> Precedent:
         sql = "SELECT 1 FROM origin_payees WHERE origin = ? AND payee = ?"

@@ -38,6 +38,9 @@ class SqlLedger:
 class SqlStore(Protocol):
     """The purchase flow's `Store`, with the queries that reports need too."""
 
+    @property
+    def location(self) -> str: ...
+
     def write(self, work: Callable[[SqlLedger], T]) -> T: ...
     def read(self, work: Callable[[SqlLedger], T]) -> T: ...
 

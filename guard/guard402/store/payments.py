@@ -3,15 +3,21 @@
 from collections.abc import Sequence
 from typing import Any
 
+from guard402.model import limits
 from guard402.model.errors import StoreError
+from guard402.model.request import RequestFacts
 from guard402.policy.budgets import Scope
-from guard402.purchase.payment import Purchase
+from guard402.purchase.payment import IDLE_WINDOWS, Purchase
 from guard402.store.sql import Execute, Table, placeholders
 from guard402.store.tallies import Tallies, in_scope, window_start
 
 _COLUMNS = ", ".join(Purchase._fields)
 _INSERT = f"INSERT INTO payments ({_COLUMNS}) VALUES ({placeholders(len(Purchase._fields))})"
 _BY_IDENTITY = "identity = ? AND (delivered = 0 OR keyed = 1)"  # as the index has it
+# Only a row from release 0.1.0 is known by its literal fingerprint.
+_OF_REQUEST = (
+    "identity IN (?, ?) AND (delivered = 0 OR keyed = 1) AND (identity = ? OR store_format < 5)"
+)
 
 
 class Payments(Table):
@@ -23,18 +29,33 @@ class Payments(Table):
         rows = self._run(f"SELECT {_COLUMNS} FROM payments WHERE {condition}", *values)
         return [Purchase._make(row) for row in rows]
 
+    def find(self, payment_id: str) -> Purchase | None:
+        return next(iter(self.where("id = ?", payment_id)), None)
+
     def get(self, payment_id: str) -> Purchase:
-        for purchase in self.where("id = ?", payment_id):
+        if purchase := self.find(payment_id):
             return purchase
         raise StoreError("store_unavailable", f"the payment {payment_id} is gone from the store")
 
+    def undelivered(self, request: RequestFacts, window: float) -> list[Purchase]:
+        # However long the first attempt took, a retry has one whole window after it.
+        return self.where(
+            f"{_OF_REQUEST} AND closed_at IS NULL AND (first_ended_at > ? OR accepted_at > ?"
+            " OR (created_at > ? AND COALESCE(misdated_at, created_at) > ?)) ORDER BY seq",
+            *(*request.fingerprints, request.fingerprint),
+            *(self._now - window, self._now - limits.LONGEST_POLLING_SECONDS),
+            *[self._now - IDLE_WINDOWS * window] * 2,
+        )
+
+    def rebuys(self, request: RequestFacts, window: float) -> int:
+        count: int = self._value(
+            f"SELECT COUNT(*) FROM payments WHERE {_OF_REQUEST} AND closed_at BETWEEN ? AND ?",
+            *(*request.fingerprints, request.fingerprint, self._now - window, self._now + window),
+        )
+        return count
+
     def with_key(self, identity: str) -> Purchase | None:
         return next(iter(self.where(_BY_IDENTITY, identity)), None)
-
-    def undelivered(self, identity: str, begun_after: float, ended_after: float) -> list[Purchase]:
-        recent = "(created_at > ? OR first_ended_at > ?)"
-        sql = f"{_BY_IDENTITY} AND {recent} ORDER BY seq"
-        return self.where(sql, identity, begun_after, ended_after)
 
     def fees_for(self, payment_id: str) -> list[Purchase]:
         return self.where("fee_for = ? ORDER BY seq", payment_id)
@@ -49,12 +70,12 @@ class Payments(Table):
         )
 
     def latest(self, run: str | None, undelivered: bool, limit: int | None) -> list[Purchase]:
-        """Oldest first. A lapsed payment cost nothing, so it does not count as `undelivered`."""
+        """Oldest first. `undelivered` leaves out a lapsed payment, and a job that is at work."""
         conditions, values = ["1 = 1"], []
         if run is not None:
             conditions, values = ["run = ?"], [run]
         if undelivered:
-            conditions.append("delivered = 0 AND state <> 'lapsed'")
+            conditions.append("delivered = 0 AND pending = 0 AND state <> 'lapsed'")
         most = 2**62 if limit is None else min(max(limit, 0), 2**62)
         newest = self.where(f"{' AND '.join(conditions)} ORDER BY seq DESC LIMIT ?", *values, most)
         return newest[::-1]

@@ -51,6 +51,7 @@ class SqliteStore:
     def __init__(self, path: str | os.PathLike[str], clock: Clock | None = None) -> None:
         # The path is resolved now, so that a later chdir cannot start a second budget.
         self.path = Path(path).expanduser().resolve()
+        self.location = str(self.path)
         self._clock = clock or time.time
         self._writer = _Session()
         self._idle_readers: list[_Session] = []

@@ -7,11 +7,14 @@ payments that have left the window since its edge, and moves the edge now and th
 
 from typing import Any
 
+from guard402.model import limits
 from guard402.policy.budgets import Scope
 from guard402.purchase.payment import Purchase
 from guard402.store.sql import Execute, Table
 
 _EDGE_LAG_SECONDS = 10
+_FAILED = "failed = 1 AND delivered = 0"  # as the index has it
+_IN_THE_FUTURE = "(created_at > ? OR expires_at > ?)"
 
 
 def window_start(scope: Scope, now: float) -> float:
@@ -55,6 +58,23 @@ class Tallies(Table):
 
     def at_risk(self, scope: Scope) -> int:
         return self._sum(scope, window_start(scope, self._now), "state = 'exposed'")
+
+    def failed(self, scope: Scope) -> int:
+        return self._sum(scope, window_start(scope, self._now), f"state <> 'lapsed' AND {_FAILED}")
+
+    def misdated(self, scope: Scope, validity: float, *, only_failed: bool = False) -> int:
+        if not scope.span:
+            return 0
+        times = self._now, self._now + limits.LONGEST_VALIDITY_SECONDS
+        if self._writable:
+            self._run(
+                "UPDATE payments SET misdated_at = ?"
+                f" WHERE misdated_at IS NULL AND expires_at > ? AND {_IN_THE_FUTURE}",
+                *(self._now, self._now, *times),
+            )
+        condition = f"state <> 'lapsed' AND misdated_at < ? AND {_IN_THE_FUTURE}"
+        condition += f" AND {_FAILED}" if only_failed else ""
+        return self._sum(scope, self._now, condition, self._now - scope.span - validity, *times)
 
     def count(self, purchase: Purchase, sign: int) -> None:
         if purchase.state == "lapsed":

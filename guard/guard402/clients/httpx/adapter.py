@@ -4,8 +4,11 @@ import time
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, cast
 
-from guard402.clients.httpx import redirects
-from guard402.clients.httpx.streams import Delivery, Replay, Upload, relay, watch_decoding
+from guard402.clients.httpx import cookies, redirects
+from guard402.clients.httpx.delivery import Delivery
+from guard402.clients.httpx.send_proof import SendProof
+from guard402.clients.httpx.streams import Replay, Upload, relay
+from guard402.clients.httpx.watched import watch
 from guard402.dialects.dialect import Dialect, Narrowed, Reply
 from guard402.dialects.registry import HTTP_DIALECTS
 from guard402.io.body import Body, read_body
@@ -42,10 +45,15 @@ def payment_of(response: Any) -> Payment | None:
     return None
 
 
-def take_back_delivery(response: "Response") -> None:
-    """For a caller that read the body and then lost it, so that a repeat is the same purchase."""
+async def undo_delivery(response: "Response") -> None:
+    """For a caller that had the response and lost it, so that a repeat is the same purchase."""
     if _ATTEMPT in response.extensions:
-        run_sync(response.extensions[_ATTEMPT].mark_undelivered())
+        await response.extensions[_ATTEMPT].end("interrupted")
+
+
+def take_back_delivery(response: "Response") -> None:
+    """`undo_delivery` for a sync client."""
+    run_sync(undo_delivery(response))
 
 
 def describe(request: "Request", body: Any) -> RequestFacts:
@@ -62,22 +70,51 @@ class HttpxAdapter:
         in_memory = isinstance(request.stream, library.ByteStream)
         self._upload = None if in_memory else Upload(runtime, request.stream)
         self._sent = self._copy() if self._upload else request
+        self._redirect = redirects.paid_redirect_to(request)
+        self._paywall: Response | None = None
+        self._cookie: str | None = None  # the header for the paid request, if the 402 changed it
+        self._proof: SendProof | None = None
 
     async def describe(self) -> RequestFacts:
-        if self._upload is None:
-            return describe(self._request, self._request.stream)
-        body = await self._upload.whole()
-        return await self.runtime.finish(lambda: describe(self._request, body))
+        request, body = self._request, self._upload or self._request.stream
+        if self._upload:
+            await self._upload.finish()
+        if self._upload or len(request.read()) > limits.CHECKED_BODY_BYTES:
+            facts = await self.runtime.finish(lambda: describe(request, body))
+        else:
+            facts = describe(request, body)
+        if self._cookie is None:
+            return facts
+        return facts.paid_with(dict(request.headers.items()) | {"cookie": self._cookie})
 
     async def send(self) -> "Response":
-        response: Response = await self.runtime.send(self._inner, self._sent)
-        redirects.note_answer(self._request, response)
-        return response
+        if self._redirect is None or self._redirect.first_request() is self._request:
+            return cast("Response", await self.runtime.send(self._inner, self._sent))
+        return await self._send_next_hop(self._redirect)
+
+    async def _send_next_hop(self, redirect: redirects.PaidRedirect) -> "Response":
+        """A paid redirect is delivered, or not, as its last hop is."""
+        redirect.delivery.note_next_hop()
+        try:
+            response: Response = await self.runtime.send(self._inner, self._sent)
+        except BaseException as error:
+            await redirect.attempt.end_by(error)
+            raise
+        if response.status_code in (401, 403):
+            redirect.denied = response.status_code
+        try:
+            return await self._watched(response, redirect.attempt)
+        except BaseException as error:
+            if not isinstance(error, GeneratorExit):
+                await self.discard(response)
+            raise
 
     def may_be_paywall(self, response: "Response") -> bool:
         return response.status_code == 402
 
     async def read_paywall(self, response: "Response") -> Reply:
+        self._paywall = response
+        self._cookie = cookies.cookie_header(self._library, self._request, response)
         return Reply(402, response.headers, await self._read_402(response))
 
     def pass_on(self, response: "Response", reply: Reply) -> "Response":
@@ -91,36 +128,57 @@ class HttpxAdapter:
             await self.runtime.close(response)
 
     def earlier_payment(self) -> tuple[Finding, Purchase] | None:
-        return redirects.second_payment(self._request)
+        if self._redirect is None:
+            return None
+        return self._redirect.second_payment(self._request), self._redirect.attempt.purchase
 
     async def send_payment(
         self, fields: Mapping[str, Any], timeout: float
     ) -> tuple["Response", Reply]:
-        request = self._sent = self._copy()
+        self._proof, request = None, self._copy()
+        self._sent = request
         request.headers.update(fields)
+        if self._cookie is not None:
+            request.headers["cookie"] = self._cookie
         timeouts = request.extensions.get("timeout", {})
         if timeouts.get("read") is not None:
             request.extensions["timeout"] = timeouts | {"read": max(timeouts["read"], timeout)}
+        self._proof = self._start_proof(request)
         response: Response = await self.runtime.send(self._inner, request)
+        self._proof = None
         if response.status_code != 402:
             return response, Reply(response.status_code, response.headers)
-        reply = await self.read_paywall(response)
+        reply = Reply(402, response.headers, await self._read_402(response))
         await self.discard(response)
         read = self._with_body(response, reply.body.content)
         read.request = self._request
         return read, reply
 
+    def _start_proof(self, request: "Request") -> SendProof | None:
+        # Only httpcore gives a response its network stream, and only httpcore traces.
+        if self._paywall is None or "network_stream" not in self._paywall.extensions:
+            return None
+        plain = (self._library.HTTPTransport, self._library.AsyncHTTPTransport)
+        return SendProof(self.runtime, request, is_traced=type(self._inner) in plain)
+
+    def never_sent(self) -> bool:
+        return self._proof is not None and self._proof.never_sent()
+
     async def hand_over(self, response: "Response", attempt: Attempt) -> "Response":
+        if self._paywall is not None:
+            cookies.pass_to_jar(self._library, self._paywall, response)
+        return await self._watched(response, attempt)
+
+    async def _watched(self, response: "Response", attempt: Attempt) -> "Response":
         response.extensions[_PAYMENT] = lambda: attempt.purchase.to_payment()
+        if response.status_code >= 400:
+            await attempt.end("failed")
+            return response
         response.extensions[_ATTEMPT] = attempt
-        redirects.note_payment(self._request, response, attempt.purchase)
-        if response.is_closed:  # Mock and caching transports answer from memory.
-            await attempt.end(delivered=True)
-        elif response.status_code < 400:
-            delivery = Delivery(self.runtime, response.stream, attempt)
-            response.stream = relay(self._library, delivery)
-            if "content-encoding" in response.headers:
-                watch_decoding(self._library, response, attempt)
+        delivery = Delivery(self.runtime, self._request, response, attempt)
+        watch(self._library, response, delivery)
+        if response.has_redirect_location:
+            redirects.note_redirect(self._request, attempt, delivery)
         return response
 
     def narrowed(self, response: "Response", narrowed: Narrowed) -> "Response":

@@ -6,44 +6,58 @@ to its redirect.
 
 import weakref
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING
 
+from guard402.clients.httpx.delivery import Delivery
 from guard402.model import reasons
 from guard402.model.findings import Finding
-from guard402.purchase.payment import Purchase
+from guard402.model.text import excerpt
+from guard402.purchase.attempt import Attempt
 
-_PAID_HOP = "guard402.paid_hop"
-_AUTH_STATUSES = (401, 403)
+if TYPE_CHECKING:
+    from httpx import Request
+
+_PAID_REDIRECT = "guard402.paid_redirect"  # a key of a request's extensions
 
 
 @dataclass(slots=True)
-class _PaidHop:
-    request: "weakref.ref[Any]"
-    purchase: Purchase
-    denied: int | None = None  # the target's status, if an auth flow may now repeat `request`
+class PaidRedirect:
+    """A payment that was answered with a redirect."""
 
+    first_request: "weakref.ref[Request]"
+    attempt: Attempt
+    delivery: Delivery  # of the latest hop that redirected
+    denied: int | None = None  # the target's status, if an auth flow may now repeat the request
 
-def note_payment(request: Any, response: Any, purchase: Purchase) -> None:
-    if 300 <= response.status_code < 400:
-        request.extensions[_PAID_HOP] = _PaidHop(weakref.ref(request), purchase)
-
-
-def note_answer(request: Any, response: Any) -> None:
-    if response.status_code in _AUTH_STATUSES and _PAID_HOP in request.extensions:
-        request.extensions[_PAID_HOP].denied = response.status_code
-
-
-def second_payment(request: Any) -> tuple[Finding, Purchase] | None:
-    """Why paying for this request would be the caller's second payment, and the first."""
-    hop: _PaidHop | None = request.extensions.get(_PAID_HOP)
-    if hop is None:
-        return None
-    if hop.denied:
-        finding = reasons.PAID_REDIRECT.failed(
-            f"its paid answer redirected to a URL that answered {hop.denied}",
-            "Check the credentials for that URL. To pay again, make a new request.",
+    def second_payment(self, request: "Request") -> Finding:
+        """Why this request may not pay too."""
+        if self.denied:
+            return reasons.PAID_REDIRECT.failed(
+                f"its paid answer redirected to a URL that answered {self.denied}",
+                "Check the credentials for that URL. Then make the request anew: while its "
+                "purchase is open, that resends the same payment.",
+            )
+        # A query may hold a key, so no message repeats one.
+        url = excerpt(request.url.copy_with(userinfo=b"", query=None, fragment=None), 500)
+        query = ", with the same query," if request.url.query else ""
+        return reasons.PAID_REDIRECT.failed(
+            "a paid answer redirected to this paywall",
+            f"Ask for {url}{query} instead. That is another purchase, and pays again.",
         )
-        return finding, hop.purchase
-    if hop.request() is request:
-        return None  # The very same request sent again is a new call, not a hop of the old one.
-    return reasons.PAID_REDIRECT.failed("a paid answer redirected to this paywall"), hop.purchase
+
+
+def note_redirect(request: "Request", attempt: Attempt, delivery: Delivery) -> None:
+    paid = request.extensions.get(_PAID_REDIRECT)
+    if paid and paid.attempt is attempt:
+        paid.delivery = delivery
+    else:
+        request.extensions[_PAID_REDIRECT] = PaidRedirect(weakref.ref(request), attempt, delivery)
+
+
+def paid_redirect_to(request: "Request") -> PaidRedirect | None:
+    """The paid redirect that this request follows from, if any."""
+    paid: PaidRedirect | None = request.extensions.get(_PAID_REDIRECT)
+    if paid and paid.first_request() is request and not paid.denied:
+        del request.extensions[_PAID_REDIRECT]  # The same request, sent again, is a new call.
+        return None
+    return paid

@@ -1,10 +1,9 @@
-"""A byte stream for httpx and httpx2, sync and async, over one source of chunks."""
+"""Byte streams for httpx and httpx2, sync and async: an upload, and a 402 that is passed on."""
 
 import gc
 import sys
 import threading
 from collections.abc import AsyncIterator, Iterator
-from contextlib import aclosing
 from functools import cache
 from tempfile import SpooledTemporaryFile
 from typing import Any, Protocol
@@ -12,7 +11,6 @@ from typing import Any, Protocol
 from guard402.io.body import Body
 from guard402.io.runtime import HttpRuntime, run_sync
 from guard402.model import limits
-from guard402.purchase.attempt import Attempt
 
 _COLLECTOR_WAIT_SECONDS = 0.25
 _collector = threading.local()
@@ -64,7 +62,6 @@ def _relay_class(library: Any) -> type:
 
 
 _CHUNK_BYTES = 64 * limits.KIB
-_NOT_CANCELLATIONS = (Exception, GeneratorExit)
 
 
 class Upload:
@@ -85,11 +82,13 @@ class Upload:
         self._kept.write(chunk or b"")
         return chunk
 
-    async def whole(self) -> Iterator[bytes]:
-        """All of it, though the seller may have answered before it was all sent."""
+    async def finish(self) -> None:
+        """Keeps the rest too, since the seller may have answered before it was all sent."""
         self._kept.seek(0, 2)
         while await self.next_chunk() is not None:
             pass
+
+    def __iter__(self) -> Iterator[bytes]:
         self.begin()
         return iter(lambda: self._kept.read(_CHUNK_BYTES), b"")
 
@@ -120,66 +119,3 @@ class Replay:
 
     async def close(self) -> None:
         await self._runtime.close(self._stream)
-
-
-class Delivery:
-    """Paid content. It is delivered once it is read to its end, or closed by the caller."""
-
-    def __init__(self, runtime: HttpRuntime, stream: Any, attempt: Attempt) -> None:
-        self._runtime, self._stream, self._attempt = runtime, stream, attempt
-        self._chunks = runtime.chunks(stream)
-        self._older_error = sys.exception()  # The caller may be retrying inside an `except`.
-
-    def begin(self) -> None:
-        pass
-
-    async def next_chunk(self) -> bytes | None:
-        return await self._attempt.watch(self._runtime.next_chunk(self._chunks))
-
-    async def close(self) -> None:
-        delivered = not self._is_cut_short()
-        await self._attempt.watch(self._runtime.close(self._stream))
-        await self._attempt.end(delivered=delivered)
-
-    def _is_cut_short(self) -> bool:
-        """Whether it is being closed for a cancellation, or before the caller ever had it."""
-        error = sys.exception()
-        if error is None or error is self._older_error:
-            return False
-        return not isinstance(error, _NOT_CANCELLATIONS) or _caught_while_sending(error)
-
-
-def _caught_while_sending(error: BaseException) -> bool:
-    """A client closes a response itself when a hook or an auth flow raises, and says no more."""
-    if error.__traceback__ is None:
-        return False
-    handler = error.__traceback__.tb_frame
-    in_client = handler.f_globals.get("__name__") in ("httpx._client", "httpx2._client")
-    return in_client and handler.f_code.co_name.lstrip("_").startswith("send")
-
-
-def watch_decoding(library: Any, response: Any, attempt: Attempt) -> None:
-    """httpx inflates a body above its stream, which it may close before it finds it corrupt."""
-
-    def restored() -> Any:
-        for name in ("iter_bytes", "aiter_bytes"):
-            vars(response).pop(name, None)  # A read response must still pickle.
-        return response
-
-    def iter_bytes(chunk_size: int | None = None) -> Iterator[bytes]:
-        try:
-            yield from restored().iter_bytes(chunk_size)
-        except library.DecodingError:
-            run_sync(attempt.mark_undelivered())
-            raise
-
-    async def aiter_bytes(chunk_size: int | None = None) -> AsyncIterator[bytes]:
-        try:
-            async with aclosing(restored().aiter_bytes(chunk_size)) as chunks:
-                async for chunk in chunks:
-                    yield chunk
-        except library.DecodingError:
-            await attempt.mark_undelivered()
-            raise
-
-    response.iter_bytes, response.aiter_bytes = iter_bytes, aiter_bytes

@@ -59,6 +59,12 @@ class ServiceHttp:
         receipt = speaker.read_receipt(Reply(reply.status, reply.headers))
         return Answer(reply, reply.status, receipt)
 
+    def never_sent(self) -> bool:
+        return False  # A fee is small, so no proof is gathered.
+
+    async def discard(self, response: ServiceResponse) -> None:
+        """A response is read whole, so there is nothing to close."""
+
     async def _exchange(self, payment: dict[str, str]) -> tuple[httpx.Response, Body]:
         call, max_bytes = self.call, limits.SERVICE_ANSWER_BYTES
         return await http.fetch(self.runtime, call.url, call.body, payment, self.seconds, max_bytes)

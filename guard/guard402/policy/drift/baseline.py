@@ -43,6 +43,7 @@ class Precedent:
     # endpoints were first paid to each payee?
     origin_knows_payee: bool = False
     origin_endpoints_by_payee: tuple[int, ...] = ()
+    priced_as: str | None = None  # the fingerprint that `request_price` is stored under
 
 
 def judge(

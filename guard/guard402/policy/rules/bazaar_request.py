@@ -38,7 +38,7 @@ def check(subject: Subject) -> Finding | None:
         return None
     in_option = declaration.schema is None
     declared = digest(declaration.input) if in_option else subject.challenge.bazaar_digest
-    key = declared, request.fingerprint, request.content_type[:100], request.body is None
+    key = declared, request.literal_fingerprint, request.content_type[:100], request.body is None
     finding = _results.get(key)
     if finding is None:
         if len(_results) >= CACHED_RESULTS:

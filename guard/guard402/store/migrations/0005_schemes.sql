@@ -16,3 +16,13 @@ ALTER TABLE freezes RENAME TO payment_freezes;
 -- SQLite before 3.35 cannot drop a column, so this one gets a new job: it says under which format
 -- a row's digests were made. Rows from format 4 keep their 1 or 2, since any value under 5 will do.
 ALTER TABLE payments RENAME COLUMN version TO store_format;
+
+-- purchase/payment.py describes these.
+ALTER TABLE payments ADD COLUMN corroborated SMALLINT NOT NULL DEFAULT 0;
+ALTER TABLE payments ADD COLUMN failed SMALLINT NOT NULL DEFAULT 0;
+ALTER TABLE payments ADD COLUMN pending SMALLINT NOT NULL DEFAULT 0;
+ALTER TABLE payments ADD COLUMN accepted_at DOUBLE PRECISION;
+ALTER TABLE payments ADD COLUMN closed_at DOUBLE PRECISION;
+ALTER TABLE payments ADD COLUMN misdated_at DOUBLE PRECISION;
+CREATE INDEX payments_failed ON payments (host, expires_at) WHERE failed = 1 AND delivered = 0;
+CREATE INDEX payments_misdated ON payments (misdated_at) WHERE misdated_at IS NOT NULL;

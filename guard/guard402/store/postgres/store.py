@@ -48,6 +48,7 @@ class PostgresStore:
 
     def __init__(self, url: str, clock: Clock | None = None) -> None:
         self._address = Address(url)
+        self.location = str(self._address)
         self._clock = clock  # by default, the database's
         self._writer = self._new_link()
         self._readers: list[Link] = []

@@ -1,0 +1,142 @@
+"""One spelling for requests that ask for the same thing.
+
+A retry is often rebuilt and not repeated, so its keys may come in another order, or its JSON-RPC
+id may be new. Whatever could change the meaning is kept, such as the digits of a number.
+"""
+
+import hashlib
+import json
+import re
+import zlib
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
+from operator import itemgetter
+from typing import Any
+from urllib.parse import unquote_plus
+
+from guard402.model import limits
+
+_BOUNDARY = re.compile(r'^multipart/.*;\s*boundary="?([^";]+)', re.IGNORECASE)
+_JSON_OR_UNLABELLED = re.compile(r".*[/+]json(-rpc)?|")
+_RESUMES = re.compile(r"bytes=[0-9]+-")
+_GZIP_OR_ZLIB = 32 + zlib.MAX_WBITS
+
+
+def canonical_query(query: str) -> str:
+    """Sorted by name. The sort is stable, so the values of a repeated name keep their order."""
+    return "&".join(sorted(filter(None, query.split("&")), key=_query_name))
+
+
+def _query_name(pair: str) -> str:
+    # In `rows[][a]=1&rows[][b]=2`, the order says which fields make one row.
+    return unquote_plus(pair.partition("=")[0]).partition("[]")[0]
+
+
+def canonical_range(headers: Mapping[str, str]) -> str:
+    """Empty for the whole resource, and for `bytes=N-`, which resumes a download of it."""
+    span = "".join(headers.get("range", "").lower().split())
+    return "" if _RESUMES.fullmatch(span) else span
+
+
+def canonical_body_digest(body: Iterable[bytes], headers: Mapping[str, str]) -> str:
+    """The SHA-256 of the body in its canonical spelling. Raises zlib.error."""
+    content_type = headers.get("content-type", "")
+    if headers.get("content-encoding", "").strip().lower() in ("gzip", "x-gzip", "deflate"):
+        body = _inflated(body)  # A gzip header holds the time at which it was written.
+    body = without_boundary(body, content_type)
+    sha256, _, content = hash_and_keep(body, limits.RESPELT_BODY_BYTES)
+    media_type = content_type.partition(";")[0].strip().lower()
+    if content and media_type == "application/x-www-form-urlencoded":
+        form = canonical_query(content.decode("latin-1"))
+        return hashlib.sha256(form.encode("latin-1")).hexdigest()
+    if content and _JSON_OR_UNLABELLED.fullmatch(media_type):
+        with suppress(ValueError, RecursionError):
+            return hashlib.sha256(_canonical_json(content).encode()).hexdigest()
+    return sha256
+
+
+def hash_and_keep(body: Iterable[bytes], most: int) -> tuple[str, int, bytes | None]:
+    """A body's SHA-256, its size, and the body itself unless it is over `most` bytes."""
+    hasher, size, kept = hashlib.sha256(), 0, []
+    for chunk in body:
+        hasher.update(chunk)
+        size += len(chunk)
+        if size <= most:
+            kept.append(chunk)
+    return hasher.hexdigest(), size, b"".join(kept) if size <= most else None
+
+
+def is_multipart(content_type: str) -> bool:
+    return _BOUNDARY.match(content_type) is not None
+
+
+def without_boundary(chunks: Iterable[bytes], content_type: str) -> Iterator[bytes]:
+    """Clients draw a new multipart boundary for each attempt at the same upload."""
+    boundary = _BOUNDARY.match(content_type)
+    if boundary is None:
+        yield from chunks
+        return
+    delimiter, tail = b"--" + boundary[1].strip().encode(), b""
+    for chunk in chunks:
+        *parts, rest = (tail + chunk).split(delimiter)
+        yield from (part + b"--boundary" for part in parts)
+        # The delimiter may straddle two chunks.
+        yield rest[: -len(delimiter)]
+        tail = rest[-len(delimiter) :]
+    yield tail
+
+
+def _inflated(chunks: Iterable[bytes]) -> Iterator[bytes]:
+    inflater = zlib.decompressobj(_GZIP_OR_ZLIB)
+    for chunk in chunks:
+        while chunk:
+            if inflater.eof:  # One gzip stream may follow another.
+                inflater = zlib.decompressobj(_GZIP_OR_ZLIB)
+            yield inflater.decompress(chunk, limits.MIB)
+            chunk = inflater.unused_data if inflater.eof else inflater.unconsumed_tail
+    yield inflater.flush()
+
+
+class _Number(str):
+    """A JSON number, as it was written."""
+
+
+class _Object(list[tuple[str, Any]]):
+    """A JSON object's members. A name may repeat, and servers differ on which one wins."""
+
+
+def _canonical_json(content: bytes) -> str:
+    document = json.loads(
+        content,
+        object_pairs_hook=_Object,
+        parse_int=_Number,
+        parse_float=_Number,
+        parse_constant=_Number,
+    )
+    is_batch = type(document) is list
+    return _written(list(map(_without_ids, document)) if is_batch else _without_ids(document))
+
+
+def _without_ids(call: Any) -> Any:
+    """A JSON-RPC call with its id blanked. One that has no id wants no answer, so it differs."""
+    if not (isinstance(call, _Object) and {"jsonrpc", "method"} <= dict(call).keys()):
+        return call
+    # MCP's clients repeat the id as a progress token.
+    return _blanked(_blanked(call, "id"), "params", "_meta", "progressToken")
+
+
+def _blanked(value: Any, *path: str) -> Any:
+    if not path:
+        return None
+    if not isinstance(value, _Object):
+        return value
+    return _Object((k, _blanked(v, *path[1:]) if k == path[0] else v) for k, v in value)
+
+
+def _written(value: Any) -> str:
+    if isinstance(value, _Object):
+        members = sorted(value, key=itemgetter(0))
+        return "{" + ",".join(f"{json.dumps(k)}:{_written(v)}" for k, v in members) + "}"
+    if isinstance(value, list):
+        return "[" + ",".join(map(_written, value)) + "]"
+    return value if isinstance(value, _Number) else json.dumps(value)
