@@ -69,7 +69,7 @@ def test_a_key_in_the_environment_is_the_one_to_fund(cli, monkeypatch):
 
 def test_the_template_gives_the_defaults_and_each_line_of_it_works(cli, home):
     cli("init")
-    assert load_config().policy.model_dump() == Policy().model_dump()
+    assert load_config().policy.model_dump() == Policy(undelivered_per_host="2").model_dump()
     file = home / "config.toml"
     file.write_text(re.sub(r"(?m)^# (?=\w+ = |\[)", "", file.read_text()))
     assert load_config().policy.hosts["api.example.com"].rotating_payee

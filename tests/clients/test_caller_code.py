@@ -22,11 +22,16 @@ def test_a_response_hook_that_raises_leaves_the_purchase_open(connect, guard, sh
     assert (len(shop.headers), len(shop.nonces)) == (3, 1)
 
 
-def test_a_stream_that_the_caller_leaves_by_an_error_is_delivered(guard, shop):
+@pytest.mark.parametrize("reads", [False, True])
+def test_a_stream_that_the_caller_leaves_by_an_error_is_delivered_once_it_was_read(
+    guard, shop, reads
+):
     shop.answers = [httpx.Response(200, content=iter([b"one", b"two"]))]
-    with pytest.raises(LookupError), shop.client(guard).stream("GET", URL):
+    with pytest.raises(LookupError), shop.client(guard).stream("GET", URL) as response:
+        if reads:
+            next(response.iter_bytes())
         raise LookupError
-    assert guard.payments()[0].delivered
+    assert guard.payments()[0].delivered == reads
 
 
 def test_a_stream_that_is_collected_during_a_transaction_is_delivered(make_guard, shop, alerts):

@@ -116,7 +116,7 @@ def test_init_in_a_read_only_folder_names_the_file(cli, ledger, monkeypatch):
     assert not ledger.with_name("config.toml").exists()
 
 
-def test_a_disk_that_fills_at_any_write_leaves_no_payment_off_the_record(guard, shop):
+def test_a_disk_that_fills_at_any_write_leaves_no_payment_off_the_record(guard, shop, alerts):
     client, outcomes = shop.client(guard), set()
     unlimited = resource.getrlimit(resource.RLIMIT_FSIZE)
     client.get(URL)
@@ -126,7 +126,9 @@ def test_a_disk_that_fills_at_any_write_leaves_no_payment_off_the_record(guard, 
         guard.payments()
         resource.setrlimit(resource.RLIMIT_FSIZE, (pages * 4096, unlimited[1]))
         try:
-            outcome = "paid" if payment_of(client.get(url)).delivered else "unrecorded"
+            alerts.clear()
+            assert payment_of(client.get(url)).delivered
+            outcome = "unrecorded" if "outcome-unrecorded" in [a.code for a in alerts] else "paid"
         except PaymentRefused as refusal:
             outcome = refusal.fix.partition(".")[0]
             assert (refusal.code, len(shop.nonces)) == ("store-unavailable", before)
@@ -134,10 +136,12 @@ def test_a_disk_that_fills_at_any_write_leaves_no_payment_off_the_record(guard, 
             resource.setrlimit(resource.RLIMIT_FSIZE, unlimited)
         outcomes.add(outcome)
         assert shop.nonces == {payment.nonce for payment in guard.payments()}
-        if outcome != "paid":
+        if outcome.startswith("Nothing"):
             assert client.get(url).text == "content"
         assert len(shop.nonces) == before + 1
     assert outcomes == {"Nothing was signed", "Nothing was sent", "unrecorded", "paid"}
+    guard.close()  # which writes the last outcome, if it is still kept
+    assert guard.payments(undelivered=True) == []
 
 
 def test_a_full_disk_stops_a_process_before_it_pays(cli, sandbox, on_record):

@@ -67,7 +67,7 @@ def test_a_locked_store_pays_nothing_and_loses_no_content(guard, shop, path, ale
         assert "write lock" in str(shop.refusal(guard))
     assert alerts[0].code == "outcome-unrecorded"
     assert shop.client(guard).get(URL).is_success
-    assert len(shop.nonces) == 1
+    assert (len(shop.nonces), guard.payments(undelivered=True)) == (2, [])
 
 
 def test_history_is_bounded_for_each_endpoint(make_guard, shop, path, monkeypatch):

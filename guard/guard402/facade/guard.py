@@ -40,7 +40,7 @@ if TYPE_CHECKING:  # A first payment needs none of these, so each loads where it
 
 C = TypeVar("C")
 
-_open_attempts: OpenAttempts = {}
+_open_attempts = OpenAttempts()
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_open_attempts.clear)  # They are the parent's to end.
 
@@ -311,7 +311,7 @@ class Guard:
         self.close()
 
     def _record_known_outcomes(self) -> None:
-        for attempt in _open_attempts.copy().values():
+        for attempt in _open_attempts.snapshot():
             if attempt.key[0] == self._store.location:
                 attempt.record()
 

@@ -102,7 +102,7 @@ class Flow:
     async def _let_equal_attempts_end(self, own: Attempt) -> None:
         """Otherwise a retry that follows a cancellation at once would look like a parallel call."""
         runtime, waited = self._context.runtime, 0.0
-        for other in self._ports.attempts.copy().values():
+        for other in self._ports.attempts.snapshot():
             if other.key != own.key or other is own:
                 continue
             while not await other.make_way(runtime) and waited < self._ports.paid_timeout:

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Coroutine, Sequence
 from dataclasses import dataclass
 from typing import Any, Generic, Literal, Protocol, TypeVar
+from weakref import WeakValueDictionary
 
 from guard402.model.challenge import Challenge
 from guard402.model.findings import Finding
@@ -223,8 +224,15 @@ class OpenAttempt(Protocol):
         """Writes its outcome, if that is known. Blocks, and raises StoreError."""
 
 
-# By the id of each one's lease. One dict serves a whole process, whose guards may share a store.
-OpenAttempts = dict[str, OpenAttempt]
+class OpenAttempts(WeakValueDictionary[str, OpenAttempt]):
+    """By the id of each one's lease. One serves a whole process, whose guards may share a store.
+
+    It holds them weakly, so that an attempt whose clean-up never ran still lets its lease die.
+    """
+
+    def snapshot(self) -> list[OpenAttempt]:
+        """Unlike `values`, this is safe while other threads add attempts."""
+        return [attempt for reference in self.valuerefs() if (attempt := reference())]
 
 
 @dataclass(frozen=True, slots=True)
