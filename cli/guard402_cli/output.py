@@ -6,6 +6,7 @@ import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from enum import IntEnum
+from itertools import chain, islice
 from pathlib import Path
 from typing import Annotated, Any, NoReturn, TextIO
 
@@ -18,6 +19,8 @@ ConfigFile = Annotated[
     Path | None,
     typer.Option("--config", metavar="FILE", help="Use this config file.", readable=False),
 ]
+
+_PAGE_ROWS = 1000
 
 
 class ExitCode(IntEnum):
@@ -101,12 +104,16 @@ def show_table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> Non
     """Prints a table. Cells are never cut or wrapped, so that ids and addresses can be copied."""
     from rich.cells import cell_len
 
-    table = [[printable("-" if cell is None else str(cell)) for cell in row] for row in rows]
-    table.insert(0, [heading.upper() for heading in headings])
-    widths = [max(map(cell_len, column)) for column in zip(*table, strict=True)]
-    for row in table:
-        cells = (c + " " * (width - cell_len(c)) for c, width in zip(row, widths, strict=True))
-        print("  ".join(cells).rstrip())
+    lines = ([printable("-" if cell is None else str(cell)) for cell in row] for row in rows)
+    table = chain([[heading.upper() for heading in headings]], lines)
+    widths = [0] * len(headings)
+    # A long table is printed a page at a time, so a later page may widen a column.
+    while page := list(islice(table, _PAGE_ROWS)):
+        columns = zip(widths, zip(*page, strict=True), strict=True)
+        widths = [max(width, *map(cell_len, column)) for width, column in columns]
+        for row in page:
+            cells = (c + " " * (width - cell_len(c)) for c, width in zip(row, widths, strict=True))
+            print("  ".join(cells).rstrip())
     sys.stdout.flush()
 
 

@@ -1,14 +1,14 @@
 """Payments as a table, as evidence for a refund, as JSON and as CSV."""
 
 import csv
+import json
 import re
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterable
 from dataclasses import fields
-from typing import Any
 
 from guard402 import Payment
-from guard402.entry_points.commands import settled_and_at_risk
+from guard402.entry_points.commands import Totals
 from guard402.entry_points.formatting import iso, printable
 from guard402_cli.output import show, show_table
 from guard402_cli.wording import dollars, network_label
@@ -20,19 +20,24 @@ _CSV_COLUMNS = [field.name for field in fields(Payment) if field.name != "url"]
 _FORMULA_START = re.compile(r'(^|;)(?=[ "]*[-=+@\uff0b\uff0d\uff1d\uff20])')
 
 
-def to_json(payments: Sequence[Payment]) -> dict[str, Any]:
-    def totals(testnet: bool) -> dict[str, str]:
-        settled, at_risk = settled_and_at_risk(payments, testnet)
-        return {"settled": str(settled), "at_risk": str(at_risk)}
-
-    return {
-        "payments": [payment.to_json() for payment in payments],
-        "totals": totals(testnet=False),
-        "testnet_totals": totals(testnet=True),
+def show_json(payments: Iterable[Payment]) -> None:
+    """Prints one document as `json.dumps` would indent it, without holding all of it."""
+    totals, separator = Totals(), "\n    "
+    print('{\n  "payments": [', end="")
+    for payment in totals.counting(payments):
+        print(separator + json.dumps(payment.to_json(), indent=2).replace("\n", "\n    "), end="")
+        separator = ",\n    "
+    sums = {
+        name: dict(
+            zip(("settled", "at_risk"), map(str, totals.settled_and_at_risk(testnet)), strict=True)
+        )
+        for name, testnet in (("totals", False), ("testnet_totals", True))
     }
+    end_of_list = "\n  ]" if separator.startswith(",") else "]"
+    print(f"{end_of_list},{json.dumps(sums, indent=2).removeprefix('{')}", flush=True)
 
 
-def show_csv(payments: Sequence[Payment]) -> None:
+def show_csv(payments: Iterable[Payment]) -> None:
     writer = csv.writer(sys.stdout, lineterminator="\n")
     writer.writerow(_CSV_COLUMNS)
     for values in map(Payment.to_json, payments):
@@ -40,7 +45,8 @@ def show_csv(payments: Sequence[Payment]) -> None:
     sys.stdout.flush()
 
 
-def show_list(payments: Sequence[Payment]) -> None:
+def show_list(payments: Iterable[Payment]) -> None:
+    totals = Totals()
     show_table(
         ["id", "time", "usd", "state", "delivered", "network", "run", "endpoint"],
         (
@@ -54,21 +60,22 @@ def show_list(payments: Sequence[Payment]) -> None:
                 "/".join(filter(None, (payment.run, payment.task))) or None,
                 payment.endpoint + (" (fee)" if payment.kind == "fee" else ""),
             ]
-            for payment in payments
+            for payment in totals.counting(payments)
         ),
     )
     show()
-    _show_totals(payments)
+    _show_totals(totals)
 
 
-def show_evidence(payments: Sequence[Payment]) -> None:
-    for payment in payments:
+def show_evidence(payments: Iterable[Payment]) -> None:
+    totals = Totals()
+    for payment in totals.counting(payments):
         show(printable(f"{payment.id}  {dollars(payment.usd)}  {payment.endpoint}"))
         for label, value in _evidence(payment).items():
             if value:
                 show(printable(f"  {label:<12} {value}"))
         show()
-    _show_totals(payments)
+    _show_totals(totals)
     show("To see what the chain shows: guard402 status ID")
 
 
@@ -93,10 +100,10 @@ def _evidence(payment: Payment) -> dict[str, str | None]:
     }
 
 
-def _show_totals(payments: Sequence[Payment]) -> None:
+def _show_totals(totals: Totals) -> None:
     for testnet, label in ((False, "Total"), (True, "Testnets")):
-        if any(payment.testnet == testnet for payment in payments):
-            settled, at_risk = map(dollars, settled_and_at_risk(payments, testnet))
+        if totals.has(testnet):
+            settled, at_risk = map(dollars, totals.settled_and_at_risk(testnet))
             show(f"{label}: {settled} settled, {at_risk} at risk.")
 
 

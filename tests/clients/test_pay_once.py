@@ -261,12 +261,12 @@ def test_a_cancellation_during_any_store_write_costs_no_second_charge(guard, sho
     reached, resume, writes = threading.Event(), threading.Event(), []
     original = guard._store.write
 
-    def slow(work):
+    def slow(work, **options):
         writes.append(work)
         if len(writes) == write:
             reached.set()
             resume.wait()
-        return original(work)
+        return original(work, **options)
 
     async def main():
         client = guard.wrap(httpx.AsyncClient(transport=httpx.MockTransport(shop)))

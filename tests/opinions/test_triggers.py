@@ -12,7 +12,7 @@ from tests.shop import URL, option
 
 def last_id(guard, url):
     request = describe_request("GET", url)
-    return guard._store.write(lambda led: TriggerQueries(led.execute, 0).last_purchase_id(request))
+    return guard._store.read(lambda led: TriggerQueries(led.transaction).last_purchase_id(request))
 
 
 @on_both_stores
@@ -49,7 +49,7 @@ def test_older_payments_add_no_work_for_an_unpaid_endpoint(guard, shop, clock, s
         database.set_progress_handler(lambda: count.append(1), 1)
         for url in (f"{URL}/refused", f"{URL}/new"):
             request = describe_request("GET", url)
-            assert TriggerQueries(database.execute, 0).last_purchase_id(request) is None
+            assert TriggerQueries(database.transaction).last_purchase_id(request) is None
         return len(count)
 
     with closing(sqlite3.connect(store)) as database:

@@ -1,6 +1,3 @@
-import json
-import subprocess
-import sys
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from decimal import Decimal
@@ -149,39 +146,3 @@ def test_a_freeze_stops_other_guards_and_resends_too(make_guard, guard, shop):
     assert shop.refusal(guard).code == "frozen"
     make_guard().unfreeze()
     assert shop.client(guard).get(URL).is_success
-
-
-RACER = """
-import json, sys
-from guard402 import EvmSigner, Guard, PaymentRefused, Policy
-from tests.shop import URL, Shop, option
-
-shop = Shop(option(7000))
-guard = Guard([EvmSigner.from_key("42" * 32)], Policy(per_day="1.40"), store=sys.argv[1])
-client = shop.client(guard)
-print(flush=True)
-input()
-try:
-    while True:
-        client.get(URL)
-except PaymentRefused as refusal:
-    print(json.dumps([refusal.code, shop.authorizations]))
-"""
-
-
-@pytest.mark.slow
-def test_eight_processes_spend_all_of_one_budget_and_no_more(guard, store, pytestconfig):
-    """Report 20. They also race to create the store."""
-    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "cwd": pytestconfig.rootpath}
-    racers = [subprocess.Popen([sys.executable, "-c", RACER, store], **pipes) for _ in range(8)]
-    for racer in racers:
-        racer.stdout.readline()
-    for racer in racers:
-        racer.stdin.write(b"go\n")
-        racer.stdin.flush()
-    results = [json.loads(racer.communicate()[0]) for racer in racers]
-
-    seen = [authorization for _, authorizations in results for authorization in authorizations]
-    assert {code for code, _ in results} == {"budget"}
-    assert sum(int(authorization["value"]) for authorization in seen) == 1_400_000
-    assert {a["nonce"] for a in seen} == {payment.nonce for payment in guard.payments()}

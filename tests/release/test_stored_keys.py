@@ -59,7 +59,7 @@ def test_the_row_of_a_watch(tmp_path, has_baseline, stored):
 
     with closing(store_at(path)) as store:
         sql = "SELECT request, state FROM watches"
-        [(key, state)] = store.read(lambda ledger: list(ledger.execute(sql, ())))
+        [(key, state)] = store.read(lambda ledger: ledger.transaction.query(sql, ()))
     assert key == stored
     assert list(json.loads(state)) == ["capture", "price", "anchor", "payees", "failing", "told"]
     assert json.loads(state)["failing"] == [

@@ -57,7 +57,7 @@ def test_a_false_receipt_is_corrected_from_the_chain(make_run, solana_seller, li
     first, second = run.payments()
     values = (lie if lie == "nonsense" else first.transaction, second.id)
     sql = "UPDATE payments SET tx = ? WHERE id = ?"
-    run._guard._store.write(lambda ledger: ledger.execute(sql, values))
+    run._guard._store.write(lambda ledger: ledger.transaction.change(sql, *values))
     assert grades(run) == [("ANCHORED", "hashed_key")] * 2
     assert run.payments()[1].transaction == second.transaction
 

@@ -21,6 +21,7 @@ from guard402.model import limits
 from guard402.store.postgres.importing import import_store
 from tests.rig.faults import Stall
 from tests.rig.postgres import free_port, postgres_server
+from tests.rig.relay import relay_to
 from tests.shop import URL, Shop, option
 
 OURS = "FROM pg_stat_activity WHERE application_name = 'guard402' AND datname = current_database()"
@@ -124,8 +125,8 @@ def test_a_commit_whose_outcome_is_unknown_counts_and_is_not_sent(guard, shop, m
 
     def lose_the_reply(cursor, sql, *args, **kwargs):
         execute(cursor, sql, *args, **kwargs)
-        commits.extend([sql] if sql == "COMMIT" else [])
-        if sql == "COMMIT" and len(commits) == 2:
+        commits.extend([sql] if "INSERT INTO payments" in sql else [])
+        if commits == [sql]:
             raise psycopg.OperationalError("server closed the connection unexpectedly")
         return cursor
 
@@ -162,6 +163,27 @@ def test_payments_in_flight_share_two_connections(guard, shop, postgres, databas
         list(pool.map(client.get, [URL] * 50))
     assert seen == [(None,), (None,)]  # and neither holds a snapshot, which would delay vacuum
     assert len(shop.nonces) == 50
+
+
+def test_guards_on_one_url_share_their_connections(make_guard, shop, postgres, database):
+    for _ in range(120):  # The server allows 100 connections.
+        shop.client(make_guard()).get(URL)
+    assert postgres.query(f"SELECT COUNT(*) {OURS}", database) == [(2,)]
+
+
+@pytest.mark.parametrize("query", ["", "?n={n}"], ids=["one request", "new requests"])
+def test_a_warm_payment_takes_three_round_trips(shop, postgres, database, query):
+    caps = Policy(per_hour=5, per_day=5, per_host=5, undelivered_per_host=1, payments_per_minute=99)
+    with relay_to(postgres.port) as relay:
+        store = postgres.url(database, relay.port)
+        with Guard([EvmSigner.from_key("42" * 32)], caps, store=store) as guard:
+            client = shop.client(guard.run("job", "5"))
+            for n in range(36):
+                if n == 4:
+                    relay.round_trips = 0
+                client.get(URL + query.format(n=n))
+            # A snapshot, the commit and the outcome. Leases are locked 16 at a time.
+            assert relay.round_trips == 32 * 3 + 2
 
 
 AGENT = """

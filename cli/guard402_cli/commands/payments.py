@@ -1,9 +1,10 @@
+from itertools import chain, islice
 from typing import Annotated
 
 import typer
 
 import guard402
-from guard402_cli.output import AsJson, ConfigFile, show, show_json
+from guard402_cli.output import AsJson, ConfigFile, show
 
 
 def command(
@@ -20,19 +21,22 @@ def command(
     as_json: AsJson = False,
 ) -> None:
     """List payments, oldest first, with settled and at-risk totals."""
+    from guard402.entry_points.commands import stream_payments
     from guard402_cli import statement
 
     if as_csv and as_json:
         raise typer.BadParameter("use --csv or --json, not both.")
     with guard402.Guard.from_config(config, signers=()) as guard:
-        payments = guard.payments(run=run, undelivered=undelivered, limit=limit)
-    if as_json:
-        show_json(statement.to_json(payments))
-    elif as_csv:
-        statement.show_csv(payments)
-    elif not payments:
-        show(f"No {'undelivered ' * undelivered}payments{' in that run' if run else ''}.")
-    elif undelivered:
-        statement.show_evidence(payments)
-    else:
-        statement.show_list(payments)
+        rest = stream_payments(guard, run, undelivered, limit)
+        first = list(islice(rest, 1))  # A store that cannot be read fails before any output.
+        payments = chain(first, rest)
+        if as_json:
+            statement.show_json(payments)
+        elif as_csv:
+            statement.show_csv(payments)
+        elif not first:
+            show(f"No {'undelivered ' * undelivered}payments{' in that run' if run else ''}.")
+        elif undelivered:
+            statement.show_evidence(payments)
+        else:
+            statement.show_list(payments)

@@ -4,6 +4,7 @@ from guard402.dialects.saved import read_saved_file as read_saved_file
 from guard402.facade.config import load_config as load_config
 from guard402.facade.config import locked_signers as locked_signers
 from guard402.facade.config import wallet_addresses as wallet_addresses
+from guard402.facade.guard import stream_payments as stream_payments
 from guard402.facade.headroom import Headroom as Headroom
 from guard402.facade.keys import at_terminal as at_terminal
 from guard402.facade.remote import Remote as Remote
@@ -20,7 +21,7 @@ from guard402.model.errors import require_extra as require_extra
 from guard402.model.limits import REFERENCE_CHARACTERS as REFERENCE_CHARACTERS
 from guard402.policy.drift.options import OptionDiff as OptionDiff
 from guard402.reports.reconcile.record import record_schema as record_schema
-from guard402.reports.usage import settled_and_at_risk as settled_and_at_risk
+from guard402.reports.usage import Totals as Totals
 from guard402.sellers.capture import NothingToCapture as NothingToCapture
 from guard402.sellers.capture import capture as capture
 from guard402.sellers.diff import load_pair as load_pair

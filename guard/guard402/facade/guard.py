@@ -1,7 +1,7 @@
 """The Guard: wires signers, policy, store and callbacks into the purchase flow."""
 
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
@@ -185,8 +185,7 @@ class Guard:
             undelivered: Only those that may have been charged and brought no content.
             limit: Only the latest so many.
         """
-        rows = self._store.read(lambda ledger: ledger.payments.latest(run, undelivered, limit))
-        return [purchase.to_payment() for purchase in rows]
+        return list(stream_payments(self, run, undelivered, limit))
 
     def budgets(self, *, run: str | None = None) -> "list[BudgetUsage]":
         """Tells how much of each budget is used. The day's comes first.
@@ -278,6 +277,7 @@ class Guard:
             if hold is None:
                 message = f"No payment is held as {quoted(hold_id)}. It may be approved already."
                 raise InputError("unknown_hold", message, "To list them: guard402 approve")
+            ledger.holds.require_present(hold.id)
             baselines.approve(ledger, hold, for_later=True)
             return hold.decision
 
@@ -334,6 +334,13 @@ class Guard:
 
     def _fee_sender(self) -> "FeeSender":
         return self._opinion_collector.sender(attribution_for(self._default_run))
+
+
+def stream_payments(
+    guard: Guard, run: str | None, undelivered: bool, limit: int | None
+) -> Iterator[Payment]:
+    """`Guard.payments`, a page at a time."""
+    return (purchase.to_payment() for purchase in guard._store.payments(run, undelivered, limit))
 
 
 def _check_arguments(

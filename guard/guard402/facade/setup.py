@@ -92,7 +92,7 @@ def set_up_store(path: ConfigPath, url: str, source: Path | None) -> StoreSetup:
     with closing(open_store(url)) as store:
         from guard402.store.postgres.importing import import_store
 
-        store.write(lambda ledger: None)
+        store.read(lambda ledger: ledger.controls.frozen())
         copied = import_store(source, store) if source else {}
     file = config_path(path)
     create_config(file)

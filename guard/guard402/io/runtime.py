@@ -9,9 +9,15 @@ from functools import partial, wraps
 from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar, cast
 
 from guard402.io.callers import TaskWatch, current_task, keep_trying
+from guard402.io.patience import Patience
+from guard402.model.errors import StoreError
+from guard402.purchase.ledger import Store
 
 if TYPE_CHECKING:
     from asyncio import Task
+    from concurrent.futures import Future
+
+_HURRY_SECONDS = 0.5  # how long a cancelled call waits for the store
 
 P = ParamSpec("P")
 
@@ -34,6 +40,7 @@ class Caller:
     def __init__(self, task: "Task[Any] | None" = None) -> None:
         self._watch = TaskWatch(task) if task else None
         self._loop = task.get_loop() if task else None
+        self._context = copy_context()
 
     def is_cancelled(self) -> bool:
         return self._watch is not None and self._watch.is_cancelled()
@@ -41,13 +48,13 @@ class Caller:
     def in_background(
         self, work: Callable[[], bool], then: Callable[[Any], Coroutine[Any, Any, None]]
     ) -> None:
-        once = [then]
+        once, context = [then], self._context
 
         def job() -> bool:
             if not work():
                 return False
             with suppress(IndexError):  # At exit, two threads may both get here.
-                self._run(once.pop())
+                context.copy().run(self._run, once.pop())
             return True
 
         keep_trying(job)
@@ -74,8 +81,8 @@ def _start(coroutine: Coroutine[Any, Any, None]) -> None:
 class SyncRuntime:
     """Does everything on the caller's thread."""
 
-    async def finish(self, work: Callable[[], T]) -> T:
-        return work()
+    async def use_store(self, store: Store, work: Callable[[], T], *, hurry: bool = False) -> T:
+        return Patience(_HURRY_SECONDS).run(work) if hurry else work()
 
     async def call(self, function: Callable[..., Any], *args: Any) -> Any:
         return await self.resolve(function(*args))
@@ -114,26 +121,14 @@ class SyncRuntime:
 class AsyncRuntime:
     """Keeps blocking work off the event loop, on asyncio or trio."""
 
-    async def finish(self, work: Callable[[], T]) -> T:
-        """Run `work` to its end even if the caller is cancelled, and only then re-raise."""
-        import asyncio
-
+    async def use_store(self, store: Store, work: Callable[[], T], *, hurry: bool = False) -> T:
+        if not hurry:
+            return await _on_worker(store, work)
         import anyio
 
-        try:
-            future = asyncio.get_running_loop().run_in_executor(None, work)
-        except RuntimeError:
-            with anyio.CancelScope(shield=True):
-                return await anyio.to_thread.run_sync(work)
-        try:
-            return await asyncio.shield(future)
-        except asyncio.CancelledError:
-            # Task.cancel() gets through an anyio shield, and may come more than once.
-            with anyio.CancelScope(shield=True):
-                while not future.done():
-                    with suppress(asyncio.CancelledError):
-                        await asyncio.wait([future])
-            raise
+        with anyio.move_on_after(_HURRY_SECONDS, shield=True):
+            return await _on_worker(store, work)
+        raise StoreError("store_unavailable", "it was busy, and the call was cancelled")
 
     async def call(self, function: Callable[..., Any], *args: Any) -> Any:
         import anyio
@@ -165,6 +160,48 @@ class AsyncRuntime:
 
     async def close(self, resource: Any) -> None:
         await resource.aclose()
+
+
+async def _on_worker(store: Store, work: Callable[[], T]) -> T:
+    """A cancellation drops work that has not begun, and waits for work that has."""
+    import asyncio
+
+    import anyio
+
+    patience = Patience()
+    job = store.submit(partial(copy_context().run, patience.run, work))
+    try:
+        await _ended(job)
+    except GeneratorExit:
+        raise
+    except BaseException:
+        patience.give_up()
+        job.cancel()
+        # Task.cancel() gets through an anyio shield, and may come more than once.
+        with anyio.CancelScope(shield=True):
+            while not job.done():
+                with suppress(asyncio.CancelledError):
+                    await _ended(job)
+        raise
+    return job.result()
+
+
+async def _ended(job: "Future[Any]") -> None:
+    task = current_task()
+    if task is None:  # This is trio.
+        from concurrent.futures import wait
+
+        await ASYNC.call(wait, [job])
+        return
+    loop = task.get_loop()
+    ended = loop.create_future()
+
+    def wake() -> None:
+        if not ended.done():
+            ended.set_result(None)
+
+    job.add_done_callback(lambda _: loop.is_closed() or loop.call_soon_threadsafe(wake))
+    await ended
 
 
 async def _awaited(value: Awaitable[T]) -> T:

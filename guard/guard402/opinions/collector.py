@@ -86,7 +86,7 @@ class OpinionCollector:
         host = host_policy(self._ports.policy, case.request)
         cleared_at = self._cleared.get(case.request.endpoint)
         read = partial(read_triggers, case=case, host=host, cleared_at=cleared_at)
-        return await runtime.finish(lambda: self._store.read(read))
+        return await runtime.use_store(self._store, lambda: self._store.read(read))
 
     def _question(self, name: str, case: Case, triggers: Triggers) -> OpinionRequest:
         payer = _PurchaseFeePayer(self.sender(case.attribution, case.payment_id))

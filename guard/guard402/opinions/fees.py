@@ -103,7 +103,7 @@ class FeeSender:
     async def _await_turn(self, call: ServiceCall, runtime: HttpRuntime) -> None:
         patience = max(self.settings.wait_seconds, call.interval)
         take_turn = partial(self.pacing.take_turn, _allowance(call), call.interval, patience)
-        wait = await runtime.finish(take_turn)
+        wait: float = await runtime.call(take_turn)
         if wait > patience:
             problem = f"it is not to be asked again for {wait:,.0f} s"
             raise ServiceError("rate_limited", call.service, problem)
@@ -120,7 +120,7 @@ class FeeSender:
         asked = reply.headers.get("retry-after", "").strip() if reply.status == 429 else ""
         seconds = max(int(asked) if re.fullmatch(r"[0-9]{1,9}", asked) else 0, call.interval)
         if seconds:
-            await runtime.finish(partial(self.pacing.pause, _allowance(call), seconds))
+            await runtime.call(partial(self.pacing.pause, _allowance(call), seconds))
 
 
 def fee_policy(policy: Policy, request: RequestFacts, max_fee: MaxFee) -> Policy:

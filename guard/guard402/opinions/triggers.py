@@ -39,7 +39,7 @@ def read_triggers(
     ledger: SqlLedger, case: Case, host: HostPolicy, cleared_at: float | None
 ) -> Triggers:
     """Reads the triggers. With `check_only`, `cleared_at` replaces the last payment's time."""
-    queries = TriggerQueries(ledger.execute, ledger.now)
+    queries = TriggerQueries(ledger.transaction)
     last_id = queries.last_purchase_id(case.request)
     last = ledger.payments.get(last_id) if last_id else None
     paid_at = cleared_at or (last.created_at if last else None)
@@ -92,19 +92,19 @@ class TriggerQueries(Table):
         self, request: RequestFacts, digest: str, since: float
     ) -> tuple[str, str] | None:
         """Returns the capture and request fingerprint of the latest quote with other terms."""
-        row = self._run(
+        row = self._row(
             "SELECT capture, fingerprint FROM quotes"
             " WHERE endpoint = ? AND digest <> ? AND last_seen >= ? ORDER BY seq DESC LIMIT 1",
             *(key_of(request.endpoint), digest, since),
-        ).fetchone()
+        )
         return (row[0], row[1]) if row else None
 
     def _quoted_since(self, request: RequestFacts) -> float | None:
         """Returns when the endpoint was first quoted. None means never, so it was never paid."""
-        count, *times = self._run(
+        count, *times = self._row(
             "SELECT COUNT(*), MIN(first_seen), MIN(last_seen) FROM quotes WHERE endpoint = ?",
             key_of(request.endpoint),
-        ).fetchone()
+        )
         if count >= limits.QUOTES_PER_ENDPOINT:
             return 0  # Older ones may have been dropped.
         return min(times) if count else None  # The clock may have been set back.

@@ -84,8 +84,13 @@ def shortfall(budget: Budget, spent: int, price: int, at_risk: int) -> Finding:
     return reasons.BUDGET.failed(message, fix)
 
 
+def warning_line(budget: Budget) -> int:
+    """The least spending at which the budget counts as low."""
+    return -(-budget.micros * ALERT_PERCENT // 100)
+
+
 def low_warning(budget: Budget, before: int, after: int) -> list[Finding]:
-    crossed = before * 100 < budget.micros * ALERT_PERCENT <= after * 100
+    crossed = before < warning_line(budget) <= after
     return [reasons.BUDGET_LOW.failed(_usage(budget, after))] if crossed else []
 
 

@@ -16,7 +16,7 @@ from guard402.model.text import excerpt
 from guard402.purchase import pay_once
 from guard402.purchase.context import CallContext, log
 from guard402.purchase.errors import PaymentFailed, payment_failed, retry_advice
-from guard402.purchase.ledger import Lease, Ledger
+from guard402.purchase.ledger import Lease, Ledger, StalePlan
 from guard402.purchase.outcome import (
     Ending,
     SellersWord,
@@ -39,6 +39,7 @@ class Attempt:
 
     purchase: Purchase  # from `prepare` on
     _sending: Sending | None = None
+    _row: Purchase | None = None  # as it was last stored, which saves reading it again
 
     def __init__(
         self, context: CallContext, request: RequestFacts, lease: Lease, rebuys_allowed: int
@@ -55,7 +56,7 @@ class Attempt:
         self._may_show_delivered = False  # whether this call may have written a delivery
         self._is_ending = self._is_deferred = self._is_on_record = self._was_superseded = False
         self._writing = threading.RLock()
-        context.ports.attempts[lease.id] = self
+        context.ports.attempts[id(self)] = self
 
     def prepare(self, purchase: Purchase, *, is_retry: bool) -> None:
         """Names the purchase whose latest signature is to be sent."""
@@ -63,6 +64,9 @@ class Attempt:
         self._sending = Sending(
             self._request, self._lease.id, purchase.header, is_retry, self._rebuys_allowed, window
         )
+
+    def note_stored(self, purchase: Purchase) -> None:
+        self.purchase = self._row = purchase
 
     async def withdraw(self, error: BaseException) -> None:
         """For a call that stops before it sends. If it was cancelled, its commit may have run."""
@@ -116,14 +120,14 @@ class Attempt:
             return
         self._ending, self._is_ending = ending, True
         try:
-            await self._record_or_alert()
+            await self._record_or_alert(hurry=self._caller.is_cancelled())
             await self._announce(self._context.runtime)
         except GeneratorExit:
             raise
         except BaseException:
             if ending == "delivered" and not is_final:
                 self._ending = "interrupted"  # The caller will never see the content.
-            await self._record_or_alert()
+            await self._record_or_alert(hurry=True)
             raise
         finally:
             self._is_ending = False
@@ -143,14 +147,14 @@ class Attempt:
             return False
         # A delivery on its way to the store needs no haste, since an equal request buys anew.
         if self._ending != self._written and (self._is_deferred or self._ending != "delivered"):
-            await runtime.finish(self.record)
+            await runtime.use_store(self._context.ports.store, self.record)
         return True
 
     def _is_being_cancelled(self) -> bool:
         """Whether a cancellation is on its way that will yet end the attempt, or revise that."""
         may_change = self._ending is None or (self._is_ending and self._ending == "delivered")
         is_cancelled = self.is_abandoned or self._caller.is_cancelled
-        return may_change and self._lease.id in self._context.ports.attempts and is_cancelled()
+        return may_change and id(self) in self._context.ports.attempts and is_cancelled()
 
     def record(self) -> None:
         with self._writing:
@@ -158,38 +162,48 @@ class Attempt:
             if ending is None or ending == self._written:
                 return
             self._may_show_delivered |= ending == "delivered"
-            purchase = self._context.ports.store.write(
-                lambda ledger: self._write(ledger, ending, take_back)
-            )
+            purchase = self._store_outcome(ending, take_back)
             self._is_on_record, self._written = purchase is not None, ending
             self._may_show_delivered = ending == "delivered"
             self.purchase = purchase or self.purchase
-            self._lease.release()
+            self._lease.release(is_unused=purchase is not None)
             if not self._is_ending:
                 self._close()
 
-    def _write(self, ledger: Ledger, ending: Ending, take_back: bool) -> Purchase | None:
+    def _store_outcome(self, ending: Ending, take_back: bool) -> Purchase | None:
+        store, row, self._row = self._context.ports.store, self._row, None
+        if row is not None:
+            with suppress(StalePlan):
+                return store.write(lambda led: self._write(led, ending, take_back, row), once=True)
+        return store.write(lambda ledger: self._write(ledger, ending, take_back, None))
+
+    def _write(
+        self, ledger: Ledger, ending: Ending, take_back: bool, row: Purchase | None
+    ) -> Purchase | None:
         assert self._sending
-        current = ledger.payments.find(self.purchase.id)
+        current = row or ledger.payments.find(self.purchase.id)
         if current is None:
             return None  # The call was cancelled before its commit.
         changed = after_attempt(
             ledger, current, self._sending, ending, self._word, take_back=take_back
         )
         self._was_superseded = ending == "failed" and current.pending and changed.delivered
-        ledger.payments.change(current, changed)
-        return changed
+        if ending == "delivered":
+            ledger.need_not_sync()  # If this is lost, a retry only resends the same payment.
+        return ledger.payments.change(current, changed)
 
-    async def _record_or_alert(self) -> None:
+    async def _record_or_alert(self, *, hurry: bool) -> None:
         try:
-            await self._context.runtime.finish(self.record)
+            if self._ending != self._written:
+                store = self._context.ports.store
+                await self._context.runtime.use_store(store, self.record, hurry=hurry)
         except StoreError as error:
             # The caller's view of the payment must not wait for the store.
             is_content = self._ending == "delivered" and not is_accepted(self._word)
             self.purchase = with_word(self.purchase, self._word)._replace(delivered=is_content)
             self._is_on_record = self._ending != "never sent"
             message = f"the outcome of {self.purchase.id} was not recorded: {error.message}"
-            await self._context.alert([reasons.UNRECORDED.failed(message)])
+            await self._context.alert([] if hurry else [reasons.UNRECORDED.failed(message)])
 
     def _close_or_defer(self, then: Callable[[Runtime], Coroutine[Any, Any, None]]) -> None:
         if self._ending == self._written:
@@ -199,7 +213,7 @@ class Attempt:
             # Held, the lease would make another process's retry look like a parallel purchase.
             self._lease.release()
         self._is_deferred = True
-        self._context.ports.attempts[self._lease.id] = self
+        self._context.ports.attempts[id(self)] = self
         self._caller.in_background(self._try_to_record, then)
 
     def _try_to_record(self) -> bool:
@@ -211,7 +225,7 @@ class Attempt:
 
     def _close(self) -> None:
         self._lease.release()
-        self._context.ports.attempts.pop(self._lease.id, None)
+        self._context.ports.attempts.pop(id(self), None)
 
     def _word_in(self, answer: Answer[Any]) -> SellersWord:
         receipt = answer.receipt or Receipt(False, "", "")

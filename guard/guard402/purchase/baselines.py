@@ -1,7 +1,7 @@
 """Compares a quote with the endpoint's past, and moves the baseline when it may."""
 
 import secrets
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from guard402.model import reasons
 from guard402.model.challenge import Challenge
@@ -23,6 +23,17 @@ class Comparison:
     is_news: bool  # False when the same was seen just before, so that alerts come once
     grades: dict[str, str]  # of each field against `previous`, as `guard402 diff` gives them
     priced_as: str  # the fingerprint whose price an approval would set
+    precedent: drift.Precedent  # as it stands once this comparison is committed
+    is_routine: bool  # True if there is nothing to tell, and the baseline stays as it was
+
+    def require_unchanged(self, ledger: Ledger, endpoint: str) -> None:
+        _require_unchanged(ledger, endpoint, self.precedent, self.priced_as)
+
+
+def _require_unchanged(
+    ledger: Ledger, endpoint: str, known: drift.Precedent, fingerprint: str
+) -> None:
+    ledger.baselines.require_unchanged(endpoint, known.baseline, fingerprint, known.request_price)
 
 
 def compare(
@@ -38,6 +49,8 @@ def compare(
     )
     findings = drift.judge(precedent, quote, request, host)
     held = any(finding.blocking for finding in findings)
+    priced_as = precedent.priced_as or request.fingerprint
+    _require_unchanged(ledger, request.endpoint, precedent, priced_as)
     learnt = None if held else _learn(ledger, precedent, request, challenge, quote)
     baseline, previous, grades = precedent.baseline, None, {}
     moved = last_digest != terms_digest
@@ -49,11 +62,20 @@ def compare(
         findings += drift.unsigned_payees(baseline, challenge, quote, host)
         same_request = fingerprint in request.fingerprints
         findings += other_changes(previous, challenge, same_request=same_request)
+    if moved and baseline and findings:
+        ledger.baselines.require_last_quote(
+            request.endpoint, last_digest
+        )  # so that one call alerts
     if moved and (baseline or not held):
         ledger.baselines.note_quote(request, challenge, terms_digest)
     now_by_request = bool(baseline and learnt and learnt.by_request != baseline.by_request)
-    priced_as = precedent.priced_as or request.fingerprint
-    return Comparison(findings, previous, moved or now_by_request, grades, priced_as)
+    outcome = (
+        replace(precedent, baseline=learnt, request_price=quote.micros) if learnt else precedent
+    )
+    is_routine = not findings and outcome.baseline == baseline
+    return Comparison(
+        findings, previous, moved or now_by_request, grades, priced_as, outcome, is_routine
+    )
 
 
 def _learn(
@@ -124,6 +146,7 @@ def _move_baseline(ledger: Ledger, hold: Hold) -> None:
     precedent, _ = baselines.precedent(
         endpoint, hold.origin, [hold.fingerprint], hold.payee, hold.micros
     )
+    _require_unchanged(ledger, endpoint, precedent, hold.fingerprint)
     old, old_price = precedent.baseline, precedent.request_price
     new = drift.with_approval(old, hold.payee, hold.micros, hold.body_size)
     if old is None:

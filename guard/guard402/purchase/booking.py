@@ -9,15 +9,11 @@ from guard402.model.findings import Finding
 from guard402.purchase import pay_once, states
 from guard402.purchase.ledger import Ledger
 from guard402.purchase.payment import Purchase
-from guard402.purchase.planning import Plan, Planner, frozen
+from guard402.purchase.planning import Plan, Planner
 from guard402.purchase.ports import Attribution, Order, Signature
 
 _DEFAULT_VALIDITY = 300  # for an option that names none; it is the official sellers' default
 _SETTLE_SECONDS = 6  # what facilitators need to be left
-
-
-class StalePlan(Exception):
-    """The ledger moved while the signer worked. The signature is dropped, to plan again."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -90,42 +86,35 @@ def draft(
 
 
 def commit(ledger: Ledger, planner: Planner, plan: Plan, signed: Purchase) -> Booking:
-    """Checks again all that another process could have changed since `plan`."""
-    assert plan.quote and planner.spending and planner.lease
-    earlier = _still_ours(ledger, plan, signed)
-    room = planner.spending.room(ledger, plan.quote, earlier)
-    if room.full:
-        raise StalePlan  # Planning again asks the chain for room, before it refuses.
-    stops = frozen(ledger) or room.stops or _too_late(signed, ledger.now)
-    if stops:
+    """Reads nothing. It requires instead that all that `plan` rests on is still so."""
+    assert plan.comparison
+    if stops := _too_late(signed, ledger.now):
         return Booking(None, stops)
+    ledger.resume(plan.postponed)
+    ledger.controls.require_unfrozen()
+    plan.comparison.require_unchanged(ledger, planner.request.endpoint)
+    plan.budgets.require_before(ledger)
     use_approval(ledger, plan)
-    planner.lease.take()
-    if earlier is None:
+    if plan.earlier is None:
+        if signed.keyed:
+            ledger.payments.require_key_unused(signed.identity)
         purchase = signed._replace(created_at=ledger.now)
         ledger.payments.add(purchase)
     else:
-        purchase = states.signed_again(earlier, signed)
-        ledger.payments.change(earlier, purchase)
-    ledger.quotes.record(planner.request, planner.challenge, planner.terms_digest)
-    return Booking(purchase, room.warnings)
+        purchase = ledger.payments.change(plan.earlier, states.signed_again(plan.earlier, signed))
+    plan.budgets.require_after(ledger)
+    if plan.is_repeat:
+        ledger.quotes.count_repeat(planner.request, planner.terms_digest)
+    else:
+        ledger.quotes.record(planner.request, planner.challenge, planner.terms_digest)
+    return Booking(purchase, plan.budgets.warnings)
 
 
 def use_approval(ledger: Ledger, plan: Plan) -> None:
-    if plan.hold is not None and not ledger.holds.remove(plan.hold.id):
-        raise StalePlan  # It was good for one payment, and another call used it.
-
-
-def _still_ours(ledger: Ledger, plan: Plan, signed: Purchase) -> Purchase | None:
-    if plan.earlier is None:
-        if signed.keyed and ledger.payments.with_key(signed.identity):
-            raise StalePlan
-        return None
-    current = ledger.payments.get(signed.id)
-    moved = (current.signatures, current.state) != (plan.earlier.signatures, plan.earlier.state)
-    if moved or current.owner != signed.owner or current.delivered:
-        raise StalePlan
-    return current
+    """An approval is good for one payment, so another call may have used it first."""
+    if plan.hold is not None:
+        ledger.holds.require_present(plan.hold.id)
+        ledger.holds.remove(plan.hold.id)
 
 
 def _too_late(signed: Purchase, now: float) -> list[Finding]:

@@ -24,8 +24,9 @@ class CallContext:
     runtime: Runtime
     endpoint: str
 
-    async def write(self, work: Callable[[Ledger], T]) -> T:
-        return await self.runtime.finish(partial(self.ports.store.write, work))
+    async def write(self, work: Callable[[Ledger], T], *, once: bool = False) -> T:
+        store = self.ports.store
+        return await self.runtime.use_store(store, partial(store.write, work, once=once))
 
     async def ask_chain(self, purchase: Purchase, own_lease: str | None = None) -> Purchase:
         """The purchase, brought up to date if an RPC is set and can tell."""

@@ -22,7 +22,7 @@ from guard402.purchase.attempt import Attempt
 from guard402.purchase.context import CallContext, log
 from guard402.purchase.decision import Decision, Verdict, decide
 from guard402.purchase.errors import PaymentRefused
-from guard402.purchase.ledger import Hold, Ledger
+from guard402.purchase.ledger import Hold, Ledger, StalePlan
 from guard402.purchase.payment import Purchase
 from guard402.purchase.planning import Plan, Planner
 from guard402.purchase.ports import Attribution, Case, PaymentWriter, Ports, Runtime, Seller
@@ -93,11 +93,12 @@ class Flow:
         plan = await self._cleared_plan()
         if plan.resend and plan.earlier:
             attempt.prepare(plan.earlier, is_retry=True)
+            attempt.note_stored(plan.earlier)
             return
         is_retry = plan.earlier is not None and plan.earlier.state != "lapsed"
         signed = await self._sign(plan)
         attempt.prepare(signed, is_retry=is_retry)
-        attempt.purchase = await self._commit(plan, signed)
+        attempt.note_stored(await self._commit(plan, signed))
 
     async def _let_equal_attempts_end(self, own: Attempt) -> None:
         """Otherwise a retry that follows a cancellation at once would look like a parallel call."""
@@ -157,7 +158,7 @@ class Flow:
         # An expired payment is resent only on the seller's word that it settled.
         if earlier and not earlier.confirmed and (not plan.resend or earlier.expires_at < plan.now):
             doubtful.append(earlier)
-        if plan.full:
+        if plan.budgets.full:
             known = asset_table(self._ports.policy).networks
             networks = list(filter(self._ports.chain.covers, known))
             doubtful += await self._context.write(lambda ledger: _expired(ledger, plan, networks))
@@ -221,7 +222,7 @@ class Flow:
 
     async def _commit(self, plan: Plan, signed: Purchase) -> Purchase:
         booked = await self._context.write(
-            lambda ledger: booking.commit(ledger, self._planner, plan, signed)
+            lambda ledger: booking.commit(ledger, self._planner, plan, signed), once=True
         )
         if booked.purchase is None:
             raise _Stopped(booked.findings)
@@ -255,7 +256,7 @@ class Flow:
             booking.use_approval(ledger, plan)
             self._capture(ledger, "")
 
-        await self._context.write(note)
+        await self._context.write(note, once=True)
         assert plan.quote
         return plan.quote
 
@@ -263,7 +264,7 @@ class Flow:
         while True:
             try:
                 return await steps()
-            except booking.StalePlan:
+            except StalePlan:
                 continue
             except _Stopped as stop:
                 raise await self._refusal(stop) from stop.__cause__
@@ -275,6 +276,7 @@ class Flow:
         plan, lease = self._plan, self._planner.lease
 
         def note(ledger: Ledger) -> list[Purchase]:
+            ledger.need_not_sync()
             self._capture(ledger, stop.findings[0].rule)
             if plan.earlier and lease:
                 pay_once.give_back(ledger, plan.earlier.id, lease)
@@ -306,7 +308,7 @@ def _new_payment_id() -> str:
 def _expired(ledger: Ledger, plan: Plan, networks: list[str]) -> list[Purchase]:
     """Those that might free any of the full budgets."""
     most = limits.PAYMENTS_RESOLVED_PER_REFUSAL
-    scopes = plan.full if networks else []
+    scopes = plan.budgets.full if networks else []
     found = {
         old.id: old for scope in scopes for old in ledger.payments.expired(scope, networks, most)
     }

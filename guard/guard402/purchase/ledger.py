@@ -1,7 +1,11 @@
-"""The store seam: what the purchase flow reads and writes."""
+"""The store seam: what the purchase flow reads and writes.
+
+A transaction reads a snapshot and takes no lock. Its changes are committed together afterwards, and
+only if each `require_…` of it still holds, and each payment that it changes is as it was read.
+"""
 
 from collections.abc import Callable, Sequence
-from typing import NamedTuple, Protocol, TypeVar
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, TypeVar
 
 from guard402.model.challenge import Challenge
 from guard402.model.request import RequestFacts
@@ -10,7 +14,14 @@ from guard402.policy.drift.baseline import Baseline, Precedent
 from guard402.purchase.decision import Decision
 from guard402.purchase.payment import Purchase
 
+if TYPE_CHECKING:
+    from concurrent.futures import Future
+
 T = TypeVar("T")
+
+
+class StalePlan(Exception):
+    """The ledger has moved since the plan was made. Any signature is dropped, to plan again."""
 
 
 class Hold(NamedTuple):
@@ -30,30 +41,55 @@ class Hold(NamedTuple):
 
 class Payments(Protocol):
     def get(self, payment_id: str) -> Purchase: ...
-    def with_key(self, identity: str) -> Purchase | None: ...
+
     def find(self, payment_id: str) -> Purchase | None: ...
 
-    def undelivered(self, request: RequestFacts, window: float) -> list[Purchase]:
-        """The request's unkeyed purchases that are recent enough to be open, oldest first."""
+    def with_key(self, identity: str) -> Purchase | None: ...
 
-    def rebuys(self, request: RequestFacts, window: float) -> int:
-        """How many of the request's purchases `rebuy` has closed in the last window."""
+    def undelivered(self, request: RequestFacts, window: float) -> list[Purchase]:
+        """The request's unkeyed purchases that may be open and have no live owner, oldest first."""
+
+    def take_rebuy(self, request: RequestFacts, window: float, allowed: int) -> bool:
+        """Whether the request has a rebuy left in this window. If so, that is required."""
 
     def fees_for(self, payment_id: str) -> list[Purchase]: ...
+
     def expired(self, scope: Scope, networks: Sequence[str], limit: int) -> list[Purchase]:
         """Exposed payments that count in `scope`, though their last signature has expired."""
 
-    def nth_latest_time(self, n: int) -> float | None: ...
+    def is_at_rate(self, per_minute: int) -> bool: ...
+
+    def require_under_rate(self, per_minute: int) -> None: ...
+
+    def require_key_unused(self, identity: str) -> None: ...
+
     def add(self, purchase: Purchase) -> None: ...
-    def change(self, old: Purchase, new: Purchase) -> None: ...
+
+    def change(self, old: Purchase, new: Purchase) -> Purchase:
+        """Requires that the row is still `old`. Returns the row as it will be stored."""
 
 
 class Tallies(Protocol):
+    def at_most(self, scope: Scope) -> int | None:
+        """A cheap figure that is never under `spent`. None until the scope is refreshed."""
+
     def spent(self, scope: Scope) -> int: ...
+
     def at_risk(self, scope: Scope) -> int: ...
+
+    def refresh(self, scope: Scope) -> None:
+        """Makes `at_most` exact again."""
+
+    def require_at_most(self, scope: Scope, micros: int) -> None:
+        """A condition on `at_most`, with this transaction's earlier changes counted."""
 
     def failed(self, scope: Scope) -> int:
         """What the scope counts of purchases that a seller failed, and has not delivered since."""
+
+    def require_failed_at_most(self, scope: Scope, micros: int) -> None: ...
+
+    def note_misdated(self) -> None:
+        """Notes when payments that are dated in the future were first seen to be."""
 
     def misdated(self, scope: Scope, validity: float, *, only_failed: bool = False) -> int:
         """What the scope counts only because the clock was ahead, and has since been set back.
@@ -72,6 +108,12 @@ class Baselines(Protocol):
     def create(self, endpoint: str, origin: str, baseline: Baseline, payee: str) -> None: ...
     def update(self, endpoint: str, origin: str, baseline: Baseline) -> None: ...
     def set_price(self, endpoint: str, fingerprint: str, micros: int) -> None: ...
+    def require_unchanged(
+        self, endpoint: str, baseline: Baseline | None, fingerprint: str, price: int | None
+    ) -> None: ...
+
+    def require_last_quote(self, endpoint: str, digest: str) -> None: ...
+
     def reprice(self, endpoint: str, old: int, new: int) -> None: ...
     def last_quote(self, endpoint: str) -> tuple[Challenge, str]:
         """With the fingerprint of the request that it answered."""
@@ -80,6 +122,12 @@ class Baselines(Protocol):
 
 
 class Quotes(Protocol):
+    def is_repeat(self, request: RequestFacts, digest: str) -> bool:
+        """Whether the endpoint's latest quote has these terms, and was not refused."""
+
+    def count_repeat(self, request: RequestFacts, digest: str) -> None:
+        """A cheaper `record`, for a repeat."""
+
     def record(
         self, request: RequestFacts, challenge: Challenge, digest: str, refusal: str = ""
     ) -> None: ...
@@ -89,24 +137,30 @@ class Holds(Protocol):
     def with_terms(self, terms: str) -> Hold | None: ...
     def add(self, hold: Hold) -> None: ...
     def mark_approved(self, hold_id: str) -> None: ...
-    def remove(self, hold_id: str) -> bool: ...
+    def remove(self, hold_id: str) -> None: ...
+
+    def require_present(self, hold_id: str) -> None: ...
 
 
 class Controls(Protocol):
     def frozen(self) -> bool: ...
+    def require_unfrozen(self) -> None: ...
+
     def run_budget(self, run: str) -> int | None: ...
+
+    def require_run_budget(self, run: str, micros: int | None) -> None: ...
 
 
 class Lease(Protocol):
     """A lock that shows a call to be alive. It dies with its process, or when it is dropped."""
 
-    id: str
+    id: str  # known once it is taken
 
     def take(self) -> None:
         """May block, so it is called inside a transaction. Taking it again does nothing."""
 
-    def release(self) -> None:
-        """Never blocks and never raises."""
+    def release(self, *, is_unused: bool = False) -> None:
+        """Never blocks or raises. `is_unused` says that no payment names it, so it can wait."""
 
 
 class Ledger(Protocol):
@@ -128,20 +182,32 @@ class Ledger(Protocol):
     def controls(self) -> Controls: ...
     def is_alive(self, lease_id: str) -> bool: ...
 
+    def need_not_sync(self) -> None:
+        """Says that losing this transaction in a power cut would err on the safe side."""
+
+    def postpone(self) -> Any:
+        """Takes the changes so far out of this transaction, for `resume` in a later one."""
+
+    def resume(self, postponed: Any) -> None: ...
+
 
 class Store(Protocol):
     @property
     def location(self) -> str:
         """Equal for two handles on one store. It holds no password."""
 
-    def write(self, work: Callable[[Ledger], T]) -> T:
-        """Runs `work` alone in the ledger. Blocks, and raises StoreError.
+    def write(self, work: Callable[[Ledger], T], *, once: bool = False) -> T:
+        """Runs `work` on a snapshot, and commits its changes. Blocks, and raises StoreError.
 
-        All of its changes are durable on return, and none is made if it raises. A store that a
-        newer release has upgraded meanwhile is refused.
+        `work` may run several times, so it has no other effect. If a condition fails, it runs on a
+        new snapshot, or with `once`, StalePlan is raised. A store that a newer release has upgraded
+        meanwhile is refused.
         """
 
     def read(self, work: Callable[[Ledger], T]) -> T:
-        """Runs `work` on a snapshot, which it cannot change. No writer waits for it."""
+        """Runs `work` once, on a snapshot that it cannot change. No writer waits for it."""
+
+    def submit(self, work: Callable[[], T]) -> "Future[T]":
+        """Queues blocking work for the store's own thread."""
 
     def lease(self) -> Lease: ...

@@ -91,4 +91,4 @@ def with_word(purchase: Purchase, word: SellersWord | None) -> Purchase:
 def _may_rebuy(ledger: Ledger, purchase: Purchase, sending: Sending) -> bool:
     if purchase.keyed or not sending.rebuys_allowed:
         return False
-    return ledger.payments.rebuys(sending.request, sending.retry_window) < sending.rebuys_allowed
+    return ledger.payments.take_rebuy(sending.request, sending.retry_window, sending.rebuys_allowed)

@@ -28,7 +28,7 @@ def claim(
         conflict = _key_conflict(keyed, request, _in_flight(ledger, keyed))
         return conflict or _take(ledger, keyed, lease)
     for purchase in ledger.payments.undelivered(request, window):
-        is_open = _within_window(purchase, ledger.now, window) and not _in_flight(ledger, purchase)
+        is_open = _within_window(purchase, ledger.now, window)
         if is_open and (_is_owed(purchase) or can_continue(purchase)):
             return _take(ledger, purchase, lease)
     return None
@@ -90,10 +90,8 @@ def open_until(purchase: Purchase, window: float) -> float | None:
 
 
 def _take(ledger: Ledger, purchase: Purchase, lease: Lease) -> Purchase:
-    lease.take()
-    taken = states.taken_over(purchase, lease.id, ledger.now)
-    ledger.payments.change(purchase, taken)
-    return taken
+    ledger.controls.require_unfrozen()  # A resend has no commit of its own to check this.
+    return ledger.payments.change(purchase, states.taken_over(purchase, lease.id, ledger.now))
 
 
 def give_back(ledger: Ledger, payment_id: str, lease: Lease) -> None:
@@ -120,8 +118,7 @@ def note_new_cookies(ledger: Ledger, earlier: Purchase, request: RequestFacts) -
         return earlier
     own = _salted(request.credentials, earlier.nonce)
     noted = earlier._replace(credentials=",".join(dict.fromkeys([known[0], own, latest])))
-    ledger.payments.change(earlier, noted)
-    return noted
+    return ledger.payments.change(earlier, noted)
 
 
 def _salted(credentials: str, nonce: str) -> str:

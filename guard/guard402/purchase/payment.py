@@ -14,6 +14,9 @@ State = Literal["exposed", "settled", "lapsed"]
 
 # However often it is retried, a purchase closes this many retry windows after it began.
 IDLE_WINDOWS = 4
+# Another process may have read the clock a little later than we did, so only a time that is
+# further ahead than this shows that the clock was set back.
+CLOCK_SLACK_SECONDS = 60
 
 
 @dataclass(frozen=True, slots=True)
@@ -116,6 +119,7 @@ class Purchase(NamedTuple):
     accepted_at: float | None = None  # when the first such 202 came
     closed_at: float | None = None  # when `rebuy` gave it up
     misdated_at: float | None = None  # when its times were first seen to lie in the future
+    revision: int = 0  # counts the changes to its row
     store_format: int = 5  # under 5 if release 0.1.0 made its digests
 
     def __repr__(self) -> str:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from typing import Any
 
 from guard402.model import limits, reasons
 from guard402.model.challenge import Challenge
@@ -9,7 +10,6 @@ from guard402.model.findings import Finding
 from guard402.model.money import cap_micros, format_dollars
 from guard402.model.networks import network_name
 from guard402.model.request import RequestFacts
-from guard402.policy.budgets import Scope
 from guard402.policy.drift.terms import terms_digest
 from guard402.policy.screening import Quote, screen
 from guard402.purchase import baselines, pay_once
@@ -17,7 +17,7 @@ from guard402.purchase.baselines import Comparison
 from guard402.purchase.ledger import Hold, Lease, Ledger
 from guard402.purchase.payment import Purchase
 from guard402.purchase.ports import Attribution, PaymentWriter, Ports
-from guard402.purchase.spending import Spending
+from guard402.purchase.spending import BudgetCheck, Spending
 
 
 @dataclass(slots=True)
@@ -30,9 +30,11 @@ class Plan:
     quote: Quote | None = None
     comparison: Comparison | None = None
     stops: list[Finding] = field(default_factory=list)
-    full: list[Scope] = field(default_factory=list)  # budgets that the chain might free
+    budgets: BudgetCheck = field(default_factory=BudgetCheck)
     held: list[Finding] = field(default_factory=list)
     hold: Hold | None = None
+    is_repeat: bool = False  # whether the endpoint's latest quote on record is this one
+    postponed: Any = ()  # changes that the payment's commit is to make too
 
     @property
     def waiting(self) -> Hold | None:
@@ -77,18 +79,31 @@ class Planner:
     def plan(self, ledger: Ledger) -> Plan:
         plan = Plan(ledger.now)
         self.quoted_at = self.quoted_at or ledger.now
-        for step in (self._unfrozen, self._earlier, self._option, self._drift, self._budgets):
+        steps = self._unfrozen, self._earlier, self._option, self._drift, self._budgets, self._hold
+        for step in steps:
             step(ledger, plan)
             if plan.stops or plan.resend:
-                return plan
-        self._hold(ledger, plan)
+                break
+        if self._goes_straight_to_signing(plan):
+            plan.postponed = ledger.postpone()  # so that the payment takes one write, and not two
+        elif plan.earlier is None and plan.hold is None:
+            ledger.need_not_sync()  # A payment's commit would sync this too.
         return plan
 
+    def _goes_straight_to_signing(self, plan: Plan) -> bool:
+        is_routine = plan.comparison is not None and plan.comparison.is_routine
+        has_more_to_do = plan.stops or plan.earlier or plan.hold or self.ports.opinions
+        return self.lease is not None and is_routine and not has_more_to_do
+
     def _unfrozen(self, ledger: Ledger, plan: Plan) -> None:
-        plan.stops = frozen(ledger)
+        if ledger.controls.frozen():
+            plan.stops = [reasons.FROZEN.failed("payments are frozen")]
 
     def _earlier(self, ledger: Ledger, plan: Plan) -> None:
-        if self.lease is None or self._must_be_new:
+        if self.lease is None:
+            return
+        self.lease.take()
+        if self._must_be_new:
             return
         found = pay_once.still_held(ledger, self._taken_id, self.lease) or pay_once.claim(
             ledger, self.request, self.lease, self.ports.retry_window, self._can_continue(plan.now)
@@ -154,13 +169,14 @@ class Planner:
         plan.comparison = baselines.compare(
             ledger, self.request, self.challenge, self.terms_digest, plan.quote, self.screening.host
         )
+        plan.is_repeat = ledger.quotes.is_repeat(self.request, self.terms_digest)
         plan.held = [finding for finding in plan.comparison.findings if finding.blocking]
 
     def _budgets(self, ledger: Ledger, plan: Plan) -> None:
         assert plan.quote
         if self.spending is not None:
-            room = self.spending.room(ledger, plan.quote, plan.earlier)
-            plan.stops, plan.full = room.stops, room.full
+            plan.budgets = self.spending.check(ledger, plan.quote, plan.earlier)
+            plan.stops = plan.budgets.stops
 
     def _hold(self, ledger: Ledger, plan: Plan) -> None:
         quote, line = plan.quote, self.ports.policy.approve_above
@@ -173,10 +189,6 @@ class Planner:
             plan.hold = baselines.place_hold(
                 ledger, self.request, quote, plan.held, plan.comparison.priced_as
             )
-
-
-def frozen(ledger: Ledger) -> list[Finding]:
-    return [reasons.FROZEN.failed("payments are frozen")] if ledger.controls.frozen() else []
 
 
 def _mismatch(earlier: Purchase) -> Finding:

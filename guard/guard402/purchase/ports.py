@@ -36,8 +36,11 @@ class Caller(Protocol):
 class Runtime(Protocol):
     """How the flow waits. The sync runtime never suspends."""
 
-    async def finish(self, work: Callable[[], T]) -> T:
-        """Runs blocking work to its end, even when the caller is cancelled meanwhile."""
+    async def use_store(self, store: Store, work: Callable[[], T], *, hurry: bool = False) -> T:
+        """Runs `work`, which blocks on `store`. Once it has begun, a cancellation waits for it.
+
+        `hurry` is for a call that is being cancelled. It waits briefly, then raises StoreError.
+        """
 
     async def call(self, function: Callable[..., Any], *args: Any) -> Any:
         """Runs a slow function, sync or async, that is safe to abandon."""
@@ -224,8 +227,8 @@ class OpenAttempt(Protocol):
         """Writes its outcome, if that is known. Blocks, and raises StoreError."""
 
 
-class OpenAttempts(WeakValueDictionary[str, OpenAttempt]):
-    """By the id of each one's lease. One serves a whole process, whose guards may share a store.
+class OpenAttempts(WeakValueDictionary[int, OpenAttempt]):
+    """By each one's `id`. One serves a whole process, whose guards may share a store.
 
     It holds them weakly, so that an attempt whose clean-up never ran still lets its lease die.
     """

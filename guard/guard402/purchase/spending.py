@@ -1,12 +1,13 @@
-"""Holds a payment to the budgets, inside a ledger transaction."""
+"""Holds a payment to the budgets: first on a snapshot, and again as it is committed."""
 
 from dataclasses import dataclass, field
+from decimal import Decimal
 
 from guard402.model import limits, reasons
 from guard402.model.findings import Finding
 from guard402.model.money import cap_micros, format_dollars
 from guard402.policy import budgets
-from guard402.policy.budgets import Budget, Scope
+from guard402.policy.budgets import FOR_GOOD, Budget, Scope
 from guard402.policy.screening import Quote
 from guard402.policy.settings import HostPolicy, Policy
 from guard402.purchase.ledger import Ledger
@@ -16,9 +17,28 @@ from guard402.purchase.ports import Attribution
 
 @dataclass(slots=True)
 class BudgetCheck:
+    """Whether a payment fits, and what must still hold when it is committed."""
+
     stops: list[Finding] = field(default_factory=list)
-    full: list[Scope] = field(default_factory=list)
+    full: list[Scope] = field(default_factory=list)  # the budgets that the chain might free
     warnings: list[Finding] = field(default_factory=list)  # due once the payment is committed
+    most_spent: list[tuple[Scope, int]] = field(default_factory=list)  # with the payment counted
+    most_failed: list[tuple[Scope, int]] = field(default_factory=list)
+    run_budgets: dict[str, int | None] = field(default_factory=dict)
+    rate: int | None = None
+
+    def require_before(self, ledger: Ledger) -> None:
+        """The conditions that do not count the payment itself."""
+        if self.rate:
+            ledger.payments.require_under_rate(self.rate)
+        for run, micros in self.run_budgets.items():
+            ledger.controls.require_run_budget(run, micros)
+        for scope, micros in self.most_failed:
+            ledger.tallies.require_failed_at_most(scope, micros)
+
+    def require_after(self, ledger: Ledger) -> None:
+        for scope, micros in self.most_spent:
+            ledger.tallies.require_at_most(scope, micros)
 
 
 @dataclass(frozen=True, slots=True)
@@ -28,64 +48,75 @@ class Spending:
     host_policy: HostPolicy
     attribution: Attribution
 
-    def room(self, ledger: Ledger, quote: Quote, earlier: Purchase | None) -> BudgetCheck:
+    def check(self, ledger: Ledger, quote: Quote, earlier: Purchase | None) -> BudgetCheck:
         """Whether one more signature fits, for a new purchase or for the `earlier` one."""
-        check = BudgetCheck(stops=[] if earlier else self._rate(ledger))
-        for budget in self._budgets(ledger, quote.asset.testnet, earlier):
-            spent = ledger.tallies.spent(budget.scope)
+        check = BudgetCheck(rate=None if earlier else self.policy.payments_per_minute)
+        if check.rate and ledger.payments.is_at_rate(check.rate):
+            message = f"{check.rate} payments were made in the last minute"
+            check.stops.append(reasons.RATE_LIMIT.failed(message))
+        # A purchase stays booked to the run that began it, whichever run retries it.
+        for run in filter(None, (self.attribution.run, earlier and earlier.run)):
+            check.run_budgets[run] = ledger.controls.run_budget(run)
+        for budget in self._budgets(ledger, quote.asset.testnet, check.run_budgets):
             extra = _extra(quote.micros, earlier, budget.scope, ledger.now)
-            if spent + extra > budget.micros:
-                spent -= ledger.tallies.misdated(budget.scope, self.policy.max_validity)
-            if extra and spent + extra > budget.micros:
-                at_risk = min(ledger.tallies.at_risk(budget.scope), spent)
-                check.stops.append(budgets.shortfall(budget, spent, extra, at_risk))
-                check.full.append(budget.scope)
-            check.warnings += budgets.low_warning(budget, spent, spent + extra)
-        self._check_undelivered(ledger, quote, earlier, check)
+            self._check_budget(ledger, budget, extra, check)
+        if self.policy.undelivered_per_host is not None:
+            scope = Scope("host", self.host, limits.DAY, quote.asset.testnet)
+            extra = _extra(quote.micros, earlier, scope, ledger.now)
+            self._check_undelivered(ledger, scope, self.policy.undelivered_per_host, extra, check)
         return check
 
-    def _check_undelivered(
-        self, ledger: Ledger, quote: Quote, earlier: Purchase | None, check: BudgetCheck
-    ) -> None:
-        if self.policy.undelivered_per_host is None:
-            return
-        cap = cap_micros(self.policy.undelivered_per_host)
-        scope = Scope("host", self.host, limits.DAY, quote.asset.testnet)
-        failed, extra = (
-            ledger.tallies.failed(scope),
-            _extra(quote.micros, earlier, scope, ledger.now),
-        )
-        if failed and failed + extra > cap:
-            failed -= ledger.tallies.misdated(scope, self.policy.max_validity, only_failed=True)
-        # A seller that has failed nothing is never blocked, even if one price is over the cap.
-        if failed and extra and failed + extra > cap:
-            message = (
-                f"it has failed to deliver {format_dollars(failed)} of purchases in a day, which "
-                f"leaves no room for {format_dollars(extra)} under {format_dollars(cap)}"
-            )
-            check.stops.append(reasons.UNDELIVERED.failed(message))
-            check.full.append(scope)
-
-    def _budgets(self, ledger: Ledger, testnet: bool, earlier: Purchase | None) -> list[Budget]:
+    def _budgets(self, ledger: Ledger, testnet: bool, runs: dict[str, int | None]) -> list[Budget]:
         found = [
             *budgets.overall_budgets(self.policy, testnet),
             *budgets.host_budget(self.policy, self.host_policy.per_day, self.host, testnet),
             *(budget for budget in self.attribution.budgets if budget.scope.testnet == testnet),
         ]
-        # A purchase stays booked to the run that began it, whichever run retries it.
-        for run in dict.fromkeys((self.attribution.run, earlier.run if earlier else None)):
-            if run is not None:
-                own = ledger.controls.run_budget(run)
-                found += budgets.run_budget(self.policy, own, run, testnet)
+        for run, own in runs.items():
+            # Asked before its budget is known, so that both come in one round trip.
+            ledger.tallies.at_most(Scope("run", run, FOR_GOOD, testnet))
+            found += budgets.run_budget(self.policy, own, run, testnet)
         return found
 
-    def _rate(self, ledger: Ledger) -> list[Finding]:
-        limit = self.policy.payments_per_minute
-        oldest = ledger.payments.nth_latest_time(limit) if limit else None
-        # After the clock is set back, the last payments lie in the future, perhaps by days.
-        if oldest is None or abs(ledger.now - oldest) >= 60:
-            return []
-        return [reasons.RATE_LIMIT.failed(f"{limit} payments were made in the last minute")]
+    def _check_budget(self, ledger: Ledger, budget: Budget, extra: int, check: BudgetCheck) -> None:
+        scope, low = budget.scope, budgets.warning_line(budget)
+        counted = rough = ledger.tallies.at_most(scope)
+        if counted is None or counted + extra >= low:
+            counted = ledger.tallies.spent(scope)
+            if counted != rough:
+                ledger.tallies.refresh(scope)
+        misdated = self._misdated(ledger, scope) if counted + extra > budget.micros else 0
+        spent = counted - misdated
+        if extra and spent + extra > budget.micros:
+            at_risk = min(ledger.tallies.at_risk(scope), spent)
+            check.stops.append(budgets.shortfall(budget, spent, extra, at_risk))
+            check.full.append(scope)
+        check.warnings += budgets.low_warning(budget, spent, spent + extra)
+        # Other payments may come first, so long as they do not change who crosses the warning line.
+        most = budget.micros if spent >= low else low - 1 + (extra if spent + extra >= low else 0)
+        check.most_spent.append((scope, max(min(most, budget.micros), spent + extra) + misdated))
+
+    def _check_undelivered(
+        self, ledger: Ledger, scope: Scope, dollars: Decimal, extra: int, check: BudgetCheck
+    ) -> None:
+        if not extra:
+            return
+        # A seller that has failed nothing is never blocked, even if one price is over the cap.
+        cap, failed = cap_micros(dollars), ledger.tallies.failed(scope)
+        most = max(cap - extra, 0)
+        misdated = self._misdated(ledger, scope, only_failed=True) if failed > most else 0
+        if failed - misdated > most:
+            message = (
+                f"it has failed to deliver {format_dollars(failed - misdated)} of purchases in a "
+                f"day, which leaves no room for {format_dollars(extra)} under {format_dollars(cap)}"
+            )
+            check.stops.append(reasons.UNDELIVERED.failed(message))
+            check.full.append(scope)
+        check.most_failed.append((scope, most + misdated))
+
+    def _misdated(self, ledger: Ledger, scope: Scope, *, only_failed: bool = False) -> int:
+        ledger.tallies.note_misdated()
+        return ledger.tallies.misdated(scope, self.policy.max_validity, only_failed=only_failed)
 
 
 def _extra(micros: int, earlier: Purchase | None, scope: Scope, now: float) -> int:

@@ -8,7 +8,7 @@ from guard402.model.addresses import canonical_address
 from guard402.model.encoding import dump_json
 from guard402.model.money import to_micros
 from guard402.purchase.ledger import Ledger
-from guard402.purchase.payment import Purchase, State
+from guard402.purchase.payment import CLOCK_SLACK_SECONDS, Purchase, State
 from guard402.purchase.ports import ChainOutcome
 
 
@@ -91,7 +91,7 @@ def _not_in_the_future(purchase: Purchase, now: float) -> Purchase:
         first_ended_at=purchase.first_ended_at and min(purchase.first_ended_at, now),
         accepted_at=purchase.accepted_at and min(purchase.accepted_at, now),
     )
-    if purchase.created_at > now and purchase.misdated_at is None:
+    if purchase.created_at > now + CLOCK_SLACK_SECONDS and purchase.misdated_at is None:
         return purchase._replace(misdated_at=now)
     return purchase
 
@@ -151,8 +151,7 @@ def apply_chain_outcome(
         changed = after(current, Event.DEAD)._replace(tx=None)
     else:
         return current
-    ledger.payments.change(current, changed)
-    return changed
+    return ledger.payments.change(current, changed)
 
 
 def _landed(purchase: Purchase, shown: ChainOutcome) -> Purchase:

@@ -35,13 +35,17 @@ class Steps(Table):
 
     def add(self, run: str, step: dict[str, Any]) -> bool:
         """Adds the step. Returns False if a payment, or a step of this run, already has its id."""
-        if self._value("SELECT 1 FROM payments WHERE id = ?", step["id"]):
+        sql = (
+            "SELECT 1 FROM payments WHERE id = ? UNION SELECT 1 FROM steps WHERE run = ? AND id = ?"
+        )
+        if self._value(sql, step["id"], run, step["id"]):
             return False
         sql = "INSERT INTO steps (run, id, step) VALUES (?, ?, ?) ON CONFLICT DO NOTHING"
-        return bool(self._run(sql, run, step["id"], dump_json(step)).rowcount)
+        self._change_a_row(sql, run, step["id"], dump_json(step))
+        return True
 
     def of_run(self, run: str) -> list[dict[str, Any]]:
-        rows = self._run("SELECT step FROM steps WHERE run = ? ORDER BY seq", run)
+        rows = self._rows("SELECT step FROM steps WHERE run = ? ORDER BY seq", run)
         return [json.loads(step) for (step,) in rows]
 
 
@@ -60,9 +64,8 @@ def export_run(
 
     `statuses` holds what the chain has just said about payments, by their ids.
     """
-    purchases, added = store.read(
-        lambda ledger: (ledger.payments.latest(run, False, None), _steps(ledger).of_run(run))
-    )
+    purchases = list(store.payments(run))
+    added = store.read(lambda ledger: _steps(ledger).of_run(run))
     if not (purchases or added):
         message = f"The ledger has no payment or step in the run {quoted(run)}."
         raise InputError("unknown_run", message, "To list payments: guard402 payments")
@@ -79,7 +82,7 @@ def export_run(
 
 
 def _steps(ledger: SqlLedger) -> Steps:
-    return Steps(ledger.execute, ledger.now)
+    return Steps(ledger.transaction)
 
 
 def _as_step(purchase: Purchase, status: str | None) -> dict[str, Any]:

@@ -1,6 +1,6 @@
 """How much of each budget is used."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from decimal import Decimal
 
@@ -13,6 +13,8 @@ from guard402.policy.budgets import FOR_GOOD, Budget, Scope
 from guard402.policy.settings import Policy, host_policy
 from guard402.purchase.payment import Payment
 from guard402.store.ledger import SqlLedger
+
+_NOTHING = Decimal("0.00")
 
 
 @dataclass(frozen=True, slots=True)
@@ -38,12 +40,26 @@ class BudgetUsage(JsonForm):
     remaining: Decimal | None
 
 
-def settled_and_at_risk(payments: Sequence[Payment], testnet: bool) -> tuple[Decimal, Decimal]:
-    def total(state: str) -> Decimal:
-        amounts = (p.usd for p in payments if p.state == state and p.testnet == testnet)
-        return sum(amounts, Decimal("0.00"))
+class Totals:
+    """Adds up payments as they stream past, for real money and for testnets apart."""
 
-    return total("settled"), total("exposed")
+    def __init__(self) -> None:
+        self._dollars: dict[tuple[bool, str], Decimal] = {}
+
+    def counting(self, payments: Iterable[Payment]) -> Iterator[Payment]:
+        for payment in payments:
+            key = payment.testnet, payment.state
+            self._dollars[key] = self._dollars.get(key, _NOTHING) + payment.usd
+            yield payment
+
+    def has(self, testnet: bool) -> bool:
+        return any(key[0] == testnet for key in self._dollars)
+
+    def settled_and_at_risk(self, testnet: bool) -> tuple[Decimal, Decimal]:
+        dollars = self._dollars
+        return dollars.get((testnet, "settled"), _NOTHING), dollars.get(
+            (testnet, "exposed"), _NOTHING
+        )
 
 
 def usage(ledger: SqlLedger, policy: Policy, run: str | None) -> list[BudgetUsage]:

@@ -106,7 +106,7 @@ def _as_bytes(saved: Saved, side: str | None, store: StoreLocation) -> bytes:
 def stored_capture(history_id: str, store: StoreLocation) -> str:
     """Returns the 402 that is stored under a history id, as JSON text."""
     with closing(store_at(store)) as opened:
-        capture = opened.read(lambda led: HistoryQueries(led.execute, led.now).capture(history_id))
+        capture = opened.read(lambda led: HistoryQueries(led.transaction).capture(history_id))
     if capture is None:
         message = f"No quote is stored as {history_id.strip()}."
         raise InputError("unknown_history_id", message, "To list them: guard402 history")

@@ -175,7 +175,7 @@ class HistoryQueries(Table):
     def endpoints(self, host: str | None) -> list[Endpoint]:
         """Returns the endpoints of `host`, or of all hosts, the most recently seen first."""
         where, values = ("WHERE host = ?", [host] * 2) if host else ("", [])
-        rows = self._run(
+        rows = self._rows(
             "SELECT method, RTRIM(url, '/'), host FROM ("
             f" SELECT method, url, host, last_seen AS seen FROM quotes {where} UNION ALL"
             f" SELECT method, url, host, observed_at FROM observations {where}) AS sightings"
@@ -185,7 +185,7 @@ class HistoryQueries(Table):
         return [Endpoint(*row) for row in rows]
 
     def quotes(self, endpoint: Endpoint) -> list[StoredQuote]:
-        rows = self._run(
+        rows = self._rows(
             "SELECT seq, fingerprint, refusal, first_seen, last_seen, sightings, capture"
             " FROM quotes WHERE endpoint IN (?, ?) ORDER BY seq",
             *_keys(endpoint),
@@ -193,7 +193,7 @@ class HistoryQueries(Table):
         return [StoredQuote._make((f"q_{seq}", *rest)) for seq, *rest in rows]
 
     def probes(self, endpoint: Endpoint) -> list[StoredProbe]:
-        rows = self._run(
+        rows = self._rows(
             "SELECT observed_at, verdict, quality, terms FROM observations"
             " WHERE endpoint IN (?, ?) ORDER BY seq",
             *_keys(endpoint),
@@ -207,7 +207,7 @@ class HistoryQueries(Table):
 
     def deliveries(self) -> dict[str, tuple[int, int]]:
         """Counts each host's delivered and paid purchases, leaving out lapsed or in-flight ones."""
-        rows = self._run(
+        rows = self._rows(
             "SELECT host, SUM(delivered), COUNT(*) FROM payments WHERE delivered = 1"
             " OR (state <> 'lapsed' AND pending = 0 AND (owner IS NULL OR expires_at < ?))"
             " GROUP BY host",

@@ -50,7 +50,7 @@ def history(
     host, prefix = _subject(subject) if subject else (None, "")
 
     def survey(ledger: SqlLedger) -> tuple[list[Endpoint], dict[str, tuple[int, int]], float]:
-        past = HistoryQueries(ledger.execute, ledger.now)
+        past = HistoryQueries(ledger.transaction)
         return past.endpoints(host), past.deliveries(), ledger.now
 
     tracker = ChangeTracker(policy or Policy())
@@ -83,8 +83,8 @@ def _is_under(endpoint: Endpoint, prefix: str) -> bool:
 
 def _read(store: SqlStore, endpoint: Endpoint, tracker: ChangeTracker) -> EndpointHistory:
     """Reads one endpoint in short transactions, so that a long report never holds the store."""
-    quotes = store.read(lambda ledger: HistoryQueries(ledger.execute, ledger.now).quotes(endpoint))
-    probes = store.read(lambda ledger: HistoryQueries(ledger.execute, ledger.now).probes(endpoint))
+    quotes = store.read(lambda ledger: HistoryQueries(ledger.transaction).quotes(endpoint))
+    probes = store.read(lambda ledger: HistoryQueries(ledger.transaction).probes(endpoint))
     method, url, _ = endpoint
     past = tuple(past_quotes(method, url, quotes, tracker))
     return EndpointHistory(method, url, past, tuple(probes))

@@ -7,6 +7,7 @@ from collections.abc import Iterable
 from typing import Literal, NamedTuple, Self
 
 from guard402.io.destinations import Destinations
+from guard402.model import limits
 from guard402.model.assets import Asset
 from guard402.model.errors import GuardError
 from guard402.model.request import RequestFacts
@@ -70,12 +71,16 @@ class Inspector:
         code, quality = rule_on(seen, screening, Expected()).code, quality_of(seen)
         terms = _terms(seen, screening)
 
+        count = min(SUMMARISED_PROBES, limits.OBSERVATIONS_PER_ENDPOINT)
+
         def work(ledger: SqlLedger) -> list[ProbedTerms]:
             if seen.challenge and seen.answered and seen.status == 402:
                 ledger.quotes.record(seen.answered, seen.challenge, terms_digest(seen.challenge))
-            observations = Observations(ledger.execute, ledger.now)
+            observations = Observations(ledger.transaction)
             observations.record(request, seen.status, code, quality, terms)
-            return observations.latest(request, SUMMARISED_PROBES)
+            ledger.need_not_sync()
+            earlier = observations.latest(request, count - 1)
+            return [ProbedTerms(ledger.now, tuple(terms)), *earlier]
 
         try:
             probes = self._store.write(work)

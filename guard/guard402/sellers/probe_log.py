@@ -106,7 +106,7 @@ class Observations(Table):
         terms: Sequence[PaymentTerms],
     ) -> None:
         endpoint = _endpoint(request)
-        self._run(
+        self._change(
             "INSERT INTO observations (endpoint, request, method, url, host, observed_at, status,"
             f" verdict, code, quality, terms) VALUES ({placeholders(11)})",
             *(endpoint, probe_key(request), request.method, request.origin + request.path),
@@ -116,7 +116,7 @@ class Observations(Table):
 
     def latest(self, request: RequestFacts, count: int) -> list[ProbedTerms]:
         """Returns the last `count` probes of exactly this request, newest first."""
-        rows = self._run(
+        rows = self._rows(
             "SELECT observed_at, terms FROM observations WHERE endpoint = ? AND request = ?"
             " ORDER BY seq DESC LIMIT ?",
             *(_endpoint(request), probe_key(request), count),

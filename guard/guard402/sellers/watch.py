@@ -98,11 +98,14 @@ class Watches(Table):
     """The `watches` table, which holds the tracked terms of each watched request."""
 
     def get(self, request: str) -> TrackedTerms:
-        state = self._value("SELECT state FROM watches WHERE request = ?", request)
+        """Also makes the transaction depend on this state, so that only one watcher alerts."""
+        sql = "SELECT state FROM watches WHERE request = ?"
+        state = self._value(sql, request)
+        self._require(f"COALESCE(({sql}), '') = ?", request, state or "")
         return TrackedTerms(**json.loads(state)) if state else TrackedTerms()
 
     def put(self, request: str, state: TrackedTerms) -> None:
-        self._run(
+        self._change(
             "INSERT INTO watches (request, state) VALUES (?, ?)"
             " ON CONFLICT (request) DO UPDATE SET state = excluded.state",
             *(request, dump_json(state._asdict())),
@@ -164,7 +167,7 @@ class Watcher:
         """Compares and saves in one transaction, so that only one of a store's watchers alerts."""
         try:
             return self._store.write(
-                lambda ledger: self._judge(Watches(ledger.execute, ledger.now), request, seen)
+                lambda ledger: self._judge(Watches(ledger.transaction), request, seen)
             )
         except StoreError as error:
             return _result(request, seen, "unknown", error.message)

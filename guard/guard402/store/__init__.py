@@ -1,10 +1,26 @@
-"""The ledger in SQL."""
+"""The ledger in SQL, on SQLite or PostgreSQL."""
 
 import os
+import threading
+import weakref
+from collections.abc import Callable
+from pathlib import Path
+from typing import TypeVar, cast
 
 from guard402.io.folders import state_folder
 from guard402.model.errors import InputError, require_extra
-from guard402.store.ledger import Clock, SqlStore
+from guard402.store.database import Clock, Database
+from guard402.store.ledger import SqlStore
+
+D = TypeVar("D", bound=Database)
+StoreLocation = str | os.PathLike[str] | None  # None is the user's own store
+
+_databases: weakref.WeakValueDictionary[str, Database] = weakref.WeakValueDictionary()
+_opening = threading.RLock()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(
+        before=_opening.acquire, after_in_parent=_opening.release, after_in_child=_opening.release
+    )
 
 
 def is_postgres(location: str | os.PathLike[str]) -> bool:
@@ -14,23 +30,29 @@ def is_postgres(location: str | os.PathLike[str]) -> bool:
 def open_store(location: str | os.PathLike[str], clock: Clock | None = None) -> SqlStore:
     """Returns the store at a path or a postgresql:// URL.
 
-    Nothing is opened or created until the store is first used. `clock` replaces the store's own
-    clock.
+    Nothing is opened or created until the store is first used, and all of a process's handles on
+    one store share its connections. `clock` replaces the store's own clock.
     """
     if is_postgres(location):
         require_extra("postgres", "psycopg")
-        from guard402.store.postgres.store import PostgresStore
+        from guard402.store.postgres.database import PostgresDatabase
 
-        return PostgresStore(str(location), clock)
+        return SqlStore(_shared(str(location), PostgresDatabase), clock)
     if "://" in str(location) or str(location).lower().startswith("postgresql:"):
         # If a mistyped URL were taken for a path, each machine would quietly get its own budget.
         raise InputError("bad_setting", "store is a file's path, or a postgresql:// URL.")
-    from guard402.store.sqlite import SqliteStore
+    from guard402.store.sqlite import SqliteDatabase
 
-    return SqliteStore(location, clock)
+    # The path is resolved now, so that a later chdir cannot start a second budget.
+    database = _shared(str(Path(location).expanduser().resolve()), SqliteDatabase)
+    database.forget_replaced_file()
+    return SqlStore(database, clock)
 
 
-StoreLocation = str | os.PathLike[str] | None  # None is the user's own store
+def _shared(location: str, kind: Callable[[str], D]) -> D:
+    with _opening:
+        database = _databases[location] = _databases.get(location) or kind(location)
+    return cast(D, database)
 
 
 def store_at(location: StoreLocation | SqlStore) -> SqlStore:

@@ -1,21 +1,19 @@
 """Leases for a SQLite store: one locked byte each, in a file beside it.
 
 The system drops a byte lock when its process dies, and a forked child does not inherit it.
-Locks belong to the process, which loses them all if it closes any handle on the file. So each
-file is opened once and stays open, and the process's own leases are also kept in a set.
+Locks belong to the process, which loses them all if it closes any handle on the file. So a
+process opens each file once, and the process's own leases are also kept in a set.
 """
 
-import errno
 import os
 import secrets
 import sys
-from collections.abc import Callable
+import threading
 from contextlib import suppress
 from pathlib import Path
 
 if sys.platform == "win32":
     import msvcrt
-    import threading
 
     _seeking = threading.RLock()
 
@@ -32,49 +30,76 @@ else:
         fcntl.lockf(fd, fcntl.LOCK_UN if release else mode, 1, byte)
 
 
-_handles: dict[tuple[int, int], int] = {}  # by device and inode
-_ours: set[tuple[int, str]] = set()  # by process id, which a fork changes, and lease id
+class LeaseFile:
+    """A process has one for each store. It stays open for as long as any of its leases is held."""
 
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        self._fd: int | None = None
+        self._held: set[tuple[int, str]] = (
+            set()
+        )  # by process id, which a fork changes, and lease id
+        self._turns: dict[int, threading.RLock] = {}  # by process, since a fork may copy a held one
 
-def open_lease_file(path: Path) -> int:
-    with suppress(FileNotFoundError, KeyError):
-        status = path.stat()
-        return _handles[status.st_dev, status.st_ino]
-    fd = os.open(path, os.O_RDWR | os.O_CREAT, 0o600)
-    status = os.fstat(fd)
-    return _handles.setdefault((status.st_dev, status.st_ino), fd)
+    def _turn(self) -> threading.RLock:
+        return self._turns.get(os.getpid()) or self._turns.setdefault(
+            os.getpid(), threading.RLock()
+        )
 
+    def _open(self) -> int:
+        if self._fd is None:
+            self._path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+            self._fd = os.open(self._path, os.O_RDWR | os.O_CREAT, 0o600)
+        return self._fd
 
-def is_alive(fd: int, lease_id: str) -> bool:
-    if (os.getpid(), lease_id) in _ours:
-        return True
-    try:
-        _lock(fd, int(lease_id, 16), shared=True)
-    except OSError as error:
-        if error.errno in (errno.EACCES, errno.EAGAIN):
+    def lock(self, lease_id: str) -> None:
+        with self._turn():
+            self._held.add((os.getpid(), lease_id))
+            _lock(self._open(), int(lease_id, 16))
+
+    def unlock(self, lease_id: str) -> None:
+        # It needs no turn, since the file stays open while this lease is listed.
+        if (os.getpid(), lease_id) in self._held and self._fd is not None:
+            with suppress(OSError):
+                _lock(self._fd, int(lease_id, 16), release=True)
+        self._held.discard((os.getpid(), lease_id))
+
+    def is_alive(self, lease_id: str) -> bool:
+        if (os.getpid(), lease_id) in self._held:
             return True
-        raise
-    _lock(fd, int(lease_id, 16), release=True)
-    return False
+        with self._turn():
+            fd = self._open()
+            try:
+                _lock(fd, int(lease_id, 16), shared=True)
+            except (PermissionError, BlockingIOError):
+                return True
+            _lock(fd, int(lease_id, 16), release=True)
+        return False
+
+    def close(self) -> None:
+        with self._turn():
+            is_in_use = any(pid == os.getpid() for pid, _ in self._held.copy())
+            if self._fd is not None and not is_in_use:
+                fd, self._fd = self._fd, None
+                os.close(fd)
+
+    __del__ = close
 
 
 class FileLease:
-    def __init__(self, handle: Callable[[], int]) -> None:
+    def __init__(self, file: LeaseFile, keeper: object) -> None:
         self.id = secrets.token_hex(7)
-        self._handle = handle
-        self._fd: int | None = None
+        self._file, self._is_taken = file, False
+        self._keeper = keeper  # Held, so that the store's database is not opened twice.
 
     def take(self) -> None:
-        if self._fd is None:
-            self._fd = self._handle()
-            _ours.add((os.getpid(), self.id))
-            _lock(self._fd, int(self.id, 16))
+        if not self._is_taken:
+            self._is_taken = True
+            self._file.lock(self.id)
 
-    def release(self) -> None:
-        fd, self._fd = self._fd, None
-        if fd is not None:
-            with suppress(OSError):
-                _lock(fd, int(self.id, 16), release=True)
-            _ours.discard((os.getpid(), self.id))
+    def release(self, *, is_unused: bool = False) -> None:
+        if self._is_taken:
+            self._file.unlock(self.id)
+            self._is_taken = False
 
     __del__ = release

@@ -28,20 +28,24 @@ class Holds(Table):
 
     def add(self, hold: Hold) -> None:
         endpoint = key_of(hold.decision.endpoint)
-        self._run(
+        self._require("NOT EXISTS (SELECT 1 FROM holds WHERE terms = ?)", hold.terms)
+        self._change(
             f"INSERT INTO holds (endpoint, {_COLUMNS}) VALUES ({placeholders(len(hold) + 1)})",
             *(endpoint, *hold[:-2], dump_json(hold.decision.to_json()), hold.approved),
         )
         self._keep_latest("holds", endpoint, limits.HOLDS_PER_ENDPOINT)
 
     def mark_approved(self, hold_id: str) -> None:
-        self._run("UPDATE holds SET approved = 1 WHERE id = ?", hold_id)
+        self._change("UPDATE holds SET approved = 1 WHERE id = ?", hold_id)
 
-    def remove(self, hold_id: str) -> bool:
-        return self._run("DELETE FROM holds WHERE id = ?", hold_id).rowcount > 0
+    def remove(self, hold_id: str) -> None:
+        self._change("DELETE FROM holds WHERE id = ?", hold_id)
+
+    def require_present(self, hold_id: str) -> None:
+        self._require("EXISTS (SELECT 1 FROM holds WHERE id = ?)", hold_id)
 
     def _where(self, condition: str, *values: Any) -> list[Hold]:
-        rows = self._run(f"SELECT {_COLUMNS} FROM holds WHERE {condition}", *values)
+        rows = self._rows(f"SELECT {_COLUMNS} FROM holds WHERE {condition}", *values)
         return [Hold._make([*row[:-2], _decision(row[-2]), bool(row[-1])]) for row in rows]
 
 

@@ -1,49 +1,119 @@
-"""One transaction's view of the store, the same on every database."""
+"""The store, the same on every database."""
 
-from collections.abc import Callable
-from typing import Protocol, TypeVar, runtime_checkable
+import random
+import time
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import TYPE_CHECKING, Any, TypeVar
 
-from guard402.purchase.ledger import Lease
+from guard402.io.patience import current_patience
+from guard402.purchase.ledger import Lease, StalePlan
+from guard402.purchase.payment import Purchase
 from guard402.store.baselines import Baselines
 from guard402.store.controls import Controls
+from guard402.store.database import Clock, Database
 from guard402.store.holds import Holds
 from guard402.store.payments import Payments
 from guard402.store.quotes import Quotes
-from guard402.store.sql import Execute
+from guard402.store.sql import Transaction
 from guard402.store.tallies import Tallies
 
+if TYPE_CHECKING:
+    from concurrent.futures import Future
+
 T = TypeVar("T")
-Clock = Callable[[], float]  # gives Unix seconds
+
+_LONGEST_PAUSE_SECONDS = 0.05
+_PAGE_ROWS = 1000
+_IS_ALIVE = "SELECT lease_is_alive(?)"
 
 
 class SqlLedger:
-    def __init__(
-        self, execute: Execute, now: float, is_alive: Callable[[str], bool], *, writable: bool
-    ) -> None:
-        self.execute = execute
-        self.now = now
-        self.tallies = Tallies(execute, now, writable=writable)
-        self.payments = Payments(execute, now, self.tallies)
-        self.baselines = Baselines(execute, now)
-        self.quotes = Quotes(execute, now)
-        self.holds = Holds(execute, now)
-        self.controls = Controls(execute, now)
-        self._is_alive = is_alive
+    """One transaction's view of the tables."""
+
+    def __init__(self, transaction: Transaction) -> None:
+        self.transaction, self.now = transaction, transaction.now
+        self.tallies = Tallies(transaction)
+        self.payments = Payments(transaction, self.tallies)
+        self.baselines = Baselines(transaction)
+        self.quotes = Quotes(transaction)
+        self.holds = Holds(transaction)
+        self.controls = Controls(transaction)
 
     def is_alive(self, lease_id: str) -> bool:
-        return self._is_alive(lease_id)
+        return any(alive for (alive,) in self.transaction.query(_IS_ALIVE, [lease_id]))
+
+    def need_not_sync(self) -> None:
+        self.transaction.is_durable = False
+
+    def postpone(self) -> Any:
+        statements = self.transaction.statements if self.transaction.has_changes else []
+        self.transaction.statements = []
+        return statements
+
+    def resume(self, postponed: Any) -> None:
+        self.transaction.statements += postponed
 
 
-@runtime_checkable
-class SqlStore(Protocol):
-    """The purchase flow's `Store`, with the queries that reports need too."""
+class SqlStore:
+    """One guard's handle on a database. purchase/ledger.py says what each method promises."""
 
-    @property
-    def location(self) -> str: ...
+    def __init__(self, database: Database, clock: Clock | None = None) -> None:
+        self.database, self.location = database, database.location
+        self._clock = clock  # By default, the database tells the time.
 
-    def write(self, work: Callable[[SqlLedger], T]) -> T: ...
-    def read(self, work: Callable[[SqlLedger], T]) -> T: ...
+    def read(self, work: Callable[[SqlLedger], T]) -> T:
+        def reading(transaction: Transaction) -> T:
+            result = work(SqlLedger(transaction))
+            assert not transaction.has_changes, "a read cannot change the store"
+            return result
 
-    def lease(self) -> Lease: ...
+        self.database.users.add(self)
+        return self.database.read(reading, self._clock)
+
+    def write(self, work: Callable[[SqlLedger], T], *, once: bool = False) -> T:
+        self.database.users.add(self)
+        patience, pause = current_patience(), 0.001
+        while True:
+            result, transaction = self.database.draft(
+                lambda transaction: work(SqlLedger(transaction)), self._clock, patience
+            )
+            if not transaction.has_changes or self.database.commit(transaction, patience):
+                return result
+            if once:
+                raise StalePlan
+            if not patience.seconds_left:
+                raise self.database.too_busy()
+            # Writers that have just collided would otherwise do so again.
+            time.sleep(random.random() * pause)
+            pause = min(2 * pause, _LONGEST_PAUSE_SECONDS)
+
+    def submit(self, work: Callable[[], T]) -> "Future[T]":
+        return self.database.submit(work)
+
+    def lease(self) -> Lease:
+        return self.database.lease()
+
     def close(self) -> None:
-        """Closes the store's connections. The next use opens them again."""
+        """The last of a database's users to close gives its connections back."""
+        self.database.users.discard(self)
+        if not self.database.users:
+            self.database.close()
+
+    def payments(
+        self, run: str | None = None, undelivered: bool = False, limit: int | None = None
+    ) -> Iterator[Purchase]:
+        """The payments that exist now, oldest first, without their signed bytes.
+
+        Each page is a snapshot of its own, so a slow reader keeps nothing open in the database.
+        """
+        after, last = self.read(lambda ledger: ledger.payments.span(run, undelivered, limit))
+        while after < last:
+            page, after = self.read(partial(_page, run, undelivered, after, last))
+            yield from page
+
+
+def _page(
+    run: str | None, undelivered: bool, after: int, last: int, ledger: SqlLedger
+) -> tuple[list[Purchase], int]:
+    return ledger.payments.page(run, undelivered, after, last, _PAGE_ROWS)

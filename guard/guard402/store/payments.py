@@ -8,25 +8,33 @@ from guard402.model.errors import StoreError
 from guard402.model.request import RequestFacts
 from guard402.policy.budgets import Scope
 from guard402.purchase.payment import IDLE_WINDOWS, Purchase
-from guard402.store.sql import Execute, Table, placeholders
+from guard402.store.sql import Table, Transaction, placeholders
 from guard402.store.tallies import Tallies, in_scope, window_start
 
 _COLUMNS = ", ".join(Purchase._fields)
+# A listing has no use for the signed bytes, which are most of a row.
+_LISTED_COLUMNS = _COLUMNS.replace("header", "''")
 _INSERT = f"INSERT INTO payments ({_COLUMNS}) VALUES ({placeholders(len(Purchase._fields))})"
 _BY_IDENTITY = "identity = ? AND (delivered = 0 OR keyed = 1)"  # as the index has it
 # Only a row from release 0.1.0 is known by its literal fingerprint.
 _OF_REQUEST = (
     "identity IN (?, ?) AND (delivered = 0 OR keyed = 1) AND (identity = ? OR store_format < 5)"
 )
+_REBUYS = f"(SELECT COUNT(*) FROM payments WHERE {_OF_REQUEST} AND closed_at BETWEEN ? AND ?)"
+# After the clock is set back, the latest payments lie in the future, perhaps by days.
+_IS_AT_RATE = (
+    "EXISTS (SELECT 1 FROM (SELECT created_at FROM payments ORDER BY seq DESC LIMIT 1 OFFSET ?)"
+    " AS nth WHERE ABS(created_at - ?) < 60)"
+)
 
 
 class Payments(Table):
-    def __init__(self, execute: Execute, now: float, tallies: Tallies) -> None:
-        super().__init__(execute, now)
+    def __init__(self, transaction: Transaction, tallies: Tallies) -> None:
+        super().__init__(transaction)
         self._tallies = tallies
 
     def where(self, condition: str, *values: Any) -> list[Purchase]:
-        rows = self._run(f"SELECT {_COLUMNS} FROM payments WHERE {condition}", *values)
+        rows = self._rows(f"SELECT {_COLUMNS} FROM payments WHERE {condition}", *values)
         return [Purchase._make(row) for row in rows]
 
     def find(self, payment_id: str) -> Purchase | None:
@@ -41,18 +49,12 @@ class Payments(Table):
         # However long the first attempt took, a retry has one whole window after it.
         return self.where(
             f"{_OF_REQUEST} AND closed_at IS NULL AND (first_ended_at > ? OR accepted_at > ?"
-            " OR (created_at > ? AND COALESCE(misdated_at, created_at) > ?)) ORDER BY seq",
+            " OR (created_at > ? AND COALESCE(misdated_at, created_at) > ?))"
+            " AND (owner IS NULL OR NOT lease_is_alive(owner)) ORDER BY seq",
             *(*request.fingerprints, request.fingerprint),
             *(self._now - window, self._now - limits.LONGEST_POLLING_SECONDS),
             *[self._now - IDLE_WINDOWS * window] * 2,
         )
-
-    def rebuys(self, request: RequestFacts, window: float) -> int:
-        count: int = self._value(
-            f"SELECT COUNT(*) FROM payments WHERE {_OF_REQUEST} AND closed_at BETWEEN ? AND ?",
-            *(*request.fingerprints, request.fingerprint, self._now - window, self._now + window),
-        )
-        return count
 
     def with_key(self, identity: str) -> Purchase | None:
         return next(iter(self.where(_BY_IDENTITY, identity)), None)
@@ -60,55 +62,83 @@ class Payments(Table):
     def fees_for(self, payment_id: str) -> list[Purchase]:
         return self.where("fee_for = ? ORDER BY seq", payment_id)
 
+    def a_url_of_each_host(self, scope: Scope) -> list[str]:
+        where, values = in_scope(scope, window_start(scope, self._now))
+        sql = f"SELECT MAX(url) FROM payments WHERE {where} GROUP BY host ORDER BY host"
+        return [row[0] for row in self._rows(sql, *values)]
+
+    def take_rebuy(self, request: RequestFacts, window: float, allowed: int) -> bool:
+        values = *request.fingerprints, request.fingerprint, self._now - window, self._now + window
+        if (self._value(f"SELECT {_REBUYS}", *values) or 0) >= allowed:
+            return False
+        self._require(f"{_REBUYS} < ?", *values, allowed)
+        return True
+
     def expired(self, scope: Scope, networks: Sequence[str], limit: int) -> list[Purchase]:
         where, values = in_scope(scope, window_start(scope, self._now))
         # A delivered payment was almost surely cashed, so it is the least likely to free money.
         return self.where(
-            f"{where} AND state = 'exposed' AND expires_at < ?"
-            f" AND network IN ({placeholders(len(networks))}) ORDER BY delivered, seq LIMIT ?",
+            f"state = 'exposed' AND delivered IN (0, 1) AND {where} AND expires_at < ?"
+            f" AND network IN ({placeholders(len(networks))})"
+            " ORDER BY delivered, expires_at LIMIT ?",
             *(*values, self._now, *networks, limit),
         )
 
-    def latest(self, run: str | None, undelivered: bool, limit: int | None) -> list[Purchase]:
-        """Oldest first. `undelivered` leaves out a lapsed payment, and a job that is at work."""
-        conditions, values = ["1 = 1"], []
-        if run is not None:
-            conditions, values = ["run = ?"], [run]
-        if undelivered:
-            conditions.append("delivered = 0 AND pending = 0 AND state <> 'lapsed'")
-        most = 2**62 if limit is None else min(max(limit, 0), 2**62)
-        newest = self.where(f"{' AND '.join(conditions)} ORDER BY seq DESC LIMIT ?", *values, most)
-        return newest[::-1]
+    def is_at_rate(self, per_minute: int) -> bool:
+        return bool(self._value(f"SELECT {_IS_AT_RATE}", per_minute - 1, self._now))
 
-    def a_url_of_each_host(self, scope: Scope) -> list[str]:
-        where, values = in_scope(scope, window_start(scope, self._now))
-        sql = f"SELECT MAX(url) FROM payments WHERE {where} GROUP BY host ORDER BY host"
-        return [row[0] for row in self._run(sql, *values)]
+    def require_under_rate(self, per_minute: int) -> None:
+        self._require(f"NOT {_IS_AT_RATE}", per_minute - 1, self._now)
 
-    def nth_latest_time(self, n: int) -> float | None:
-        sql = "SELECT created_at FROM payments ORDER BY seq DESC LIMIT 1 OFFSET ?"
-        created_at: float | None = self._value(sql, n - 1)
-        return created_at
+    def require_key_unused(self, identity: str) -> None:
+        self._require(f"NOT EXISTS (SELECT 1 FROM payments WHERE {_BY_IDENTITY})", identity)
 
     def add(self, purchase: Purchase) -> None:
-        self._execute(_INSERT, purchase)
-        self._tallies.count(purchase, +1)
+        self._change(_INSERT, *purchase)
+        self._tallies.recount(None, purchase)
 
-    def change(self, old: Purchase, new: Purchase) -> None:
-        """`old` must have been read in this transaction."""
+    def change(self, old: Purchase, new: Purchase) -> Purchase:
+        if new == old:
+            return old
+        new = new._replace(revision=old.revision + 1)
         changed = {
             name: after
             for name, before, after in zip(Purchase._fields, old, new, strict=True)
             if before != after
         }
-        if not changed:
-            return
         columns = ", ".join(f"{name} = ?" for name in changed)
-        self._run(f"UPDATE payments SET {columns} WHERE id = ?", *changed.values(), old.id)
-        if _counted(old) != _counted(new):
-            self._tallies.count(old, -1)
-            self._tallies.count(new, +1)
+        self._change_revision(f"UPDATE payments SET {columns}", list(changed.values()), old)
+        self._tallies.recount(old, new)
+        return new
+
+    def _change_revision(self, update: str, values: list[Any], old: Purchase) -> None:
+        self._change_a_row(f"{update} WHERE id = ? AND revision = ?", *values, old.id, old.revision)
+
+    def span(self, run: str | None, undelivered: bool, limit: int | None) -> tuple[int, int]:
+        """The places in the ledger between which the latest `limit` such payments lie."""
+        last = self._value("SELECT MAX(seq) FROM payments") or 0
+        if limit is None:
+            return 0, last
+        where, values = _listed(run, undelivered)
+        sql = f"SELECT seq FROM payments WHERE {where} ORDER BY seq DESC LIMIT 1 OFFSET ?"
+        return self._value(sql, *values, min(max(limit, 0), 2**62)) or 0, last
+
+    def page(
+        self, run: str | None, undelivered: bool, after: int, last: int, count: int
+    ) -> tuple[list[Purchase], int]:
+        """The next such payments, oldest first, and the place after which the next page begins."""
+        where, values = _listed(run, undelivered)
+        rows = self._rows(
+            f"SELECT {_LISTED_COLUMNS}, seq FROM payments WHERE {where} AND seq > ? AND seq <= ?"
+            " ORDER BY seq LIMIT ?",
+            *(*values, after, last, count),
+        )
+        return [Purchase._make(row[:-1]) for row in rows], rows[-1][-1] if rows else last
 
 
-def _counted(purchase: Purchase) -> tuple[bool, int, float]:
-    return purchase.state == "lapsed", purchase.micros, purchase.expires_at
+def _listed(run: str | None, undelivered: bool) -> tuple[str, list[Any]]:
+    """`undelivered` leaves out a lapsed payment, which cost nothing, and a job that is at work."""
+    where, values = ("1 = 1", []) if run is None else ("run = ?", [run])
+    if undelivered:
+        where += " AND delivered = 0 AND pending = 0 AND state <> 'lapsed'"
+    return where, values

@@ -1,39 +1,74 @@
-"""What the queries need from a database driver."""
+"""A transaction, as the tables see it on either database.
 
-from collections.abc import Callable, Iterator, Sequence
+Its queries read a snapshot. Its changes are only noted, together with the conditions on which they
+rest, and the database then makes them all in one step or none. So no lock is held while Python
+runs, and a query never sees the changes of its own transaction.
+"""
+
+from collections.abc import Callable, Sequence
 from functools import lru_cache
-from typing import Any, Protocol
+from typing import Any, Literal, NamedTuple
 
 from guard402.model.digests import digest
 
+# Takes SQL with `?` placeholders, and gives rows. Flags go in as bool or int, and come out as int.
+Query = Callable[[str, Sequence[Any]], Sequence[Any]]
 
-class Cursor(Protocol):
+
+class Statement(NamedTuple):
+    sql: str
+    values: Sequence[Any]
+    # A condition must select a row, and a checked change must touch one, or nothing is committed.
+    kind: Literal["change", "checked change", "condition"]
+
+
+class Transaction:
+    def __init__(self, query: Query, now: float) -> None:
+        self.query, self.now = query, now
+        self.statements: list[Statement] = []
+        self.is_durable = True
+        # True while queries are only being gathered, to send together. Their rows come back empty.
+        self.is_rehearsal = False
+
+    def change(self, sql: str, *values: Any) -> None:
+        self.statements.append(Statement(sql, values, "change"))
+
     @property
-    def rowcount(self) -> int: ...
-    def fetchone(self) -> Any: ...
-    def __iter__(self) -> Iterator[Any]: ...
-
-
-# Takes SQL with `?` placeholders. Flags go in as bool or int, and come out as int.
-Execute = Callable[[str, Sequence[Any]], Cursor]
+    def has_changes(self) -> bool:
+        return any(statement.kind != "condition" for statement in self.statements)
 
 
 class Table:
-    """The queries on one subject, within one transaction."""
+    """The queries and changes on one subject, within one transaction."""
 
-    def __init__(self, execute: Execute, now: float) -> None:
-        self._execute = execute
-        self._now = now
+    def __init__(self, transaction: Transaction) -> None:
+        self._transaction = transaction
+        self._now = transaction.now
 
-    def _run(self, sql: str, *values: Any) -> Cursor:
-        return self._execute(sql, values)
+    def _rows(self, sql: str, *values: Any) -> Sequence[Any]:
+        return self._transaction.query(sql, values)
+
+    def _row(self, sql: str, *values: Any) -> Any:
+        return next(iter(self._transaction.query(sql, values)), None)
 
     def _value(self, sql: str, *values: Any) -> Any:
-        row = self._execute(sql, values).fetchone()
-        return None if row is None else row[0]
+        rows = self._transaction.query(sql, values)
+        return rows[0][0] if rows else None
+
+    def _change(self, sql: str, *values: Any) -> None:
+        self._transaction.statements.append(Statement(sql, values, "change"))
+
+    def _change_a_row(self, sql: str, *values: Any) -> None:
+        """A change that stops the whole commit if it finds no row to change."""
+        self._transaction.statements.append(Statement(sql, values, "checked change"))
+
+    def _require(self, condition: str, *values: Any) -> None:
+        """Stops the whole commit unless this holds, after the changes that were noted before it."""
+        statement = Statement(f"SELECT 1 WHERE {condition}", values, "condition")
+        self._transaction.statements.append(statement)
 
     def _keep_latest(self, table: str, endpoint: str, count: int) -> None:
-        self._run(
+        self._change(
             f"DELETE FROM {table} WHERE endpoint = ? AND seq <= (SELECT seq FROM {table}"
             " WHERE endpoint = ? ORDER BY seq DESC LIMIT 1 OFFSET ?)",
             *(endpoint, endpoint, count),

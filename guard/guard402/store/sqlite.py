@@ -5,19 +5,22 @@ import sqlite3
 import threading
 import time
 import weakref
-from collections.abc import Callable
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
+from guard402.io.patience import Patience
 from guard402.model import limits
 from guard402.model.errors import StoreError
 from guard402.store import file_leases, schema
-from guard402.store.ledger import Clock, SqlLedger
+from guard402.store.database import Clock, Database, Work
+from guard402.store.sql import Transaction
 
 T = TypeVar("T")
 
 _APPLICATION_ID = int.from_bytes(b"g402")
+_BUSY_SLICE_MILLISECONDS = 10  # A writer waits for the lock in slices, so that it can give up.
 _FIXES = {
     "SQLITE_BUSY": "Another program holds its write lock. End that program, then try again.",
     "SQLITE_FULL": "Free some disk space, then try again.",
@@ -42,76 +45,123 @@ class _Session:
             connection.close()
 
 
-class SqliteStore:
-    """The store on SQLite.
+class SqliteDatabase(Database):
+    """One connection writes. Each reader has its own, so that it holds nobody up."""
 
-    One connection writes, and each reader has its own, so that a reader blocks nobody.
-    """
-
-    def __init__(self, path: str | os.PathLike[str], clock: Clock | None = None) -> None:
-        # The path is resolved now, so that a later chdir cannot start a second budget.
-        self.path = Path(path).expanduser().resolve()
-        self.location = str(self.path)
-        self._clock = clock or time.time
+    def __init__(self, path: str) -> None:
+        super().__init__(path)
+        self.path = Path(path)
         self._writer = _Session()
+        self._writer_syncs: bool | None = True
         self._idle_readers: list[_Session] = []
-        self._lease_file = -1
+        self._leases = file_leases.LeaseFile(Path(f"{path}-leases"))
+        self._inode: int | None = None
 
-    def write(self, work: Callable[[SqlLedger], T]) -> T:
-        deadline, session = time.monotonic() + limits.STORE_WAIT_SECONDS, self._writer
-        # With `acquire` and `try`, Ctrl-C between the two would leave the lock held.
-        with session.turn:
-            # A signal handler may call the guard in the middle of this thread's transaction.
-            is_nested = session.connection is not None and session.connection.in_transaction
-            if is_nested or time.monotonic() > deadline:
-                raise self._failure("it stayed locked", _FIXES["SQLITE_BUSY"])
-            return self._transact(session, work, writable=True)
+    def read(self, work: Work[T], clock: Clock | None) -> T:
+        return self._snapshot(work, clock)[0]
 
-    def read(self, work: Callable[[SqlLedger], T]) -> T:
+    def draft(
+        self, work: Work[T], clock: Clock | None, patience: Patience
+    ) -> tuple[T, Transaction]:
+        return self._snapshot(work, clock)
+
+    def _snapshot(self, work: Work[T], clock: Clock | None) -> tuple[T, Transaction]:
         try:
             session = self._idle_readers.pop()
         except IndexError:
             session = _Session()
-        try:
-            with session.turn:
-                return self._transact(session, work, writable=False)
-        finally:
-            self._idle_readers.append(session)
 
-    def _transact(self, session: _Session, work: Callable[[SqlLedger], T], writable: bool) -> T:
-        try:
-            connection = session.connection = session.connection or self._connect(writable)
-            with connection:
-                # Taking the write lock first is what makes a budget check safe to act on.
-                connection.execute("BEGIN IMMEDIATE" if writable else "BEGIN")
-                [(version,)] = connection.execute("PRAGMA user_version")
-                schema.refuse_newer(version, str(self.path))
-                now = self._clock()
-                return work(SqlLedger(connection.execute, now, self._is_alive, writable=writable))
-        except (sqlite3.Error, OSError) as error:
-            session.disconnect()
-            fix = _FIXES.get(getattr(error, "sqlite_errorname", ""), _USUAL_FIX)
-            raise self._failure(getattr(error, "strerror", None) or str(error), fix) from None
+        def query(sql: str, values: Sequence[Any]) -> Sequence[Any]:
+            connection = session.connection = session.connection or self._connect(writes=False)
+            if not connection.in_transaction:
+                connection.execute("BEGIN")
+                self._check_format(connection)
+            return connection.execute(sql, values).fetchall()
+
+        with session.turn:  # Ctrl-C can come between an `acquire` and its `try`, but not here.
+            try:
+                transaction = Transaction(query, (clock or time.time)())
+                result = work(transaction)
+            except (sqlite3.Error, OSError) as error:
+                session.disconnect()
+                raise self._failure_for(error) from None
+            finally:
+                if session.connection is not None:
+                    session.connection.rollback()
+                self._idle_readers.append(session)
+        return result, transaction
+
+    def commit(self, transaction: Transaction, patience: Patience) -> bool:
+        session = self._writer
+        with session.turn:
+            # A signal handler may call the guard in the middle of this thread's own commit.
+            if session.connection is not None and session.connection.in_transaction:
+                raise self.too_busy()
+            try:
+                connection = session.connection = session.connection or self._connect(writes=True)
+                self._set_syncing(connection, transaction.is_durable)
+                with connection:
+                    self._lock(connection, patience)
+                    self._check_format(connection)
+                    return _apply(connection, transaction)
+            except (sqlite3.Error, OSError) as error:
+                session.disconnect()
+                raise self._failure_for(error) from None
+
+    def _set_syncing(self, connection: sqlite3.Connection, syncs: bool) -> None:
+        if syncs != self._writer_syncs:
+            # If this is interrupted, no value matches, so the next commit sets it again.
+            self._writer_syncs = None
+            connection.execute(f"PRAGMA synchronous = {'FULL' if syncs else 'NORMAL'}")
+            self._writer_syncs = syncs
+
+    def _lock(self, connection: sqlite3.Connection, patience: Patience) -> None:
+        while True:
+            try:
+                connection.execute("BEGIN IMMEDIATE")
+                return
+            except sqlite3.OperationalError as error:
+                if not error.sqlite_errorname.startswith("SQLITE_BUSY"):
+                    raise
+            if not patience.seconds_left:
+                raise self.too_busy()
+
+    def _check_format(self, connection: sqlite3.Connection) -> None:
+        [(version,)] = connection.execute("PRAGMA user_version")
+        schema.refuse_newer(version, self.location)
 
     def lease(self) -> file_leases.FileLease:
-        return file_leases.FileLease(lambda: self._lease_file)
+        return file_leases.FileLease(self._leases, keeper=self)
+
+    def forget_replaced_file(self) -> None:
+        """Open connections would go on using a file that was deleted, or restored from a backup."""
+        with suppress(OSError):
+            if self._inode in (None, self.path.stat().st_ino):
+                return
+        self.close()
 
     def close(self) -> None:
+        super().close()
         for session in (*self._idle_readers, self._writer):
             with session.turn:
                 session.disconnect()
+        self._leases.close()
 
-    def _is_alive(self, lease_id: str) -> bool:
-        return file_leases.is_alive(self._lease_file, lease_id)
+    def too_busy(self) -> StoreError:
+        return self._failure("it stayed locked", _FIXES["SQLITE_BUSY"])
+
+    def _failure_for(self, error: Exception) -> StoreError:
+        fix = _FIXES.get(getattr(error, "sqlite_errorname", ""), _USUAL_FIX)
+        return self._failure(getattr(error, "strerror", None) or str(error), fix)
 
     def _failure(self, cause: str, fix: str) -> StoreError:
         message = f"the store at {self.path} cannot be used: {cause}"
         return StoreError("store_unavailable", message, fix)
 
-    def _connect(self, writable: bool) -> sqlite3.Connection:
+    def _connect(self, *, writes: bool) -> sqlite3.Connection:
         self.path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-        # The file is created here because SQLite would make it world-readable. An existing file
-        # must never be opened here: closing any handle on it drops this process's locks on it.
+        # SQLite would create it world-readable. Never reopen it here: closing any handle on the
+        # file drops this process's locks on it.
         with _creating, suppress(FileExistsError):
             self.path.touch(mode=0o600, exist_ok=False)
         connection = sqlite3.connect(
@@ -119,18 +169,21 @@ class SqliteStore:
         )
         try:
             self._prepare(connection)
-            self._lease_file = file_leases.open_lease_file(Path(f"{self.path}-leases"))
+            self._inode = self.path.stat().st_ino
+            connection.create_function("lease_is_alive", 1, self._leases.is_alive)
+            if writes:
+                connection.execute(f"PRAGMA busy_timeout = {_BUSY_SLICE_MILLISECONDS}")
+                self._writer_syncs = True
         except BaseException:
             connection.close()
             raise
-        if not writable:
-            connection.execute("PRAGMA query_only = ON")
         return connection
 
     def _prepare(self, connection: sqlite3.Connection) -> None:
         version = self._version(connection)
         _use_wal(connection)
         connection.execute("PRAGMA synchronous = FULL")
+        connection.execute("PRAGMA fullfsync = ON")  # macOS otherwise stops at the drive's cache.
         if version == schema.format_version():
             return
         with connection:
@@ -150,6 +203,15 @@ class SqliteStore:
             raise self._failure("it is another program's database", "Name another store.")
         schema.refuse_newer(version, str(self.path))
         return int(version)
+
+
+def _apply(connection: sqlite3.Connection, transaction: Transaction) -> bool:
+    for sql, values, kind in transaction.statements:
+        cursor = connection.execute(sql, values)
+        if kind != "change" and not (cursor.fetchall() if kind == "condition" else cursor.rowcount):
+            connection.rollback()
+            return False
+    return True
 
 
 def _use_wal(connection: sqlite3.Connection) -> None:

@@ -1,93 +1,158 @@
 """Rolling totals that cost the same however many payments the window holds.
 
 A tally is the sum of a scope's payments that expire after its `edge`. Every write to a payment
-adjusts every tally that covers it, whichever process made that tally. Reading one subtracts the
-payments that have left the window since its edge, and moves the edge now and then.
+adjusts every tally that covers it, whichever process made that tally. A tally with an old edge can
+only overcount, so a payment that fits under it needs nothing more exact.
 """
 
 from typing import Any
 
 from guard402.model import limits
 from guard402.policy.budgets import Scope
-from guard402.purchase.payment import Purchase
-from guard402.store.sql import Execute, Table
+from guard402.purchase.payment import CLOCK_SLACK_SECONDS, Purchase
+from guard402.store.sql import Table
 
-_EDGE_LAG_SECONDS = 10
-_FAILED = "failed = 1 AND delivered = 0"  # as the index has it
+_EDGE_LAG_SECONDS = 10  # Moving the edge often keeps each move short.
+# What each of a tally's columns sums.
+_SUMMED = {"micros": "state <> 'lapsed'", "at_risk": "state = 'exposed'"}
+_FAILED = "state <> 'lapsed' AND failed = 1 AND delivered = 0"
 _IN_THE_FUTURE = "(created_at > ? OR expires_at > ?)"
+
+Sql = tuple[str, list[Any]]  # an expression and its values
 
 
 def window_start(scope: Scope, now: float) -> float:
     return now - scope.span if scope.span else 0.0
 
 
-def in_scope(scope: Scope, after: float) -> tuple[str, list[Any]]:
+def in_scope(scope: Scope, after: float) -> Sql:
     """Returns the SQL condition that selects a scope's payments, and its values."""
-    where, values = "testnet = ? AND expires_at > ?", [scope.testnet, after]
+    where, values = _of_scope(scope)
+    return f"{where} AND expires_at > ?", [*values, after]
+
+
+def _of_scope(scope: Scope) -> Sql:
     if scope.by == "all":
-        return where, values
-    return f"{where} AND {scope.by} = ?", [*values, scope.value]
+        return "payments.testnet = ?", [scope.testnet]
+    return f"payments.testnet = ? AND {scope.by} = ?", [scope.testnet, scope.value]
+
+
+def _key(scope: Scope) -> list[Any]:
+    return [f"{scope.by}:{scope.value}", scope.testnet, scope.span]
+
+
+def _sum(scope: Scope, after: float, condition: str) -> Sql:
+    where, values = in_scope(scope, after)
+    return f"(SELECT COALESCE(SUM(micros), 0) FROM payments WHERE {where} AND {condition})", values
 
 
 class Tallies(Table):
-    def __init__(self, execute: Execute, now: float, *, writable: bool) -> None:
-        super().__init__(execute, now)
-        self._writable = writable
+    def at_most(self, scope: Scope) -> int | None:
+        where, values = self._usable(scope)
+        row = self._row(f"SELECT edge, micros FROM tallies WHERE {where}", *values)
+        if self._transaction.is_rehearsal:
+            return 0  # There is nearly always room, so the exact sum is not asked for yet.
+        if row is not None and window_start(scope, self._now) - row[0] > _EDGE_LAG_SECONDS:
+            self.refresh(scope)
+        return row and int(row[1])
 
     def spent(self, scope: Scope) -> int:
-        start = window_start(scope, self._now)
-        key = f"{scope.by}:{scope.value}", scope.testnet, scope.span
-        row = self._run(
-            "SELECT edge, micros FROM tallies WHERE scope = ? AND testnet = ? AND span = ?", *key
-        ).fetchone()
-        if row is None or row[0] > start:  # The tally is new, or the clock was set back.
-            total = self._sum(scope, start, "state <> 'lapsed'")
-        else:
-            edge, micros = row
-            total = micros - self._sum(scope, edge, "state <> 'lapsed' AND expires_at <= ?", start)
-            if start - edge < _EDGE_LAG_SECONDS:
-                return int(total)
-        if self._writable:
-            self._run(
-                "INSERT INTO tallies (scope, testnet, span, edge, micros) VALUES (?, ?, ?, ?, ?)"
-                " ON CONFLICT (scope, testnet, span)"
-                " DO UPDATE SET edge = excluded.edge, micros = excluded.micros",
-                *(*key, start, total),
-            )
-        return int(total)
+        return self._evaluate(self._exact(scope, "micros"))
 
     def at_risk(self, scope: Scope) -> int:
-        return self._sum(scope, window_start(scope, self._now), "state = 'exposed'")
+        return self._evaluate(self._exact(scope, "at_risk"))
+
+    def refresh(self, scope: Scope) -> None:
+        start = window_start(scope, self._now)
+        (micros, micros_values), (at_risk, at_risk_values) = (
+            self._exact(scope, column) for column in _SUMMED
+        )
+        usable, usable_values = self._usable(scope)
+        # Another process may have moved the edge further meanwhile, and then it stays.
+        self._change(
+            "INSERT INTO tallies (scope, testnet, span, edge, micros, at_risk)"
+            f" SELECT ?, ?, ?, ?, {micros}, {at_risk}"
+            f" WHERE NOT EXISTS (SELECT 1 FROM tallies WHERE {usable} AND edge >= ?)"
+            " ON CONFLICT (scope, testnet, span) DO UPDATE"
+            " SET edge = excluded.edge, micros = excluded.micros, at_risk = excluded.at_risk",
+            *(*_key(scope), start, *micros_values, *at_risk_values, *usable_values, start),
+        )
+
+    def require_at_most(self, scope: Scope, micros: int) -> None:
+        where, values = self._usable(scope)
+        self._require(f"(SELECT micros FROM tallies WHERE {where}) <= ?", *values, micros)
 
     def failed(self, scope: Scope) -> int:
-        return self._sum(scope, window_start(scope, self._now), f"state <> 'lapsed' AND {_FAILED}")
+        return self._evaluate(_sum(scope, window_start(scope, self._now), _FAILED))
+
+    def require_failed_at_most(self, scope: Scope, micros: int) -> None:
+        failed, values = _sum(scope, window_start(scope, self._now), _FAILED)
+        self._require(f"{failed} <= ?", *values, micros)
 
     def misdated(self, scope: Scope, validity: float, *, only_failed: bool = False) -> int:
         if not scope.span:
             return 0
-        times = self._now, self._now + limits.LONGEST_VALIDITY_SECONDS
-        if self._writable:
-            self._run(
-                "UPDATE payments SET misdated_at = ?"
-                f" WHERE misdated_at IS NULL AND expires_at > ? AND {_IN_THE_FUTURE}",
-                *(self._now, self._now, *times),
-            )
-        condition = f"state <> 'lapsed' AND misdated_at < ? AND {_IN_THE_FUTURE}"
-        condition += f" AND {_FAILED}" if only_failed else ""
-        return self._sum(scope, self._now, condition, self._now - scope.span - validity, *times)
+        counted = _FAILED if only_failed else _SUMMED["micros"]
+        condition = f"{counted} AND misdated_at < ? AND {_IN_THE_FUTURE}"
+        total, values = _sum(scope, self._now, condition)
+        seen_before = self._now - scope.span - validity
+        return self._evaluate((total, [*values, seen_before, *self._future()]))
 
-    def count(self, purchase: Purchase, sign: int) -> None:
-        if purchase.state == "lapsed":
+    def note_misdated(self) -> None:
+        unnoted = f"misdated_at IS NULL AND expires_at > ? AND {_IN_THE_FUTURE}"
+        values = self._now, *self._future()
+        if self._value(f"SELECT 1 FROM payments WHERE {unnoted} LIMIT 1", *values):
+            self._change(f"UPDATE payments SET misdated_at = ? WHERE {unnoted}", self._now, *values)
+
+    def recount(self, old: Purchase | None, new: Purchase) -> None:
+        if old is None or old.expires_at != new.expires_at:
+            self._add(old, *(-amount for amount in _counted(old)))
+            self._add(new, *_counted(new))
+        else:
+            self._add(new, *(b - a for a, b in zip(_counted(old), _counted(new), strict=True)))
+
+    def _add(self, purchase: Purchase | None, *amounts: int) -> None:
+        if purchase is None or not any(amounts):
             return
         run = None if purchase.run is None else f"run:{purchase.run}"
-        self._run(
-            "UPDATE tallies SET micros = micros + ?"
+        self._change(
+            "UPDATE tallies SET micros = micros + ?, at_risk = at_risk + ?"
             " WHERE scope IN ('all:', ?, ?, ?) AND testnet = ? AND edge < ?",
-            *(sign * purchase.micros, f"host:{purchase.host}", f"kind:{purchase.kind}", run),
+            *(*amounts, f"host:{purchase.host}", f"kind:{purchase.kind}", run),
             *(purchase.testnet, purchase.expires_at),
         )
 
-    def _sum(self, scope: Scope, after: float, condition: str, *more: Any) -> int:
-        where, values = in_scope(scope, after)
-        sql = f"SELECT SUM(micros) FROM payments WHERE {where} AND {condition}"
-        return int(self._value(sql, *values, *more) or 0)
+    def _usable(self, scope: Scope) -> Sql:
+        """Selects the scope's tally, unless the clock was set back past its edge."""
+        latest_edge = window_start(scope, self._now) + CLOCK_SLACK_SECONDS
+        return "scope = ? AND testnet = ? AND span = ? AND edge <= ?", [*_key(scope), latest_edge]
+
+    def _exact(self, scope: Scope, column: str) -> Sql:
+        """The tally, less what has left the window since its edge. With no tally, the whole sum."""
+        start, left, values = window_start(scope, self._now), "0", list[Any]()
+        if scope.span:
+            where, values = _of_scope(scope)
+            left = (
+                f"(SELECT COALESCE(SUM(payments.micros), 0) FROM payments WHERE {where}"
+                f" AND expires_at > edge AND expires_at <= ? AND {_SUMMED[column]})"
+            )
+            values.append(start)
+        usable, usable_values = self._usable(scope)
+        whole, whole_values = _sum(scope, start, _SUMMED[column])
+        sql = f"COALESCE((SELECT {column} - {left} FROM tallies WHERE {usable}), {whole})"
+        return sql, [*values, *usable_values, *whole_values]
+
+    def _future(self) -> tuple[float, float]:
+        """A payment that was made or that expires after these times was dated by a fast clock."""
+        soon = self._now + CLOCK_SLACK_SECONDS
+        return soon, soon + limits.LONGEST_VALIDITY_SECONDS
+
+    def _evaluate(self, expression: Sql) -> int:
+        return int(self._value(f"SELECT {expression[0]}", *expression[1]) or 0)
+
+
+def _counted(purchase: Purchase | None) -> tuple[int, int]:
+    """What a payment adds to a tally's `micros` and `at_risk`."""
+    if purchase is None or purchase.state == "lapsed":
+        return 0, 0
+    return purchase.micros, purchase.micros if purchase.state == "exposed" else 0

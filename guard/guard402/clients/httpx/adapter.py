@@ -80,7 +80,7 @@ class HttpxAdapter:
         if self._upload:
             await self._upload.finish()
         if self._upload or len(request.read()) > limits.CHECKED_BODY_BYTES:
-            facts = await self.runtime.finish(lambda: describe(request, body))
+            facts: RequestFacts = await self.runtime.call(lambda: describe(request, body))
         else:
             facts = describe(request, body)
         if self._cookie is None:

@@ -5,12 +5,16 @@ import tempfile
 from contextlib import closing
 from itertools import islice
 from pathlib import Path
+from typing import Any
+
+import psycopg
 
 from guard402.model.digests import digest
 from guard402.model.errors import InputError
-from guard402.store.ledger import SqlLedger, SqlStore
+from guard402.store import open_store
+from guard402.store.ledger import SqlStore
+from guard402.store.postgres.database import PostgresDatabase, in_psycopgs_form
 from guard402.store.sql import placeholders
-from guard402.store.sqlite import SqliteStore
 
 _ROWS_A_STATEMENT = 200
 
@@ -20,12 +24,16 @@ def import_store(source: Path, target: SqlStore) -> dict[str, int]:
 
     `source` is only read.
     """
+    database = target.database
+    assert isinstance(database, PostgresDatabase)
     with tempfile.TemporaryDirectory() as folder:
-        # The rows come from a snapshot, which can be migrated without changing the source.
-        snapshot = SqliteStore(Path(folder, "snapshot"))
-        _back_up(source, snapshot.path)
-        with closing(snapshot):
-            return snapshot.write(lambda old: target.write(lambda new: _copy(old, new)))
+        # The rows come from a copy, which can be migrated without changing the source.
+        copy = Path(folder, "copy")
+        _back_up(source, copy)
+        with closing(open_store(copy)) as store:
+            store.read(lambda ledger: ledger.controls.frozen())
+        with closing(sqlite3.connect(copy)) as old:
+            return database.exclusively(lambda new: _copy(old, new))
 
 
 def _back_up(source: Path, copy: Path) -> None:
@@ -39,20 +47,20 @@ def _back_up(source: Path, copy: Path) -> None:
         raise InputError("bad_store", f"{source} cannot be read as a store: {error}.") from None
 
 
-def _copy(old: SqlLedger, new: SqlLedger) -> dict[str, int]:
+def _copy(old: sqlite3.Connection, new: psycopg.Connection[Any]) -> dict[str, int]:
     sql = "SELECT name FROM sqlite_master WHERE type = 'table' AND name <> 'tallies' ORDER BY name"
     tables = [name for (name,) in old.execute(sql, ())]
-    marked = "INSERT INTO imports (source) VALUES (?) ON CONFLICT DO NOTHING"
+    marked = "INSERT INTO imports (source) VALUES (%s) ON CONFLICT DO NOTHING"
     if not new.execute(marked, [_identity(old)]).rowcount:
         # This store was imported before, and the fleet has moved on since. A used approval or a
         # lifted freeze must not come back, so only payments and steps are copied.
         tables = ["payments", "steps"]
     added = {table: _copy_table(old, new, table) for table in tables}
-    new.execute("DELETE FROM tallies", ())  # They are rebuilt from the payments.
+    new.execute("DELETE FROM tallies")  # They are rebuilt from the payments.
     return added
 
 
-def _identity(store: SqlLedger) -> str:
+def _identity(store: sqlite3.Connection) -> str:
     """Returns an id for a source store, which stays the same as its file grows or moves."""
     firsts = (
         "SELECT id FROM payments ORDER BY seq LIMIT 1",
@@ -63,7 +71,7 @@ def _identity(store: SqlLedger) -> str:
     return digest(next(filter(None, (store.execute(sql, ()).fetchone() for sql in firsts)), None))
 
 
-def _copy_table(old: SqlLedger, new: SqlLedger, table: str) -> int:
+def _copy_table(old: sqlite3.Connection, new: psycopg.Connection[Any], table: str) -> int:
     sql = "SELECT name FROM pragma_table_info(?) WHERE name <> 'seq'"
     columns = [name for (name,) in old.execute(sql, [table])]
     rows = iter(old.execute(f"SELECT {', '.join(columns)} FROM {table} ORDER BY rowid", ()))
@@ -71,5 +79,6 @@ def _copy_table(old: SqlLedger, new: SqlLedger, table: str) -> int:
     while batch := list(islice(rows, _ROWS_A_STATEMENT)):
         values = ", ".join([f"({placeholders(len(columns))})"] * len(batch))
         sql = f"INSERT INTO {table} ({', '.join(columns)}) VALUES {values} ON CONFLICT DO NOTHING"
-        added += new.execute(sql, [value for row in batch for value in row]).rowcount
+        flat = [value for row in batch for value in row]
+        added += new.execute(in_psycopgs_form(sql), flat).rowcount
     return added

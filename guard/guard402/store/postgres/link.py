@@ -2,6 +2,7 @@
 
 import os
 import re
+import selectors
 import time
 from collections.abc import Callable, Generator, Iterator
 from contextlib import contextmanager
@@ -20,6 +21,10 @@ _DEFAULTS: dict[str, Any] = {
     "connect_timeout": limits.STORE_CONNECT_SECONDS,
     "keepalives_idle": 30,
 }
+
+# SQL, or a function that writes it with the help of a cursor.
+Script = str | Callable[[psycopg.ClientCursor[Any]], str]
+_Selector = getattr(selectors, "PollSelector", selectors.SelectSelector)
 
 
 class Address:
@@ -96,39 +101,55 @@ class Link:
     def __init__(self, address: Address, greet: Callable[[psycopg.Connection[Any]], Any]) -> None:
         self._address, self._greet = address, greet
         self._connection: _Connection | None = None
+        self.generation = 0  # counts its connections
 
-    def open_with(self, statement: str) -> psycopg.Cursor[Any]:
-        """Runs the first statement of a piece of work, and connects if need be.
-
-        The statement must be safe to repeat: if the idle connection has died, it is run again on a
-        new one.
-        """
-        if self._connection is not None:
+    def run(self, script: Script, *, is_repeatable: bool = True) -> psycopg.ClientCursor[Any]:
+        """Sends statements as one message. A repeatable one is sent again if the link had died."""
+        if self.is_open:
             started = time.monotonic()
             try:
-                return self._connection.execute(statement)
-            except psycopg.Error:
-                was_dead = self._connection.closed and time.monotonic() - started < 1
-                self.drop()
-                if not was_dead:
+                return self._send(script)
+            except psycopg.OperationalError as error:
+                was_dead = error.sqlstate is None or error.sqlstate.startswith(("08", "57P"))
+                if not (is_repeatable and was_dead and time.monotonic() - started < 1):
                     raise
-            except BaseException:
-                self.drop()  # An interrupt may leave it in a transaction that holds a lock.
-                raise
-        # Prepared statements are off, since a pooler may give each transaction another session.
+        # No prepared statements: a pooler may hand each transaction to another session.
         self._connection = _Connection.connect(
             autocommit=True, prepare_threshold=None, **self._address.settings
         )
+        self.generation += 1
         try:
             self._greet(self._connection)
-            return self._connection.execute(statement)
         except BaseException:
             self.drop()
+            raise
+        return self._send(script)
+
+    def _send(self, script: Script) -> psycopg.ClientCursor[Any]:
+        assert self._connection
+        cursor = psycopg.ClientCursor(self._connection)
+        try:
+            return cursor.execute(script if isinstance(script, str) else script(cursor))
+        except BaseException:
+            self.drop()  # It may be left inside a transaction.
             raise
 
     @property
     def is_open(self) -> bool:
+        """A server sends nothing on an idle connection but its goodbye, so this needs no trip."""
+        if self._connection is not None and (self._connection.closed or self._has_input()):
+            self.drop()
         return self._connection is not None
+
+    def _has_input(self) -> bool:
+        assert self._connection
+        with _Selector() as selector:
+            selector.register(self._connection.fileno(), selectors.EVENT_READ)
+            return bool(selector.select(0))
+
+    @property
+    def is_busy(self) -> bool:
+        return self._connection is not None and self._connection.lock.locked()
 
     def drop(self) -> None:
         connection, self._connection = self._connection, None

@@ -26,3 +26,11 @@ ALTER TABLE payments ADD COLUMN closed_at DOUBLE PRECISION;
 ALTER TABLE payments ADD COLUMN misdated_at DOUBLE PRECISION;
 CREATE INDEX payments_failed ON payments (host, expires_at) WHERE failed = 1 AND delivered = 0;
 CREATE INDEX payments_misdated ON payments (misdated_at) WHERE misdated_at IS NOT NULL;
+
+-- Each change to a payment counts this up, so that a writer can tell that the row is as it read it.
+ALTER TABLE payments ADD COLUMN revision INTEGER NOT NULL DEFAULT 0;
+CREATE INDEX payments_exposed ON payments (delivered, expires_at) WHERE state = 'exposed';
+
+-- Tallies are derived, and are rebuilt as they are needed.
+DELETE FROM tallies;
+ALTER TABLE tallies ADD COLUMN at_risk BIGINT NOT NULL DEFAULT 0;
