@@ -67,6 +67,12 @@ class Tallies(Table):
             return 0
         times = self._now, self._now + limits.LONGEST_VALIDITY_SECONDS
         if self._writable:
+            # A mark from an earlier correction says nothing about this one.
+            self._run(
+                "UPDATE payments SET misdated_at = NULL"
+                f" WHERE misdated_at IS NOT NULL AND (misdated_at > ? OR NOT {_IN_THE_FUTURE})",
+                *(self._now, *times),
+            )
             self._run(
                 "UPDATE payments SET misdated_at = ?"
                 f" WHERE misdated_at IS NULL AND expires_at > ? AND {_IN_THE_FUTURE}",
