@@ -75,9 +75,14 @@ def _also(finding: Finding) -> str:
 
 def _already_paid(purchase: Purchase) -> str:
     what = "A fee" if purchase.kind == "fee" else "An earlier payment"
-    return (
+    sent = (
         f"{what} of {format_dollars(purchase.micros)} was sent to {purchase.host} ({purchase.id})."
     )
+    if purchase.kind == "fee" or purchase.keyed:
+        return sent
+    # The fix may be to wait, for a budget or for a person, and the purchase does not wait.
+    is_closed = purchase.delivered or purchase.closed_at is not None
+    return f"{sent} A repeat {'' if is_closed else 'after retry_window '}pays again."
 
 
 def _fix(decision: Decision, signed: bool, paid: bool) -> str:
