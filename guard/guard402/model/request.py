@@ -114,7 +114,7 @@ def _body_digest(body: Iterable[bytes], headers: Mapping[str, str]) -> str:
     try:
         return spelling.canonical_body_digest(body, headers)
     except zlib.error:  # It is not compressed as it claims to be, so its bytes are what it says.
-        return spelling.canonical_body_digest(body, {})
+        return spelling.canonical_body_digest(body, {**headers, "content-encoding": ""})
 
 
 def _credentials(headers: Mapping[str, str]) -> str:

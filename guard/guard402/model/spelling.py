@@ -46,12 +46,14 @@ def canonical_body_digest(body: Iterable[bytes], headers: Mapping[str, str]) -> 
     body = without_boundary(body, content_type)
     sha256, _, content = hash_and_keep(body, limits.RESPELT_BODY_BYTES)
     media_type = content_type.partition(";")[0].strip().lower()
-    if content and media_type == "application/x-www-form-urlencoded":
+    is_form = media_type == "application/x-www-form-urlencoded"
+    # curl and urllib label any body as a form, and an `&` inside JSON separates no fields.
+    if content and is_form and not content.lstrip().startswith((b"{", b"[")):
         form = canonical_query(content.decode("latin-1"))
         return hashlib.sha256(form.encode("latin-1")).hexdigest()
-    if content and _JSON_OR_UNLABELLED.fullmatch(media_type):
+    if content and (is_form or _JSON_OR_UNLABELLED.fullmatch(media_type)):
         with suppress(ValueError, RecursionError):
-            return hashlib.sha256(_canonical_json(content).encode()).hexdigest()
+            return hashlib.sha256(_canonical_json(content)).hexdigest()
     return sha256
 
 
@@ -95,31 +97,30 @@ def _inflated(chunks: Iterable[bytes]) -> Iterator[bytes]:
             yield inflater.decompress(chunk, limits.MIB)
             chunk = inflater.unused_data if inflater.eof else inflater.unconsumed_tail
     yield inflater.flush()
+    if not inflater.eof:
+        raise zlib.error("the stream is cut short")
 
 
-class _Number(str):
-    """A JSON number, as it was written."""
-
-
-class _Object(list[tuple[str, Any]]):
-    """A JSON object's members. A name may repeat, and servers differ on which one wins."""
-
-
-def _canonical_json(content: bytes) -> str:
+def _canonical_json(content: bytes) -> bytes:
+    """Raises ValueError or RecursionError, if it is not JSON or is too deep."""
+    # An object is read as a tuple of members, since a name may repeat and servers differ on which
+    # one wins. A number is read as the bytes that it was written in.
     document = json.loads(
         content,
-        object_pairs_hook=_Object,
-        parse_int=_Number,
-        parse_float=_Number,
-        parse_constant=_Number,
+        object_pairs_hook=tuple,
+        parse_int=str.encode,
+        parse_float=str.encode,
+        parse_constant=str.encode,
     )
-    is_batch = type(document) is list
-    return _written(list(map(_without_ids, document)) if is_batch else _without_ids(document))
+    is_batch = isinstance(document, list)
+    written = bytearray()
+    _write(list(map(_without_ids, document)) if is_batch else _without_ids(document), written)
+    return bytes(written)
 
 
 def _without_ids(call: Any) -> Any:
     """A JSON-RPC call with its id blanked. One that has no id wants no answer, so it differs."""
-    if not (isinstance(call, _Object) and {"jsonrpc", "method"} <= dict(call).keys()):
+    if not (isinstance(call, tuple) and {"jsonrpc", "method"} <= dict(call).keys()):
         return call
     # MCP's clients repeat the id as a progress token.
     return _blanked(_blanked(call, "id"), "params", "_meta", "progressToken")
@@ -128,15 +129,28 @@ def _without_ids(call: Any) -> Any:
 def _blanked(value: Any, *path: str) -> Any:
     if not path:
         return None
-    if not isinstance(value, _Object):
+    if not isinstance(value, tuple):
         return value
-    return _Object((k, _blanked(v, *path[1:]) if k == path[0] else v) for k, v in value)
+    return tuple((k, _blanked(v, *path[1:]) if k == path[0] else v) for k, v in value)
 
 
-def _written(value: Any) -> str:
-    if isinstance(value, _Object):
-        members = sorted(value, key=itemgetter(0))
-        return "{" + ",".join(f"{json.dumps(k)}:{_written(v)}" for k, v in members) + "}"
-    if isinstance(value, list):
-        return "[" + ",".join(map(_written, value)) + "]"
-    return value if isinstance(value, _Number) else json.dumps(value)
+def _write(value: Any, out: bytearray, depth: int = 1) -> None:
+    if isinstance(value, bytes):
+        out += value
+    elif not isinstance(value, tuple | list):
+        out += json.dumps(value).encode()
+    elif depth > limits.JSON_DEPTH:
+        # Python's own limit moves with the caller's stack, and a fingerprint must not.
+        raise ValueError("too deep")
+    elif isinstance(value, list):
+        out += b"["
+        for number, item in enumerate(value):
+            out += b"," if number else b""
+            _write(item, out, depth + 1)
+        out += b"]"
+    else:
+        out += b"{"
+        for number, (name, item) in enumerate(sorted(value, key=itemgetter(0))):
+            out += b"%b%b:" % (b"," if number else b"", json.dumps(name).encode())
+            _write(item, out, depth + 1)
+        out += b"}"
