@@ -96,9 +96,9 @@ UNDELIVERED = _reason(
     "undelivered-cap",
     "blocking",
     "The seller has failed to deliver policy.undelivered_per_host of purchases in a day.",
-    "Repeating one of those requests while it is open is charged once at most, and frees its share "
-    "if it succeeds. To list them: guard402 payments --undelivered. To risk more on this seller, "
-    "raise policy.undelivered_per_host.",
+    "To list them: guard402 payments --undelivered. A retry that is delivered frees its share, but "
+    "one with no Idempotency-Key pays again after retry_window, or under policy.rebuy. To risk "
+    "more on this seller, raise policy.undelivered_per_host.",
 )
 RATE_LIMIT = _reason(
     "rate-limit",
@@ -151,23 +151,23 @@ KEY_IN_FLIGHT = _reason(
     "in-flight",
     "blocking",
     "Another call with this Idempotency-Key was still going after paid_timeout.",
-    "Let that call end, or close its response, then try again.",
+    "Let that call end, or close its response, then try again with the same key.",
 )
 RETRY_MISMATCH = _reason(
     "retry-mismatch",
     "blocking",
     "An earlier attempt at this purchase may still be charged, and no option and wallet can reuse "
     "its payer, network and token.",
-    "Retry with the wallet that signed it, when the seller offers that network. To buy anyway, at "
-    "the risk of paying twice, send a new Idempotency-Key.",
+    "Retry with the wallet that signed it, when the seller offers that network. A retry with a new "
+    "Idempotency-Key, or with none after retry_window, pays again.",
 )
 RETRY_UNSAFE = _reason(
     "retry-unsafe",
     "blocking",
     "An earlier Solana transaction for this purchase cannot be resent, and the chain does not "
     "show it dead.",
-    "Set two Solana RPCs and try again in a few minutes. To buy anyway, at the risk of paying "
-    "twice, send a new Idempotency-Key.",
+    "Set two Solana RPCs and try again in a few minutes. A retry with a new Idempotency-Key, or "
+    "with none after retry_window, pays again.",
 )
 PAID_REDIRECT = _reason(
     "paid-redirect",
