@@ -1,4 +1,7 @@
-"""Keys that users' stores hold. Release 0.1.0 computed each literal here, so never edit one."""
+"""Keys that users' stores hold, so never edit a literal here.
+
+Release 0.1.0 computed each, but for the fingerprints, which follow the form in docs/pay-once.md.
+"""
 
 import json
 from contextlib import closing
@@ -14,6 +17,9 @@ from guard402.sellers.watch import Watcher
 from guard402.store import store_at
 from tests.shop import POLYGON, URL, challenge, encode, option
 
+FORM = {"content-type": "application/x-www-form-urlencoded"}
+MULTIPART = {"content-type": "multipart/form-data; boundary=x1"}
+RPC_CALL = '{"jsonrpc": "2.0", "method": "m", "id": 7}'
 ODD_OPTION = option(
     amount=None,
     maxTimeoutSeconds=None,
@@ -37,6 +43,22 @@ def challenge_of(*options):
 )
 def test_the_digest_of_terms(options, stored):
     assert terms_digest(challenge_of(*options)) == stored
+
+
+@pytest.mark.parametrize(
+    ("method", "query", "headers", "body", "stored"),
+    [
+        ("GET", "", {}, "", "eb58e83b693f091f6feb1f900a4d5ad5"),
+        ("GET", "?b=2&a=3&a=1", {}, "", "2b29983fcf576c2b2b4916a31a8e8764"),
+        ("GET", "", {"range": "Bytes=0-9, 20-29"}, "", "562a32ea11d95ff837d4bc7e9365ae33"),
+        ("POST", "", {}, '{"b": [1.50, true], "a": "é"}', "654b769aa3e36b6aad5fb7371fbbade4"),
+        ("POST", "", {}, RPC_CALL, "68deecaa5065d58ed2e76fc7e9b47565"),
+        ("POST", "", FORM, "b=2&a=1", "3cde44c5e4ba43fd815cf40b8236291a"),
+        ("POST", "", MULTIPART, "--x1 part --x1--", "33671b9a755fe033f722f618502e1996"),
+    ],
+)
+def test_the_fingerprint_of_a_request(method, query, headers, body, stored):
+    assert describe_request(method, URL + query, headers, [body.encode()]).fingerprint == stored
 
 
 def test_the_key_of_a_probe():

@@ -8,6 +8,7 @@ import pytest
 from guard402 import PaymentRefused, SolanaSigner
 from guard402.testing.serving import on_loopback
 from tests.fixtures import on_both_stores
+from tests.purchase.retries import call
 from tests.release.released import KEY, SOLANA_KEY, Release
 from tests.shop import OTHER_PAYEE, option, solana_option, v1_option
 
@@ -93,6 +94,41 @@ def test_a_hold_keeps_its_id_and_can_be_approved(old, new, shop, url):
     assert new("POST", url, **SEARCH) == 200
 
 
+def test_a_one_time_approval_is_still_good_once(
+    make_guard, shop, store, url, release, home, monkeypatch
+):
+    use_store(home, store, 'policy = { approve_above = "0.005" }')
+    pay = ("pay", f"{url}?b=2&a=1")
+    monkeypatch.setenv("GUARD402_EVM_KEY", KEY)
+    release.command("approve", release.command(*pay)["error"]["id"])
+    guard = make_guard(KEY, approve_above="0.005")
+    assert [call(shop, guard, pay[1]) for _ in range(2)] == [200, "approve-above"]
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        {"json": {"jsonrpc": "2.0", "id": 7, "method": "tide"}},
+        {"data": {"b": "2", "a": "1"}},
+        {"files": {"file": "text"}},
+        {"headers": {"Range": "bytes=0-99"}},
+    ],
+    ids=["JSON-RPC", "form", "multipart", "range"],
+)
+def test_an_old_purchase_matches_the_request_as_it_was_spelt(old, new, shop, url, arguments):
+    shop.answers = [httpx.Response(502), httpx.Response(502)]
+    assert old("POST", url, **arguments) == 502
+    assert [new("POST", url, **arguments) for _ in range(3)] == [502, 200, 200]
+    assert (shop.headers[:3], len(shop.nonces)) == ([shop.headers[0]] * 3, 2)
+
+
+def test_an_old_price_still_counts_after_a_respelt_request_got_a_dearer_one(old, new, shop, url):
+    assert old("GET", f"{url}?b=2&a=1") == 200
+    shop.sell(option(20_000))
+    new("GET", f"{url}?a=1&b=2")
+    assert new("GET", f"{url}?b=2&a=1") == "price-rise"
+
+
 def test_a_watch_goes_on_from_its_last_quote(release, shop, url, store, cli, home):
     use_store(home, store)
     watch = ("watch", "--once", url, "--allow-private")
@@ -102,9 +138,9 @@ def test_a_watch_goes_on_from_its_last_quote(release, shop, url, store, cli, hom
     assert cli(*watch, "--json").json["results"][0]["outcome"] == "changed"
 
 
-def use_store(home, store):
+def use_store(home, store, more=""):
     home.mkdir(exist_ok=True)
-    (home / "config.toml").write_text(f"store = {json.dumps(store)}")
+    (home / "config.toml").write_text(f"store = {json.dumps(store)}\n{more}")
 
 
 @pytest.mark.parametrize("check_only", [False, True])
