@@ -132,6 +132,7 @@ def test_the_new_purchase_needs_its_own_approval(make_guard, shop):
     assert [call(shop, guard) for _ in range(2)] == [502, "approve-above"]
 
 
+@pytest.mark.slow
 def test_a_fee_is_never_bought_again(make_guard, shop, services):
     agent = services.agent()
     lose_everything(agent)

@@ -137,7 +137,7 @@ def test_the_retry_is_sent_as_its_caller_spelt_it(guard, shop):
     assert (sent.url.query, sent.read()) == (b"b=2&a=1", b'{"b":2, "a":1}')
 
 
-@pytest.mark.parametrize("size", [10, 1_200_000])
+@pytest.mark.parametrize("size", [10, pytest.param(1_200_000, marks=pytest.mark.slow)])
 def test_a_streamed_body_is_the_same_as_one_in_memory(connect, guard, shop, size):
     caller, text = connect(guard, shop), "x" * size
     shop.answers = [lost(), lost()]
