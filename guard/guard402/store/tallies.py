@@ -99,10 +99,17 @@ class Tallies(Table):
         return self._evaluate((total, [*values, seen_before, *self._future()]))
 
     def note_misdated(self) -> None:
-        unnoted = f"misdated_at IS NULL AND expires_at > ? AND {_IN_THE_FUTURE}"
+        # A mark from an earlier correction says nothing about this one.
+        stale = f"misdated_at IS NOT NULL AND (misdated_at > ? OR NOT {_IN_THE_FUTURE})"
+        unmarked = f"misdated_at IS NULL AND expires_at > ? AND {_IN_THE_FUTURE}"
         values = self._now, *self._future()
-        if self._value(f"SELECT 1 FROM payments WHERE {unnoted} LIMIT 1", *values):
-            self._change(f"UPDATE payments SET misdated_at = ? WHERE {unnoted}", self._now, *values)
+        either = f"EXISTS (SELECT 1 FROM payments WHERE {stale})"
+        either += f" OR EXISTS (SELECT 1 FROM payments WHERE {unmarked})"
+        if self._value(f"SELECT {either}", *values, *values):
+            self._change(f"UPDATE payments SET misdated_at = NULL WHERE {stale}", *values)
+            self._change(
+                f"UPDATE payments SET misdated_at = ? WHERE {unmarked}", self._now, *values
+            )
 
     def recount(self, old: Purchase | None, new: Purchase) -> None:
         if old is None or old.expires_at != new.expires_at:
