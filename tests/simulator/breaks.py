@@ -1,9 +1,15 @@
-"""Ways to break the money rules on purpose, each with what the oracle should then say."""
+"""Ways to break the money rules on purpose, each with what the oracle should then say.
 
+A symptom is a regular expression that the violation's message starts with.
+"""
+
+import hashlib
 import secrets
 from dataclasses import replace
 
-from guard402.purchase import booking, context, pay_once, states
+from guard402.model import spelling
+from guard402.purchase import attempt, booking, context, outcome, pay_once, states
+from guard402.purchase.attempt import Attempt
 from guard402.purchase.flow import Flow
 from guard402.purchase.planning import Planner
 from guard402.purchase.ports import ChainOutcome
@@ -25,10 +31,10 @@ def no_budget_check_at_commit(patch):
 
 
 def send_without_commit(patch):
-    async def purchase(flow):
-        return await flow._sign(await flow._cleared_plan())
+    async def commit(flow, plan, signed):
+        return signed
 
-    patch(Flow, "_purchase", purchase)
+    patch(Flow, "_commit", commit)
 
 
 def lapse_despite_a_newer_signature(patch):
@@ -68,6 +74,126 @@ def lapse_when_the_chain_cannot_tell(patch):
     patch(context, "apply_chain_outcome", hopeful)
 
 
+def resend_for_any_wallet(patch):
+    patch(Planner, "_has_wallet", lambda *_: True)
+
+
+def ignore_the_range(patch):
+    patch(spelling, "canonical_range", lambda headers: "")
+
+
+def count_the_order_of_a_query(patch):
+    patch(spelling, "canonical_query", lambda query: query)
+
+
+def count_the_spelling_of_json(patch):
+    patch(spelling, "canonical_body_digest", lambda body, _: hashlib.sha256(*body).hexdigest())
+
+
+def overtake_a_cancelled_attempt(patch):
+    patch(Attempt, "_is_being_cancelled", lambda _: False)
+
+
+def overlook_an_abandoned_stream(patch):
+    make_way = Attempt.make_way
+
+    async def unless_handed_over(self, runtime):
+        return (self._ending is None and bool(self.is_abandoned)) or await make_way(self, runtime)
+
+    patch(Attempt, "make_way", unless_handed_over)
+
+
+def drop_a_kept_outcome(patch):
+    patch(Attempt, "_close_or_defer", lambda self, then: self._close())
+
+
+def hold_the_lease_of_an_undelivered_outcome(patch):
+    close_or_defer = Attempt._close_or_defer
+
+    def holding(self, then):
+        if self._ending != self._written:
+            self._lease.release = lambda: None
+        close_or_defer(self, then)
+        vars(self._lease).pop("release", None)
+
+    patch(Attempt, "_close_or_defer", holding)
+
+
+def never_take_a_delivery_back(patch):
+    undelivered = states.undelivered
+    patch(states, "undelivered", lambda old, **how: undelivered(old, **how | {"take_back": False}))
+
+
+def _change_attempts(patch, change):
+    """`change` takes and returns the purchase, the Sending and the ending."""
+    after_attempt = attempt.after_attempt
+
+    def changed(ledger, purchase, sending, ending, word, **options):
+        return after_attempt(ledger, *change(purchase, sending, ending), word, **options)
+
+    patch(attempt, "after_attempt", changed)
+
+
+def _mistake_ending(patch, actual, taken_for):
+    _change_attempts(patch, lambda old, sent, end: (old, sent, taken_for if end == actual else end))
+
+
+def lapse_an_unsent_retry(patch):
+    def as_first(purchase, sending, ending):
+        is_retry = sending.is_retry and ending != "never sent"
+        return purchase, replace(sending, is_retry=is_retry), ending
+
+    _change_attempts(patch, as_first)
+
+
+def count_an_unsent_payment(patch):
+    _mistake_ending(patch, "never sent", "interrupted")
+
+
+def blame_the_seller_for_an_interruption(patch):
+    _mistake_ending(patch, "interrupted", "failed")
+
+
+def count_a_202_as_delivered(patch):
+    patch(outcome, "is_accepted", lambda word: False)
+
+
+def let_a_202_stand_after_a_lost_poll(patch):
+    undelivered = states.undelivered
+
+    def still_pending(purchase, **how):
+        return undelivered(purchase, **how)._replace(pending=purchase.pending)
+
+    patch(states, "undelivered", still_pending)
+
+
+def extend_the_window_on_a_rejection(patch):
+    ended = states.ended
+    patch(states, "ended", lambda old, now, extends_window: ended(old, now, extends_window=True))
+
+
+def rebuy_without_a_bound(patch):
+    patch(outcome, "_may_rebuy", lambda _, old, sending: sending.rebuys_allowed and not old.keyed)
+
+
+def rebuy_under_a_key(patch):
+    may_rebuy = outcome._may_rebuy
+
+    def keyed_or_not(ledger, purchase, sending):
+        return may_rebuy(ledger, purchase._replace(keyed=False), sending)
+
+    patch(outcome, "_may_rebuy", keyed_or_not)
+
+
+def lower_an_amount_on_one_source(patch):
+    landed = states._landed
+    patch(states, "_landed", lambda old, shown: landed(old, replace(shown, corroborated=True)))
+
+
+def ignore_the_undelivered_cap(patch):
+    patch(Spending, "_check_undelivered", lambda *_: None)
+
+
 def _by_name(*breaks):
     return {apply.__name__: (apply, symptom) for apply, symptom in breaks}
 
@@ -80,6 +206,25 @@ BREAKS = _by_name(
     (fresh_nonce_for_each_signature, "charged twice"),
     (sign_again_on_any_network, "charged twice"),
     (forget_unkeyed_purchases, "charged twice"),
+    (resend_for_any_wallet, "sent for another wallet"),
+    (ignore_the_range, "sent for another request"),
+    (count_the_order_of_a_query, "charged twice .*respelt"),
+    (count_the_spelling_of_json, "charged twice .*respelt"),
+    (overtake_a_cancelled_attempt, "charged twice after cancelled at once"),
+    (overlook_an_abandoned_stream, "charged twice after reader cancelled"),
+    (drop_a_kept_outcome, "a delivery is not on record"),
+    (hold_the_lease_of_an_undelivered_outcome, "charged twice .*kept by another process"),
+    (never_take_a_delivery_back, "charged twice .*taken back"),
+    (lapse_an_unsent_retry, "lapsed though cashable after an unsent retry"),
+    (count_an_unsent_payment, "counted though never sent"),
+    (blame_the_seller_for_an_interruption, "refused though the seller did not fail"),
+    (count_a_202_as_delivered, "charged twice after a 202"),
+    (let_a_202_stand_after_a_lost_poll, "bought again with no 202 standing"),
+    (extend_the_window_on_a_rejection, "open for too long"),
+    (rebuy_without_a_bound, "bought again too often"),
+    (rebuy_under_a_key, "bought again under a key"),
+    (lower_an_amount_on_one_source, "undercounted after one source lied"),
+    (ignore_the_undelivered_cap, "over the undelivered cap"),
 )
 SOLANA_BREAKS = _by_name(
     (treat_solana_as_evm, "charged twice"),

@@ -40,6 +40,7 @@ class EvmChain:
     payers = ("0x" + "11" * 20, "0x" + "22" * 20)
     payees = (shop.PAYEE, shop.OTHER_PAYEE)
     networks = ({}, shop.POLYGON)
+    shares_nonces = True  # whether a second signature can exclude the first
     paths = ()  # that only this family reaches
 
     def __init__(self):

@@ -1,4 +1,7 @@
-"""Simulated time, and the runtime that makes every await a scheduling point."""
+"""Simulated time and processes, with a runtime that makes every await a scheduling point.
+
+Only this module touches the Store and Runtime interfaces.
+"""
 
 import heapq
 import itertools
@@ -6,8 +9,11 @@ from asyncio import CancelledError
 from contextlib import suppress
 
 from guard402.model.errors import StoreError
+from guard402.purchase.ports import OpenAttempts
 
 EPOCH = 1_800_000_000.0
+# The flow's polls are stretched, so that a few of them outlast a cancelled call's clean-up.
+_SLEEP_STRETCH = 40
 
 
 class Clock:
@@ -52,43 +58,128 @@ class Scheduler:
                 coroutine.close()
 
 
+class _RollBack(Exception):
+    pass
+
+
+def set_up(store, work):
+    """Writes to the store, with no fault."""
+    store.write(work)
+
+
+def inspect(store, work):
+    """What `work` finds in the store. It is undone, since reading a tally may repair it."""
+
+    def undone(ledger):
+        raise _RollBack(work(ledger))
+
+    try:
+        store.write(undone)
+    except _RollBack as found:
+        return found.args[0]
+
+
 class Crashed(Exception):
     """What a caller's next life knows of its last."""
 
 
-class Process:
-    """One call's Runtime and Store, and all that can go wrong with them."""
+class _HeldAttempts(OpenAttempts):
+    """Keeps every attempt alive, so that no seed depends on the garbage collector."""
 
-    def __init__(self, world, on_first_transaction=None):
-        self._world, self._leases = world, []
+    def __init__(self):
+        super().__init__()
+        self._held = []
+
+    def __setitem__(self, lease_id, attempt):
+        self._held.append(attempt)
+        super().__setitem__(lease_id, attempt)
+
+
+class Process:
+    """Outlives its calls. Its tasks, leases, open attempts and background work die with it."""
+
+    def __init__(self, world):
+        self.world, self.attempts = world, _HeldAttempts()
+        self.tasks, self.leases = [], []
+        self.is_alive = True
+        self.store_is_back_at = 0.0
+        world.processes.append(self)
+
+    def kill(self):
+        self.is_alive = False
+        for task in self.tasks:
+            task.kill()
+        for lease in self.leases:
+            lease.release()
+
+
+class Task:
+    """One call's Runtime, Caller and Store, and all that can go wrong with them."""
+
+    location = "simulated"
+
+    def __init__(self, process, on_first_transaction=None):
+        self.process, self._world = process, process.world
         self._on_first_transaction = on_first_transaction
-        self.faults = 0
+        self._coroutine = None
+        self.cancelled_at = None
+        self.jobs = 0  # in the background, and not done yet
+        self.is_disturbed = False  # True once its outcome may be written late, or never
+        self.was_cut_short = False  # True if it was killed with work left to do
+        process.tasks.append(self)
+
+    @property
+    def is_running(self):
+        return self._coroutine is not None
 
     async def run(self, coroutine):
-        """Step `coroutine`, which may be cancelled or killed wherever it waits."""
-        resume, value = coroutine.send, None
-        try:
-            while True:
-                await Pause(resume(value))
-                if self._fault("crash"):
-                    raise Crashed
-                cancel = self._fault("cancel")
-                resume = coroutine.throw if cancel else coroutine.send
-                value = CancelledError() if cancel else None
-        except StopIteration as finished:
-            return finished.value
-        except Crashed:
-            for lease in self._leases:
-                lease.release()
-            raise
-        finally:
+        """Steps `coroutine`, which may be cancelled or killed wherever it waits."""
+        self._coroutine = coroutine
+        return await self._step(None)
+
+    async def _step(self, error):
+        while self.process.is_alive:
+            try:
+                seconds = self._coroutine.throw(error) if error else self._coroutine.send(None)
+            except BaseException as end:
+                self._coroutine = None
+                if isinstance(end, StopIteration):
+                    return end.value
+                raise
+            await Pause(seconds)
+            error = self._interruption() if self.process.is_alive else None
+        raise Crashed
+
+    def _interruption(self):
+        world = self._world
+        if world.happens("crash"):
+            self.process.kill()
+        elif world.happens("cancel"):
+            was_cancelled = self.is_cancelled()
+            self.cancel()
+            if was_cancelled or not world.happens("retry at once"):
+                return CancelledError()
+            # The caller goes on, and the task hears of its cancellation only later.
+            world.scheduler.start(self._unwind(), world.random.random())
+            raise CancelledError("at once")
+        return None
+
+    async def _unwind(self):
+        with suppress(CancelledError, Crashed):
+            await self._step(CancelledError())
+
+    def cancel(self):
+        self.cancelled_at, self.is_disturbed = self.cancelled_at or self._world.clock.true, True
+
+    def kill(self):
+        if self.is_running or self.jobs:
+            self.is_disturbed = self.was_cut_short = True
+        if self.is_running:
             # No clean-up can take effect: every port waits first, and nothing resumes it.
+            coroutine, self._coroutine = self._coroutine, None
             coroutine.close()
 
-    def _fault(self, name):
-        happens = self._world.happens(name)
-        self.faults += happens
-        return happens
+    # As the Runtime
 
     async def finish(self, work):
         try:
@@ -114,27 +205,57 @@ class Process:
         return value
 
     async def sleep(self, seconds):
-        await Pause(seconds)
+        await Pause(seconds * _SLEEP_STRETCH)
+
+    def caller(self):
+        return self
+
+    # As the Caller
+
+    def is_cancelled(self):
+        return self.cancelled_at is not None
+
+    def in_background(self, work, then=None, delay=0):
+        if self.process.is_alive:
+            self.jobs, self.is_disturbed = self.jobs + 1, True
+            self._world.scheduler.start(self._keep_trying(work, then), delay)
+
+    async def _keep_trying(self, work, then):
+        world, process = self._world, self.process
+        while True:
+            await world.pause("slow call")
+            if not process.is_alive:
+                return
+            if work():
+                break
+            await Pause(max(process.store_is_back_at - world.clock.true, 0))
+        self.jobs -= 1
+        if then:
+            await then(self)
+
+    # As the Store
 
     def lease(self):
-        self._leases.append(self._world.store.lease())
-        return self._leases[-1]
+        self.process.leases.append(self._world.store.lease())
+        return self.process.leases[-1]
 
     def write(self, work):
         if self._on_first_transaction:
             self._on_first_transaction()
             self._on_first_transaction = None
+        self._fail_if(self._world.clock.true < self.process.store_is_back_at)
 
         def work_then_commit(ledger):
             result = work(ledger)
-            self._fail_on("failed commit")
+            self._fail_if(self._world.happens("failed commit"))
             return result
 
         result = self._world.store.write(work_then_commit)
         self._world.oracle.ledger_changed = True
-        self._fail_on("unacknowledged commit")
+        self._fail_if(self._world.happens("unacknowledged commit"))
         return result
 
-    def _fail_on(self, name):
-        if self._fault(name):
-            raise StoreError("store_unavailable", name)
+    def _fail_if(self, fails):
+        if fails:
+            self.is_disturbed = True
+            raise StoreError("store_unavailable", "a simulated fault")

@@ -18,6 +18,7 @@ class SolanaChain(EvmChain):
         {"network": SOLANA_MAINNET, "asset": USDC, "extra": {"feePayer": fee_payer}}
         for fee_payer in (_FEE_PAYER, _OTHER_FEE_PAYER)
     )
+    shares_nonces = False
     paths = ("retry-unsafe",)
 
     @staticmethod

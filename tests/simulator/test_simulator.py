@@ -1,15 +1,18 @@
 """GUARD402_SEEDS is how many seeds to run, and GUARD402_SEED replays one."""
 
 import os
+import re
 import tempfile
 from collections import Counter
 from contextlib import closing, contextmanager
+from functools import cache
 from pathlib import Path
 
 import pytest
 
 from guard402.store.postgres.store import PostgresStore
 from guard402.store.sqlite import SqliteStore
+from tests.simulator import caller
 from tests.simulator.breaks import BREAKS, SOLANA_BREAKS
 from tests.simulator.evm import EvmChain
 from tests.simulator.oracle import Violation
@@ -25,6 +28,8 @@ _PATHS = (
     *("delivered", "charge", "resend", "re-sign", "takeover from another caller", "lapse"),
     *("budget", "in-flight", "already-delivered", "key-reused", "retry-mismatch"),
     *("approver asked", "price-rise", "signer-failed", "store-unavailable", "paid_not_delivered"),
+    *("a 202", "purchase after a 202", "rebuy", "undelivered-cap", "cancelled at once"),
+    *("reader cancelled", "content lost", "redirected in vain"),
 )
 
 
@@ -101,12 +106,14 @@ def test_a_seed_replays_the_same_events(world_of):
 def test_a_broken_rule_is_caught(name, world_of, monkeypatch):
     apply, symptom = (BREAKS | SOLANA_BREAKS)[name]
     apply(monkeypatch.setattr)
+    # A break may change how requests are described, and those are cached.
+    monkeypatch.setattr(caller, "request_for", cache(caller.request_for.__wrapped__))
 
     def shows_symptom(seed):
         try:
             simulate(world_of(seed))
         except AssertionError as failure:
-            return str(failure).startswith(f"seed {seed}: {symptom}")
+            return re.match(f"seed {seed}: {symptom}", str(failure))
         return False
 
     # Most show within tens of seeds. The bound leaves room for the rarest race.

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from contextlib import closing, suppress
+from dataclasses import replace
 from decimal import Decimal
 from functools import cache
 from random import Random
@@ -15,18 +16,34 @@ from guard402.purchase.context import CallContext
 from guard402.purchase.ports import ChainOutcome, Ports
 from tests import shop
 from tests.simulator.caller import HOSTS, RUNS, Caller
-from tests.simulator.oracle import Oracle, Violation
-from tests.simulator.scheduler import Pause, Process, Scheduler
+from tests.simulator.oracle import RETRY_WINDOW, Oracle, Violation
+from tests.simulator.scheduler import Pause, Process, Scheduler, Task, set_up
 
 # Each seed turns some faults off and others up, since faults at even rates mask each other.
 FAULT_RATES = {
     "crash": 0.015,
     "cancel": 0.015,
+    "retry at once": 0.4,
+    "retry in another process": 0.25,
+    "store outage": 0.1,
     "failed commit": 0.03,
     "unacknowledged commit": 0.03,
+    "unsent payment": 0.1,
+    "no proof of it": 0.2,
     "lost request": 0.15,
     "lost answer": 0.25,
     "broken body": 0.2,
+    "cut stream": 0.1,
+    "dropped stream": 0.1,
+    "failing hook": 0.08,
+    "closing event": 0.15,
+    "delivery taken back": 0.15,
+    "redirect": 0.12,
+    "unfollowed redirect": 0.3,
+    "failing hop": 0.2,
+    "job at work": 0.25,
+    "refused poll": 0.3,
+    "conflict": 0.25,
     "seller error": 0.3,
     "late cashing": 0.5,
     "no cashing": 0.45,
@@ -38,7 +55,8 @@ FAULT_RATES = {
     "slow call": 0.25,
     "failing signer": 0.05,
     "other credentials": 0.15,
-    "other wallet": 0.04,
+    "other wallet": 0.08,
+    "respelt request": 0.25,
     "new price": 0.25,
     "new payee": 0.05,
     "new network": 0.05,
@@ -46,9 +64,22 @@ FAULT_RATES = {
     "denial": 0.1,
     "lagging rpc": 0.3,
     "failing rpc": 0.15,
+    "single rpc": 0.2,
+    "lying rpc": 0.15,
     "status during a retry": 0.4,
     "clock jump": 0.15,
 }
+# These stop most calls early. A seed with a theme goes without them, and turns up a few others,
+# to reach what takes several faults in a row.
+_EARLY_FAULTS = ("crash", "cancel", "failed commit", "unacknowledged commit", "clock jump")
+_THEMES = (
+    {},
+    {"job at work": 0.8, "refused poll": 0.3, "lost answer": 0.25, "no receipt": 0.8},
+    {"seller error": 0.8, "late cashing": 0, "no cashing": 0, "replay": 0},
+    {"store outage": 0.6, "retry in another process": 0.6},
+    {"cut stream": 0.4, "delivery taken back": 0.6, "cancel": 0.03, "retry at once": 0.8},
+    {"unsent payment": 0.4, "other wallet": 0.3},
+)
 CENT = 10_000
 _PRICES = (CENT, 2 * CENT, 3 * CENT)
 _DELAYS = (3, 15, 70, 320, 1000, 3700)
@@ -66,16 +97,26 @@ class World:
         self._rates = {
             name: rate * random.choice((0, 1, 1, 2)) for name, rate in FAULT_RATES.items()
         }
+        has_theme = random.random() < 0.35
+        if has_theme:
+            self._rates |= dict.fromkeys(_EARLY_FAULTS, 0) | random.choice(_THEMES)
+        # Equal callers may finish each other's purchases, which can hide a second charge.
+        self.has_equal_callers = random.random() < (0.5 if has_theme else 0.85)
         self._has_rpc = random.random() < 0.8
         self._terms = {"amount": random.choice(_PRICES), "payee": 0, "network": 0}
         self._timeout = random.choice((20, 60, 300))
-        hour, day, host, self._run_cap = (random.choice((3, 5, 8, 99, 99)) * CENT for _ in range(4))
-        self.policy = _policy(hour, day, host, random.choice((None, None, "0.015")))
+        cents = (8, 99, 99, 99, 99) if has_theme else (3, 5, 8, 99, 99)
+        hour, day, host, self._run_cap = (random.choice(cents) * CENT for _ in range(4))
+        approve_above, rebuy = random.choice((None, None, "0.015")), random.choice((0, 0, 1, 1, 2))
+        undelivered = random.choice((None, None, None, 2 * CENT, 4 * CENT))
+        self.policy = _policy(hour, day, host, undelivered, approve_above, rebuy)
         caps = {Scope("all", "", 3600, False): hour, Scope("all", "", 86_400, False): day}
         caps[Scope("host", HOSTS[0], 86_400, False)] = host
         caps[Scope("host", HOSTS[1], 86_400, False)] = host
         caps |= {Scope("run", run, 0, False): self._run_cap for run in RUNS}
-        self.oracle = Oracle(clock, chain, store, caps)
+        self.oracle = Oracle(clock, chain, store, caps, undelivered, rebuy)
+        self.processes = []  # dead ones too
+        self._programs = [Process(self) for _ in range(random.randint(1, 3))]
         self.scheduler = Scheduler(clock)
         self.first_sender = {}  # by nonce
         self.reached, self.trace = Counter(), []
@@ -83,17 +124,22 @@ class World:
     def simulate(self):
         """Raises Violation. Otherwise returns how often each event came about."""
         self.clock.reset()
-        self.store.write(self._prepare)
+        set_up(self.store, self._prepare)
         scheduler, start = self.scheduler, 0
-        for _ in range(self.random.randint(2, 7)):
+        for number in range(self.random.randint(2, 7)):
             start += self.random.choice((0, 0, 0, 0, 1, 30, 400, 3500, 86_000))
-            scheduler.start(Caller(self).live(), start)
+            scheduler.start(Caller(self, 0 if self.has_equal_callers else number).live(), start)
             scheduler.start(self.operate(), start + self.random.choice(_DELAYS))
         with closing(scheduler.steps(self.chain.advance)) as steps:
-            for count, _ in enumerate(steps):
-                if count > _MOST_STEPS:
-                    raise Violation("the flow never ends")
-                self.oracle.check()
+            try:
+                for count, _ in enumerate(steps):
+                    if count > _MOST_STEPS:
+                        raise Violation("the flow never ends")
+                    self.oracle.check()
+                self.oracle.check_at_rest()
+            finally:
+                for process in self.processes:
+                    process.kill()
         self.reached.update(lapse=self.oracle.lapses, charge=len(self.chain.charges))
         return self.reached
 
@@ -102,6 +148,17 @@ class World:
             ledger.execute(f"DELETE FROM {table}", ())
         for run in RUNS:
             ledger.controls.set_run_budget(run, self._run_cap)
+
+    def any_process(self):
+        """One of the programs that share the store, started again if it has crashed."""
+        index = self.random.randrange(len(self._programs))
+        if not self._programs[index].is_alive:
+            self._programs[index] = Process(self)
+        return self._programs[index]
+
+    def maybe_lose_the_store(self, process):
+        if self.happens("store outage"):
+            process.store_is_back_at = self.clock.true + self.random.choice(_DELAYS[:4])
 
     def note(self, event, *details):
         self.reached[event] += 1
@@ -118,11 +175,13 @@ class World:
         return Pause(self.random.random() * (self.random.choice(_DELAYS) if slow else 0.2))
 
     def challenge(self):
+        """The seller's 402, and its price."""
         if self.happens("new price"):
             self._terms["amount"] = self.random.choice(_PRICES)
         for term in ("payee", "network"):
             self._terms[term] ^= self.happens(f"new {term}")
-        return _challenge(type(self.chain), **self._terms, timeout=self._timeout)
+        challenge = _challenge(type(self.chain), **self._terms, timeout=self._timeout)
+        return challenge, self._terms["amount"]
 
     def approve(self, decision):
         self.note("approver asked")
@@ -135,21 +194,39 @@ class World:
         if self.happens("failing rpc"):
             return ChainOutcome("unknown")
         lag = self.random.choice(_DELAYS) if self.happens("lagging rpc") else 0
-        return self.chain.outcome(purchase, self.clock.true - lag)
+        if self.oracle.was_sent(purchase.nonce) and self.happens("lying rpc"):
+            self.oracle.lied_about.add(purchase.nonce)
+            return ChainOutcome("landed", *min(purchase.terms), "0x" + "8" * 64)
+        shown = self.chain.outcome(purchase, self.clock.true - lag)
+        is_corroborated = shown.outcome == "landed" and not self.happens("single rpc")
+        return replace(shown, corroborated=is_corroborated)
 
     async def operate(self):
         """A person at the shell, who sets the clock and runs `status` and `approve`."""
         if self.happens("clock jump"):
             self.clock.skew = self.random.choice(_SKEWS)
             self.oracle.clock_jumped()
-        process = Process(self)
-        buyer = Ports(
-            self.policy, process, self.chain.schemes, {}, self, None, None, print, None, 0, 0
-        )
-        desk = CallContext(buyer, process, "")
+        task = Task(Process(self))
+        context = CallContext(self.ports(task, {}, None), task, "")
         with suppress(StoreError):
-            for purchase in await desk.write(_approve_holds_and_list_unconfirmed):
-                await desk.ask_chain(purchase)
+            for purchase in await context.write(_approve_holds_and_list_unconfirmed):
+                await context.ask_chain(purchase)
+
+    def ports(self, task, wallets, approver):
+        return Ports(
+            policy=self.policy,
+            store=task,
+            attempts=task.process.attempts,
+            schemes=self.chain.schemes,
+            wallets=wallets,
+            chain=self,
+            opinions=None,
+            approver=approver,
+            on_alert=lambda alert: None,
+            on_payment=lambda payment: None,
+            retry_window=RETRY_WINDOW,
+            paid_timeout=0.1,  # two polls for a key that is in flight, and ten for a cancellation
+        )
 
 
 def _approve_holds_and_list_unconfirmed(ledger):
@@ -159,9 +236,10 @@ def _approve_holds_and_list_unconfirmed(ledger):
 
 
 @cache
-def _policy(hour, day, host, approve_above):
-    hour, day, host = (Decimal(micros) / 10**6 for micros in (hour, day, host))
-    return Policy(per_hour=hour, per_day=day, per_host=host, approve_above=approve_above)
+def _policy(hour, day, host, undelivered, approve_above, rebuy):
+    caps = {"per_hour": hour, "per_day": day, "per_host": host, "undelivered_per_host": undelivered}
+    dollars = {name: micros and Decimal(micros) / 10**6 for name, micros in caps.items()}
+    return Policy(**dollars, approve_above=approve_above, rebuy=rebuy)
 
 
 @cache
