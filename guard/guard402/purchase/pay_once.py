@@ -27,7 +27,9 @@ def claim(
             return None
         conflict = _key_conflict(keyed, request, _in_flight(ledger, keyed))
         return conflict or _take(ledger, keyed, lease)
-    for purchase in ledger.payments.undelivered(request, window):
+    # A lapsed purchase comes last, since signing it again is one more charge.
+    candidates = ledger.payments.undelivered(request, window)
+    for purchase in sorted(candidates, key=lambda candidate: candidate.state == "lapsed"):
         is_open = _within_window(purchase, ledger.now, window) and not _in_flight(ledger, purchase)
         if is_open and (_is_owed(purchase) or can_continue(purchase)):
             return _take(ledger, purchase, lease)
