@@ -195,7 +195,7 @@ class Attempt:
         if self._ending == self._written:
             self._close()
             return
-        if self._ending != "delivered":
+        if self._ending != "delivered" or is_accepted(self._word):
             # Held, the lease would make another process's retry look like a parallel purchase.
             self._lease.release()
         self._is_deferred = True
