@@ -115,6 +115,7 @@ class Attempt:
         if ending == self._ending:
             return
         self._ending, self._is_ending = ending, True
+        self._context.ports.attempts[self._lease.id] = self  # A revision opens it again.
         try:
             await self._record_or_alert()
             await self._announce(self._context.runtime)
