@@ -141,6 +141,7 @@ class Oracle:
             self._check_window(call, signed)
         else:
             self._check_undelivered_cap(send)
+        if not self._may_be_charged(signed):
             self._purchases[call.caller.want] += self._leaves_a_job(send)
         signed.sends.append(send)
         return send
@@ -225,10 +226,17 @@ class Oracle:
         ]
         self._expect(call.began < max(ends, default=call.began) + RETRY_WINDOW, "open for too long")
 
+    def _may_be_charged(self, signed):
+        chain, sent = self._chain, [send.authorization for send in signed.sends if send.left]
+        return any(
+            chain.slot(a) in chain.charges or chain.cashable(a, self._clock.true) for a in sent
+        )
+
     def _leaves_a_job(self, new):
         """Whether a 202 stands because this call could not have reused its nonce."""
         for signed in self._signed.values():
-            if signed.caller.want == new.call.caller.want and signed.accepted_at:
+            is_other = signed is not self._signed[new.authorization.nonce]
+            if is_other and signed.caller.want == new.call.caller.want and signed.accepted_at:
                 old = signed.sends[0]
                 if old.authorization[:2] != new.authorization[:2]:  # the network and the payer
                     return True

@@ -72,12 +72,14 @@ FAULT_RATES = {
 # These stop most calls early. A seed with a theme goes without them, and turns up a few others,
 # to reach what takes several faults in a row.
 _EARLY_FAULTS = ("crash", "cancel", "failed commit", "unacknowledged commit", "clock jump")
+_STRICT_SELLER = dict.fromkeys(("late cashing", "no cashing", "replay", "seller error"), 0)
 _THEMES = (
-    {},
-    {"job at work": 0.8, "refused poll": 0.3, "lost answer": 0.25, "no receipt": 0.8},
-    {"seller error": 0.8, "late cashing": 0, "no cashing": 0, "replay": 0},
+    {"job at work": 0.8, "no cashing": 0.9, "refused poll": 0.3, "no receipt": 0.8},
+    _STRICT_SELLER | {"job at work": 0.9, "lost answer": 0.35, "no receipt": 0.9},
+    _STRICT_SELLER | {"broken body": 0.9},
     {"store outage": 0.6, "retry in another process": 0.6},
-    {"cut stream": 0.4, "delivery taken back": 0.6, "cancel": 0.03, "retry at once": 0.8},
+    {"cut stream": 0.4},
+    {"delivery taken back": 0.9, "cancel": 0.04, "retry at once": 0.9, "seller error": 0},
     {"unsent payment": 0.4, "other wallet": 0.3},
 )
 CENT = 10_000
@@ -97,7 +99,7 @@ class World:
         self._rates = {
             name: rate * random.choice((0, 1, 1, 2)) for name, rate in FAULT_RATES.items()
         }
-        has_theme = random.random() < 0.35
+        has_theme = random.random() < 0.4
         if has_theme:
             self._rates |= dict.fromkeys(_EARLY_FAULTS, 0) | random.choice(_THEMES)
         # Equal callers may finish each other's purchases, which can hide a second charge.
