@@ -72,11 +72,11 @@ FAULT_RATES = {
 # These stop most calls early. A seed with a theme goes without them, and turns up a few others,
 # to reach what takes several faults in a row.
 _EARLY_FAULTS = ("crash", "cancel", "failed commit", "unacknowledged commit", "clock jump")
-_STRICT_SELLER = dict.fromkeys(("late cashing", "no cashing", "replay", "seller error"), 0)
+_NO_FAULTS = dict.fromkeys(FAULT_RATES, 0)
 _THEMES = (
     {"job at work": 0.8, "no cashing": 0.9, "refused poll": 0.3, "no receipt": 0.8},
-    _STRICT_SELLER | {"job at work": 0.9, "lost answer": 0.35, "no receipt": 0.9},
-    _STRICT_SELLER | {"broken body": 0.9},
+    _NO_FAULTS | {"job at work": 0.9, "lost answer": 0.35, "no receipt": 0.9},
+    _NO_FAULTS | {"broken body": 0.9, "conflict": 0.3},
     {"store outage": 0.6, "retry in another process": 0.6},
     {"cut stream": 0.4},
     {"delivery taken back": 0.9, "cancel": 0.04, "retry at once": 0.9, "seller error": 0},
