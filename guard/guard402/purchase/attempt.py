@@ -119,6 +119,7 @@ class Attempt:
         if ending == self._ending:
             return
         self._ending, self._is_ending = ending, True
+        self._context.ports.attempts[self._lease.id] = self  # A revision opens it again.
         try:
             await self._record_or_alert(hurry=self._caller.is_cancelled())
             await self._announce(self._context.runtime)
@@ -209,7 +210,7 @@ class Attempt:
         if self._ending == self._written:
             self._close()
             return
-        if self._ending != "delivered":
+        if self._ending != "delivered" or is_accepted(self._word):
             # Held, the lease would make another process's retry look like a parallel purchase.
             self._lease.release()
         self._is_deferred = True
