@@ -20,8 +20,12 @@ def make_client(kind: str, store: str) -> Any:
     if kind.startswith("guard"):
         from guard402 import EvmSigner, Guard, Policy
 
-        guard = Guard([EvmSigner.from_key(KEY)], Policy(per_day=1_000_000), store=store)
-        return guard.wrap(client())
+        plenty = 1_000_000
+        if kind == "guard-budgets":
+            policy = Policy(per_day=plenty, per_hour=plenty, per_host=plenty)
+            guard = Guard([EvmSigner.from_key(KEY)], policy, store=store)
+            return guard.run("bench", plenty).wrap(client())
+        return Guard([EvmSigner.from_key(KEY)], Policy(per_day=plenty), store=store).wrap(client())
     if kind.startswith("official"):
         if "coincurve" not in kind:
             sys.modules["coincurve"] = None  # type: ignore[assignment]  # as the SDK installs
@@ -32,17 +36,18 @@ def make_client(kind: str, store: str) -> Any:
 
 
 def _floor(store: str) -> Any:
-    """The least that any guard must add to two bare requests: a signature and two commits."""
+    """The least that any guard must add to two bare requests: a signature, and two commits."""
     import sqlite3
 
     from guard402.schemes.evm.wallet import load_key
 
     sign = load_key(bytes.fromhex(KEY))[1]
     ledger = sqlite3.connect(store, isolation_level=None)
-    ledger.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; CREATE TABLE t (x)")
+    ledger.executescript("PRAGMA journal_mode = WAL; CREATE TABLE t (x)")
 
     def after(response: httpx.Response) -> None:
         signature = sign(bytes(31) + b"1") if response.status_code == 402 else None
+        ledger.execute(f"PRAGMA synchronous = {'FULL' if signature else 'NORMAL'}")
         ledger.execute("INSERT INTO t VALUES (?)", [signature])
 
     return after

@@ -1,37 +1,75 @@
-"""Payments a second on one shared budget: `python -m benchmarks.fleet`.
+"""Many payers on one budget: `python -m benchmarks.fleet [trips] [local] [distant] [burst]`.
 
 A refusal, such as a lock error, ends a buyer and with it the benchmark.
 """
 
 import asyncio
 import time
-from contextlib import ExitStack
+from collections.abc import Iterator
+from pathlib import Path
 
 import httpx
 
-from benchmarks.overhead import Bench, call
+from benchmarks.bench import Bench, Row, call, report
 from guard402 import EvmSigner, Guard
 from tests.rig.postgres import Postgres, postgres_server
+from tests.rig.relay import relay_to
 from tests.shop import URL, Shop
 
 PAYMENTS, IN_FLIGHT = 1600, 200
+LATENCY_SECONDS = 0.005
 
 
-def payments_a_second(processes: int, store: str | None) -> float:
-    with ExitStack() as stack:
-        bench = Bench(stack)
-        shared = store or bench.store()
-        buyers = [bench.buyer("guard", "/data", shared) for _ in range(processes)]
-        for buyer in buyers:
-            call(buyer, 1)
-        started = time.perf_counter()
-        for buyer in buyers:
-            print(PAYMENTS // processes, file=buyer.stdin, flush=True)
-        assert all(buyer.stdout and buyer.stdout.readline() for buyer in buyers)
-        return PAYMENTS / (time.perf_counter() - started)
+def payments_a_second(bench: Bench, processes: int, store: Path | str) -> float:
+    buyers = [bench.buyer("guard", "/data", store) for _ in range(processes)]
+    for buyer in buyers:
+        call(buyer, 1)
+    started = time.perf_counter()
+    for buyer in buyers:
+        print(PAYMENTS // processes, file=buyer.stdin, flush=True)
+    assert all(buyer.stdout and buyer.stdout.readline() for buyer in buyers)
+    rate = PAYMENTS / (time.perf_counter() - started)
+    for buyer in buyers:
+        buyer.communicate()
+    return rate
 
 
-async def connections_in_flight(server: Postgres) -> int:
+def trips(bench: Bench) -> Iterator[Row]:
+    with postgres_server() as server, relay_to(server.port) as relay:
+        buyer = bench.buyer("guard-budgets", "/data", server.url(server.new_database(), relay.port))
+        call(buyer, 10)
+        relay.round_trips = 0
+        call(buyer, 160)
+        yield "round trips for a warm payment, with four budgets", relay.round_trips / 160, 4
+
+
+def local(bench: Bench) -> Iterator[Row]:
+    with postgres_server() as server:
+        for processes in (1, 4, 16):
+            stores = {"SQLite": bench.store(), "PostgreSQL": server.url(server.new_database())}
+            for name, store in stores.items():
+                rate = payments_a_second(bench, processes, store)
+                yield f"payments a second, {processes} on {name}", rate, None
+
+
+def distant(bench: Bench) -> Iterator[Row]:
+    with postgres_server() as server, relay_to(server.port, LATENCY_SECONDS) as relay:
+        one, eight = (
+            payments_a_second(bench, processes, server.url(server.new_database(), relay.port))
+            for processes in (1, 8)
+        )
+        yield "payments a second at 5 ms of latency, one process", one, None
+        yield "  eight processes", eight, None
+        yield "  eight over one, which should be 4 unless the CPU is full", eight / one, None
+
+
+def burst(bench: Bench) -> Iterator[Row]:
+    with postgres_server() as server, relay_to(server.port, LATENCY_SECONDS) as relay:
+        connections = asyncio.run(_connections_in_flight(server, relay.port))
+        yield f"connections for {IN_FLIGHT} payments at once, at 5 ms of latency", connections, None
+
+
+async def _connections_in_flight(server: Postgres, port: int) -> int:
     """The seller answers nobody until every payment has reached it."""
     database, shop = server.new_database(), Shop()
     arrived, counted = asyncio.Barrier(IN_FLIGHT + 1), asyncio.Event()
@@ -42,7 +80,7 @@ async def connections_in_flight(server: Postgres) -> int:
             await counted.wait()
         return shop(request)
 
-    with Guard([EvmSigner.from_key("42" * 32)], store=server.url(database)) as guard:
+    with Guard([EvmSigner.from_key("42" * 32)], store=server.url(database, port)) as guard:
         client = guard.wrap(httpx.AsyncClient(transport=httpx.MockTransport(seller)))
         calls = asyncio.gather(*(client.get(URL) for _ in range(IN_FLIGHT)))
         await arrived.wait()
@@ -53,16 +91,5 @@ async def connections_in_flight(server: Postgres) -> int:
     return len(rows)
 
 
-def main() -> None:
-    with postgres_server() as server:
-        print("processes  SQLite  PostgreSQL  (payments a second)")
-        for processes in (1, 4, 16):
-            stores = None, server.url(server.new_database())
-            sqlite, postgres = (payments_a_second(processes, store) for store in stores)
-            print(f"{processes:9}  {sqlite:6.0f}  {postgres:10.0f}", flush=True)
-        connections = asyncio.run(connections_in_flight(server))
-        print(f"{IN_FLIGHT} payments in flight from one process use {connections} connections.")
-
-
 if __name__ == "__main__":
-    main()
+    report(trips, local, distant, burst)

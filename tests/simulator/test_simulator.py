@@ -9,8 +9,8 @@ from functools import cache
 from pathlib import Path
 
 import pytest
-
 from guard402.store.postgres.store import PostgresStore
+
 from guard402.store.sqlite import SqliteStore
 from tests.simulator import caller
 from tests.simulator.breaks import BREAKS, SOLANA_BREAKS
