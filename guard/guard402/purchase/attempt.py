@@ -48,7 +48,8 @@ class Attempt:
         self._rebuys_allowed = rebuys_allowed
         self._caller, self._pid = context.runtime.caller(), os.getpid()
         # An adapter sets this once the caller has the response, and nobody may ever close it.
-        self.is_abandoned: Callable[[], bool] | None = None
+        # It gives None while the answer is only a moment away.
+        self.is_abandoned: Callable[[], bool | None] | None = None
         self._word: SellersWord | None = None
         self._ending: Ending | None = None
         self._written: Ending | None = None
@@ -95,7 +96,7 @@ class Attempt:
         if self.purchase.state == "exposed":
             with suppress(StoreError):
                 self.purchase = await self._context.ask_chain(self.purchase)
-        return payment_failed(self.purchase, self._request.label, answer, self._advice())
+        return payment_failed(self.purchase, self._request.label, answer, self.advice())
 
     async def end_by(self, error: BaseException, *, never_sent: bool = False) -> None:
         """Ends the attempt for an error on the wire, and notes in the error what it cost."""
@@ -105,16 +106,20 @@ class Attempt:
             return
         try:
             await self.end("never sent" if never_sent else ending)
+        except BaseException as later:
+            error = later  # An anyio scope cancels each wait anew, and the caller sees the last.
+            raise
         finally:
             is_lapsed = self.purchase.state == "lapsed"
             fate = "was never sent, and costs nothing" if is_lapsed else "was sent"
-            error.add_note(f"guard402: payment {self.purchase.id} {fate}. {self._advice()}")
+            error.add_note(f"guard402: payment {self.purchase.id} {fate}. {self.advice()}")
 
     async def end(self, ending: Ending, *, is_final: bool = False) -> None:
         """Records the outcome, or revises it. A final delivery survives a cancellation."""
         if ending == self._ending:
             return
         self._ending, self._is_ending = ending, True
+        self._context.ports.attempts[self._lease.id] = self  # A revision is waited for too.
         try:
             await self._record_or_alert()
             await self._announce(self._context.runtime)
@@ -137,7 +142,10 @@ class Attempt:
 
     async def make_way(self, runtime: Runtime) -> bool:
         if self._ending is None and self.is_abandoned is not None:
-            if self.is_abandoned():
+            is_abandoned = self.is_abandoned()
+            if is_abandoned is None:
+                return False
+            if is_abandoned:
                 self.end_later("interrupted")
         elif self._is_being_cancelled():
             return False
@@ -150,7 +158,8 @@ class Attempt:
         """Whether a cancellation is on its way that will yet end the attempt, or revise that."""
         may_change = self._ending is None or (self._is_ending and self._ending == "delivered")
         is_cancelled = self.is_abandoned or self._caller.is_cancelled
-        return may_change and self._lease.id in self._context.ports.attempts and is_cancelled()
+        is_open = self._lease.id in self._context.ports.attempts
+        return may_change and is_open and bool(is_cancelled())
 
     def record(self) -> None:
         with self._writing:
@@ -229,7 +238,8 @@ class Attempt:
     def _redacted(self, text: str) -> str:
         return text and self._request.redacted(text, *payment_secrets(self.purchase.header))
 
-    def _advice(self) -> str:
+    def advice(self) -> str:
+        """Says for how long a retry is safe, and what makes it pay again."""
         until = pay_once.open_until(self.purchase, self._context.ports.retry_window)
         return retry_advice(self.purchase, until, bool(self._rebuys_allowed))
 
