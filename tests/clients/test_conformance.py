@@ -2,7 +2,8 @@
 
 import asyncio
 import json
-from contextlib import closing
+import threading
+from contextlib import closing, suppress
 from typing import NamedTuple
 
 import httpx
@@ -10,6 +11,7 @@ import pytest
 
 import guard402
 from guard402 import PaymentFailed, PaymentRefused
+from guard402.io.runtime import AsyncRuntime
 from guard402.model.encoding import decode_header
 from tests.callers import KINDS, Caller
 from tests.shop import URL, challenge, encode, option, paywall
@@ -26,6 +28,7 @@ class HttpxClient:
     def __init__(self, kind, guard, shop):
         self._caller = Caller(kind, guard, shop)
         self.close = self._caller.close
+        self.can_be_cancelled = self._caller.is_async
 
     def call(self, key=None, own_payment=None):
         headers = {"Idempotency-Key": key} if key else {}
@@ -38,6 +41,8 @@ class HttpxClient:
 
 class McpClient:
     """Its tool relays each call to the shop, so that one seller serves every adapter."""
+
+    can_be_cancelled = True
 
     def __init__(self, kind, guard, shop):
         from mcp.server.mcpserver import Context, MCPServer
@@ -127,6 +132,50 @@ def test_being_asked_again_is_a_failure_with_the_sellers_reason(client, shop):
     with pytest.raises(PaymentFailed, match="too late"):
         client.call()
     assert len(shop.headers) == 1
+
+
+def stop_the_call_after(client, guard, is_reached):
+    """Cancels the call, or presses Ctrl-C, as soon as a write to the store makes `is_reached`."""
+    write, runtime_finish, calls = guard._store.write, AsyncRuntime.finish, []
+    has_stopped = threading.Event()
+
+    async def finish(runtime, work):
+        calls.append(asyncio.current_task())
+        return await runtime_finish(runtime, work)
+
+    def stopping(work):
+        result = write(work)
+        if not has_stopped.is_set() and any(map(is_reached, guard.payments())):
+            has_stopped.set()
+            if not client.can_be_cancelled:
+                raise KeyboardInterrupt
+            calls[-1].get_loop().call_soon_threadsafe(calls[-1].cancel)
+        return result
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(AsyncRuntime, "finish", finish)
+        patch.setattr(guard._store, "write", stopping)
+        with pytest.raises((asyncio.CancelledError, KeyboardInterrupt)):
+            client.call()
+
+
+def test_a_call_that_is_interrupted_as_content_comes_is_not_delivered(client, guard, shop):
+    stop_the_call_after(client, guard, lambda payment: payment.delivered)
+    [interrupted] = guard.payments(undelivered=True)
+    assert (client.call().payment.id, len(shop.nonces)) == (interrupted.id, 1)
+
+
+def test_a_payment_that_is_committed_but_never_sent_lapses(client, guard, shop):
+    stop_the_call_after(client, guard, lambda payment: True)
+    assert ([payment.state for payment in guard.payments()], shop.headers) == (["lapsed"], [])
+    assert guard.budgets()[0].spent == 0
+
+
+def test_an_error_that_only_looks_like_a_refused_connection_frees_nothing(client, guard, shop):
+    shop.answers = [httpx.ConnectError("refused")]
+    with suppress(httpx.ConnectError):
+        client.call()
+    assert [payment.state for payment in guard.payments(undelivered=True)] == ["exposed"]
 
 
 def test_a_refusal_sends_no_signature(client, shop):

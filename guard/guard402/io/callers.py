@@ -53,19 +53,20 @@ class TaskWatch:
         return task is None or task.done()
 
     def stop(self) -> None:
-        self._on_cancelled = None
-        if (task := self._task()) and current_loop_is(task):
+        was_watching, self._on_cancelled = self._on_cancelled is not None, None
+        task, running = self._task(), current_task()
+        if task is None or task.done() or not was_watching:
+            return
+        if running and running.get_loop() is task.get_loop():
             task.remove_done_callback(self._note_end)
+        else:  # The collector may drop a response on any thread.
+            with suppress(RuntimeError):  # The loop is closed.
+                task.get_loop().call_soon_threadsafe(task.remove_done_callback, self._note_end)
 
     def _note_end(self, task: "Task[Any]") -> None:
         self._ended_cancelled = self.is_cancelled()
         if self._ended_cancelled and self._on_cancelled:
             self._on_cancelled()
-
-
-def current_loop_is(task: "Task[Any]") -> bool:
-    running = current_task()
-    return running is not None and running.get_loop() is task.get_loop()
 
 
 class _Background:

@@ -47,13 +47,19 @@ def payment_of(response: Any) -> Payment | None:
 
 async def undo_delivery(response: "Response") -> None:
     """For a caller that had the response and lost it, so that a repeat is the same purchase."""
-    if _ATTEMPT in response.extensions:
+    if _ATTEMPT in response.extensions and response.status_code < 400:
         await response.extensions[_ATTEMPT].end("interrupted")
 
 
 def take_back_delivery(response: "Response") -> None:
     """`undo_delivery` for a sync client."""
     run_sync(undo_delivery(response))
+
+
+def retry_advice_on(response: "Response") -> str | None:
+    """Says what it costs to repeat a paid request whose content did not come."""
+    attempt: Attempt | None = response.extensions.get(_ATTEMPT)
+    return attempt.advice() if attempt else None
 
 
 def describe(request: "Request", body: Any) -> RequestFacts:
@@ -88,7 +94,7 @@ class HttpxAdapter:
         return facts.paid_with(dict(request.headers.items()) | {"cookie": self._cookie})
 
     async def send(self) -> "Response":
-        if self._redirect is None or self._redirect.first_request() is self._request:
+        if self._redirect is None or not self._redirect.leads_to(self._request):
             return cast("Response", await self.runtime.send(self._inner, self._sent))
         return await self._send_next_hop(self._redirect)
 
@@ -171,13 +177,18 @@ class HttpxAdapter:
 
     async def _watched(self, response: "Response", attempt: Attempt) -> "Response":
         response.extensions[_PAYMENT] = lambda: attempt.purchase.to_payment()
+        response.extensions[_ATTEMPT] = attempt
         if response.status_code >= 400:
             await attempt.end("failed")
             return response
-        response.extensions[_ATTEMPT] = attempt
+        # Mock and caching transports answer from memory, with a response that is closed already.
+        if response.is_closed and not isinstance(response.stream, self._library.ByteStream):
+            response.stream = self._library.ByteStream(b"")
         delivery = Delivery(self.runtime, self._request, response, attempt)
         watch(self._library, response, delivery)
-        if response.has_redirect_location:
+        if self._redirect is not None:
+            self._redirect.delivery = delivery
+        elif response.has_redirect_location:
             redirects.note_redirect(self._request, attempt, delivery)
         return response
 

@@ -6,11 +6,10 @@ docs/pay-once.md has the table of cases.
 import re
 import sys
 import threading
-import time
 import weakref
 from collections.abc import Callable
 from contextlib import suppress
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Literal
 
 from guard402.io.callers import TaskWatch, current_task
 from guard402.io.runtime import ASYNC, HttpRuntime
@@ -22,7 +21,8 @@ if TYPE_CHECKING:
 
 # The last event of a stream from OpenAI's chat and responses APIs, and from Anthropic's.
 _CLOSING_EVENT = re.compile(
-    rb"[\r\n](?:(data: ?\[DONE\])|event: ?(?:message_stop|response\.completed)[\r\n])"
+    rb"[\r\n](?:(data: ?\[DONE\])(?![^\r\n])"
+    rb"|event: ?(?:message_stop|response\.completed|response\.incomplete)[\r\n])"
 )
 _EVENT_ENDS = (b"\n\n", b"\r\n\r\n", b"\r\r")
 _TAIL_BYTES = 32
@@ -37,7 +37,8 @@ class Reader:
         self._has_tasks, self._on_abandoned = runtime is ASYNC, on_abandoned
         self._watches: list[TaskWatch] = []  # the task that asked, then any other that reads
         self._left = False
-        self._hop_due: tuple[object, float] | None = None
+        self._hop_timer: threading.Timer | None = None
+        self._follower: object = None  # the thread or task that is to ask for the next hop
         self.note_read()
 
     def note_read(self) -> None:
@@ -61,15 +62,27 @@ class Reader:
         return self._left
 
     def expect_next_hop(self) -> None:
-        self._hop_due = _thread_or_task(), time.monotonic() + _NEXT_HOP_SECONDS
+        """Nothing tells us if the client gives up instead, so a timer frees the purchase."""
+        self._follower = _thread_or_task()
+        if self._hop_timer is None:
+            self._hop_timer = timer = threading.Timer(_NEXT_HOP_SECONDS, self._on_abandoned)
+            timer.daemon = True
+            with suppress(RuntimeError):  # Python is shutting down.
+                timer.start()
 
-    def is_abandoned(self) -> bool:
-        if self._hop_due is None:
-            return self.is_cancelled()
-        follower, due = self._hop_due
-        return self.is_cancelled() or follower == _thread_or_task() or time.monotonic() > due
+    def is_abandoned(self) -> bool | None:
+        """None while another thread or task may be about to ask for the next hop."""
+        if self.is_cancelled():
+            return True
+        if self._hop_timer is None:
+            return False
+        is_done = bool(self._watches) and self._watches[-1].is_done()
+        return is_done or self._follower == _thread_or_task() or None
 
     def stop(self) -> None:
+        timer, self._hop_timer = self._hop_timer, None
+        if timer:
+            timer.cancel()
         for watch in self._watches:
             watch.stop()
 
@@ -82,87 +95,111 @@ def _thread_or_task() -> object:
     return threading.get_ident(), id(current_task())
 
 
+class _Events:
+    """Looks for the closing event in a body, however it is cut into chunks."""
+
+    def __init__(self, content_type: str) -> None:
+        self._is_event_stream = "event-stream" in content_type.lower()
+        self._tail, self._in_last_event = b"", False
+        self.are_complete = False
+
+    def feed(self, chunk: bytes) -> None:
+        if not self._tail:
+            # The SDKs read events whatever the type says, so a seller may well get it wrong.
+            self._is_event_stream |= chunk.startswith((b"data:", b"event:"))
+            self._tail = b"\n"
+        if not self._is_event_stream:
+            return
+        text = self._tail + chunk
+        self._tail = text[-_TAIL_BYTES:]
+        closing = _CLOSING_EVENT.search(text)
+        self._in_last_event |= closing is not None
+        is_whole = text.endswith(_EVENT_ENDS) or bool(closing and closing[1])
+        self.are_complete |= self._in_last_event and is_whole
+
+
 class Delivery:
     """The body of a paid answer, or of a later hop, as its caller reads it."""
 
     def __init__(
         self, runtime: HttpRuntime, request: "Request", response: "Response", attempt: Attempt
     ) -> None:
-        self._runtime, self._attempt, self._url = runtime, attempt, request.url
-        # Mock and caching transports answer from memory, with a response that is closed already.
-        self._stream = None if response.is_closed else response.stream
-        self._chunks = None if self._stream is None else runtime.chunks(self._stream)
+        self._runtime, self._attempt = runtime, attempt
+        self._stream, self._chunks = response.stream, runtime.chunks(response.stream)
         self._response = weakref.ref(response)
+        self._is_redirect = response.has_redirect_location
+        self._asks_again = self._is_redirect and _asks_again(request, response)
         self._older_error = sys.exception()  # The caller may be retrying inside an `except`.
         self._reader = Reader(runtime, lambda: attempt.end_later("interrupted"))
         attempt.is_abandoned = self._reader.is_abandoned
-        self._is_event_stream = "event-stream" in response.headers.get("content-type", "").lower()
-        self._is_encoded = "content-encoding" in response.headers
-        self._tail, self._in_last_event, self._is_complete = b"\n", False, False
-        self._was_handed_content = self._is_at_end = self._is_decided = False
-        self.reads_whole = False  # True once the caller waits for the whole body
+        self._events = _Events(response.headers.get("content-type", ""))
+        self._was_handed_content = self._is_at_end = self._is_closed = self.is_decided = False
+        # httpx may inflate or gather chunks, so the caller need not get them as they arrive.
+        self.is_read_as: Literal["raw", "decoded", "whole"] = "raw"
+
+    @property
+    def gave_content(self) -> bool:
+        """Whether this was the last hop, and it was delivered."""
+        return self.is_decided and not self._is_redirect and self._attempt.purchase.delivered
+
+    @property
+    def awaits_hop(self) -> bool:
+        """Whether it is a redirect that was closed before it showed if the client follows it."""
+        return self._is_closed and not self.is_decided
 
     def begin(self) -> None:
         pass
 
     async def next_chunk(self) -> bytes | None:
-        self._reader.note_read()
-        if self._is_complete:
+        self._note_read()
+        if self._events.are_complete:
             # It came back for more after the closing event, so it has had every event.
             await self._decide("delivered", is_final=True)
         try:
-            chunk = await self._runtime.next_chunk(self._chunks) if self._chunks else None
+            chunk = await self._runtime.next_chunk(self._chunks)
         except BaseException as error:
             await self._fail(error)
             raise
         if chunk is None:
-            self._is_at_end = True
-        elif chunk and not self.reads_whole:
-            self._was_handed_content = True
-            if self._is_event_stream and not self._is_encoded:
-                self._look_for_closing_event(chunk)
+            self.note_end()
+        elif chunk and self.is_read_as == "raw":
+            self.note_handed(chunk)
         return chunk
 
-    def note_decoded(self, chunk: bytes) -> None:
-        """The caller is handed this, which `next_chunk` may have seen compressed or not at all."""
-        if self.reads_whole:
-            return
-        self._was_handed_content = True
-        if self._is_event_stream and (self._is_encoded or self._stream is None):
-            self._look_for_closing_event(chunk)
-
-    def _look_for_closing_event(self, chunk: bytes) -> None:
-        text = self._tail + chunk
-        self._tail = text[-_TAIL_BYTES:]
-        closing = _CLOSING_EVENT.search(text)
-        self._in_last_event |= closing is not None
-        is_whole = text.endswith(_EVENT_ENDS) or bool(closing and closing[1])
-        self._is_complete |= self._in_last_event and is_whole
+    def note_handed(self, chunk: bytes) -> None:
+        """The caller gets this now."""
+        if self.is_read_as != "whole":
+            self._note_read()
+            self._was_handed_content = True
+            self._events.feed(chunk)
 
     def note_end(self) -> None:
+        self._note_read()
         self._is_at_end = True
 
     async def close(self) -> None:
+        """A redirect that a hook has read is closed again, once httpx has looked at it."""
         ending = self._ending(sys.exception())
         try:
-            if self._stream is not None:
+            if not self._is_closed:
                 await self._runtime.close(self._stream)
+                self._is_closed = True
         except BaseException as error:
             await self._fail(error)
             raise
-        if ending is None:
-            self._reader.expect_next_hop()
-        else:
+        if ending is not None:
             await self._decide(ending)
+        elif not self.is_decided:
+            self._reader.expect_next_hop()
 
     def note_next_hop(self) -> None:
         """The client is asking for the redirect's target, whose answer will decide."""
-        self._is_decided, self._attempt.is_abandoned = True, None
-        self._reader.stop()
+        self._attempt.is_abandoned = None
+        self._stop_watching()
 
     async def note_corrupt(self) -> None:
         """httpx inflates a body above its stream, which it may close before it finds it corrupt."""
-        self._is_decided = False
+        self.is_decided = False
         await self._decide("failed")
 
     def _ending(self, error: BaseException | None) -> Ending | None:
@@ -175,33 +212,48 @@ class Delivery:
         # A generator that held the response may be closed long after its task was cancelled.
         if self._reader.is_cancelled():
             return "interrupted"
+        # A transport above ours may have put the body in a response of its own.
         response = self._response()
-        if response is None or not response.has_redirect_location:
-            return "delivered"
-        if response.next_request is None:  # httpx sets it only when it will not follow.
-            return None
-        asks_again = response.status_code in (307, 308)
-        here, there = self._url, response.next_request.url
-        same_origin = (here.scheme, here.host, here.port) == (there.scheme, there.host, there.port)
-        return "failed" if asks_again and same_origin else "delivered"
+        if self._is_redirect and response is not None and response.next_request is None:
+            return None  # httpx sets it only when it will not follow.
+        return "failed" if self._asks_again else "delivered"
 
     async def _decide(self, ending: Ending, *, is_final: bool = False) -> None:
-        if not self._is_decided:
-            self._is_decided = True
-            self._reader.stop()
+        if not self.is_decided:
+            self._stop_watching()
             await self._attempt.end(ending, is_final=is_final)
 
     async def _fail(self, error: BaseException) -> None:
         # A generator that is closed in mid-read is closed by its caller, and `close` follows.
-        if not (self._is_decided or isinstance(error, GeneratorExit)):
-            self._is_decided = True
-            self._reader.stop()
+        if not (self.is_decided or isinstance(error, GeneratorExit)):
+            self._stop_watching()
             await self._attempt.end_by(error)
+
+    def _note_read(self) -> None:
+        if not self.is_decided:
+            self._reader.note_read()
+
+    def _stop_watching(self) -> None:
+        self.is_decided = True
+        self._older_error = None  # Its traceback would live as long as the response.
+        self._reader.stop()
 
     def __del__(self) -> None:
         # The caller dropped the response without closing it, or the client never took the hop.
         with suppress(AttributeError):
-            if not self._is_decided:
-                self._reader.stop()
-                had_some = self._was_handed_content and not self._reader.is_abandoned()
+            if not self.is_decided:
+                had_some = self._was_handed_content and self._reader.is_abandoned() is False
+                self._stop_watching()
                 self._attempt.end_later("delivered" if had_some else "interrupted")
+
+
+def _asks_again(request: "Request", redirect: "Response") -> bool:
+    """Whether it is a 307 or a 308 within the origin, which holds no content."""
+    if redirect.status_code not in (307, 308):
+        return False
+    here = request.url
+    try:
+        there = here.join(redirect.headers["location"])
+    except Exception:  # The client will raise its own error for this location.
+        return False
+    return (here.scheme, here.host, here.port) == (there.scheme, there.host, there.port)

@@ -26,8 +26,12 @@ class PaidRedirect:
 
     first_request: "weakref.ref[Request]"
     attempt: Attempt
-    delivery: Delivery  # of the latest hop that redirected
+    delivery: Delivery  # of the latest hop that was no error
     denied: int | None = None  # the target's status, if an auth flow may now repeat the request
+
+    def leads_to(self, request: "Request") -> bool:
+        """Whether the answer to this request decides the delivery. Once content came, none does."""
+        return self.first_request() is not request and not self.delivery.gave_content
 
     def second_payment(self, request: "Request") -> Finding:
         """Why this request may not pay too."""
@@ -35,7 +39,7 @@ class PaidRedirect:
             return reasons.PAID_REDIRECT.failed(
                 f"its paid answer redirected to a URL that answered {self.denied}",
                 "Check the credentials for that URL. Then make the request anew: while its "
-                "purchase is open, that resends the same payment.",
+                "purchase is open, that resends the same payment. After that, it pays again.",
             )
         # A query may hold a key, so no message repeats one.
         url = excerpt(request.url.copy_with(userinfo=b"", query=None, fragment=None), 500)
@@ -47,11 +51,7 @@ class PaidRedirect:
 
 
 def note_redirect(request: "Request", attempt: Attempt, delivery: Delivery) -> None:
-    paid = request.extensions.get(_PAID_REDIRECT)
-    if paid and paid.attempt is attempt:
-        paid.delivery = delivery
-    else:
-        request.extensions[_PAID_REDIRECT] = PaidRedirect(weakref.ref(request), attempt, delivery)
+    request.extensions[_PAID_REDIRECT] = PaidRedirect(weakref.ref(request), attempt, delivery)
 
 
 def paid_redirect_to(request: "Request") -> PaidRedirect | None:

@@ -1,7 +1,7 @@
 """Makes a response tell its Delivery how it is read, which its byte stream cannot see."""
 
 from collections.abc import AsyncIterator, Iterator
-from contextlib import aclosing
+from contextlib import aclosing, contextmanager
 from functools import cache
 from typing import TYPE_CHECKING, Any
 
@@ -16,7 +16,7 @@ _DELIVERY = "guard402.delivery"  # a key of a response's extensions
 
 
 def watch(library: Any, response: "Response", delivery: Delivery) -> None:
-    """Until it is closed, the response is of a subclass of its own class.
+    """Until its fate is known, the response is of a subclass of its own class.
 
     Methods patched onto it would make a reference cycle, which would keep a dropped response, and
     so its purchase, in flight until the collector ran.
@@ -34,21 +34,19 @@ def _subclass(base: Any, decoding_error: type[Exception]) -> type:
         @property
         def content(self) -> bytes:
             content: bytes = base.content.fget(self)  # It raises unless the body is in memory.
-            self.extensions[_DELIVERY].note_decoded(b"")
+            self.extensions[_DELIVERY].note_handed(b"")
             return content
 
         def read(self) -> bytes:
-            delivery = _begin_whole_read(self)
+            expect_whole_read(self)
             content: bytes = base.read(self)
-            delivery.note_end()
-            self.close()
+            _close_at_end(self)
             return content
 
         async def aread(self) -> bytes:
-            delivery = _begin_whole_read(self)
+            expect_whole_read(self)
             content: bytes = await base.aread(self)
-            delivery.note_end()
-            await self.aclose()
+            await _aclose_at_end(self)
             return content
 
         def iter_bytes(self, chunk_size: int | None = None) -> Iterator[bytes]:
@@ -58,46 +56,79 @@ def _subclass(base: Any, decoding_error: type[Exception]) -> type:
             return _aiter_bytes(self, base.aiter_bytes(self, chunk_size), decoding_error)
 
         def close(self) -> None:
-            self.__class__ = base
-            self.close()
+            with _closing(self, base) as is_again:
+                if is_again:
+                    self.stream.close()
+                base.close(self)
 
         async def aclose(self) -> None:
-            self.__class__ = base
-            await self.aclose()
+            with _closing(self, base) as is_again:
+                await (self.stream.aclose() if is_again else base.aclose(self))
+
+        def __reduce_ex__(self, protocol: Any) -> Any:
+            return object.__new__, (base,), self.__getstate__()
 
     return Response
 
 
-def _begin_whole_read(response: Any) -> Delivery:
+@contextmanager
+def _closing(response: Any, base: type) -> Iterator[bool]:
+    """Yields True for a redirect that a hook has read, whose stream httpx would not close again."""
     delivery: Delivery = response.extensions[_DELIVERY]
-    delivery.reads_whole = True
+    try:
+        yield delivery.awaits_hop
+    finally:
+        if delivery.is_decided:
+            response.__class__ = base
+
+
+def expect_whole_read(response: Any) -> None:
+    """Says that no part of the body is of use to the caller until all of it has come."""
+    if _DELIVERY in response.extensions:
+        response.extensions[_DELIVERY].is_read_as = "whole"
+
+
+def _begin_decoding(response: Any) -> Delivery:
+    delivery: Delivery = response.extensions[_DELIVERY]
+    if delivery.is_read_as == "raw":
+        delivery.is_read_as = "decoded"
     return delivery
 
 
+def _close_at_end(response: Any) -> None:
+    response.extensions[_DELIVERY].note_end()
+    if hasattr(response.stream, "close"):  # A body in memory can be read either way.
+        response.close()
+
+
+async def _aclose_at_end(response: Any) -> None:
+    response.extensions[_DELIVERY].note_end()
+    if hasattr(response.stream, "aclose"):
+        await response.aclose()
+
+
 def _iter_bytes(response: Any, chunks: Any, decoding_error: type[Exception]) -> Iterator[bytes]:
-    delivery: Delivery = response.extensions[_DELIVERY]
+    delivery = _begin_decoding(response)
     try:
         for chunk in chunks:
-            delivery.note_decoded(chunk)
+            delivery.note_handed(chunk)
             yield chunk
     except decoding_error:
         run_sync(delivery.note_corrupt())
         raise
-    delivery.note_end()
-    response.close()
+    _close_at_end(response)
 
 
 async def _aiter_bytes(
     response: Any, chunks: Any, decoding_error: type[Exception]
 ) -> AsyncIterator[bytes]:
-    delivery: Delivery = response.extensions[_DELIVERY]
+    delivery = _begin_decoding(response)
     try:
         async with aclosing(chunks):
             async for chunk in chunks:
-                delivery.note_decoded(chunk)
+                delivery.note_handed(chunk)
                 yield chunk
     except decoding_error:
         await delivery.note_corrupt()
         raise
-    delivery.note_end()
-    await response.aclose()
+    await _aclose_at_end(response)
