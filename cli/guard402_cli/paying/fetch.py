@@ -19,6 +19,7 @@ from guard402 import (
 from guard402.entry_points.commands import (
     PayRequest,
     SentPayments,
+    advice_after,
     at_terminal,
     take_back_delivery,
 )
@@ -41,6 +42,7 @@ def fetch(request: PayRequest, output: str | None, as_json: bool) -> ExitCode:
             ) as payer,
             request.response(payer, trace=events.headers.trace) as response,
         ):
+            events.response = response
             result = _deliver(response, file, output, events, as_json)
     except OSError:
         events.tell_cost()
@@ -72,6 +74,7 @@ class _Events:
         self.payment: Payment | None = None
         self._fees: dict[str, Payment] = {}  # by id, since a resent fee is reported again
         self.headers = SentPayments()
+        self.response: httpx.Response | None = None
 
     @property
     def sent(self) -> bool:
@@ -173,7 +176,9 @@ def _as_guard_error(error: BaseException) -> GuardError:
         return error
     if isinstance(error, destination.Unsaved):
         return InputError("file_error", str(error))
-    return GuardError("interrupted", "Interrupted.")
+    interrupted = GuardError("interrupted", "Interrupted.")
+    interrupted.__cause__ = error
+    return interrupted
 
 
 def _failed(
@@ -192,7 +197,9 @@ def _failed(
     is_unsent = payment is not None and payment.state == "lapsed" and not events.headers
     sent = (payment is not None or (events.sent and error.code == "interrupted")) and not is_unsent
     if sent and not isinstance(error, PaymentFailed | PaymentRefused):  # They say it already.
-        lines.append(_what_now(payment))
+        lines.append(_what_now(error, events))
+    elif payment and is_unsent and not refused:
+        lines.append(f"Payment {payment.id} was never sent, and costs nothing.")
     if not as_json:
         events.tell_alerts(but=(finding.rule for finding in getattr(error, "findings", ())))
         if not refused:  # A refusal names them.
@@ -206,12 +213,11 @@ def _failed(
     return ExitCode.BAD_INPUT if isinstance(error, InputError) else ExitCode.UNDETERMINED
 
 
-def _what_now(payment: Payment | None) -> str:
+def _what_now(error: GuardError, events: _Events) -> str:
+    payment = events.payment
     which = f"Payment {payment.id} of {dollars(payment.usd)}" if payment else "A payment"
     sent = f"{which} was sent, and the content did not come."
     if payment and payment.delivered:
         return f"{sent}\nThe seller answered the payment itself, so to repeat this pays again."
-    return (
-        f"{sent}\nRepeat this command soon: inside retry_window it is charged once at most.\n"
-        "For the evidence to ask for a refund: guard402 payments --undelivered"
-    )
+    refund = "For the evidence to ask for a refund: guard402 payments --undelivered"
+    return f"{sent}\n{advice_after(error, events.response)}\n{refund}"

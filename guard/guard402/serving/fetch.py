@@ -10,7 +10,8 @@ import anyio
 import httpx
 
 from guard402.clients.binding import HasBinding
-from guard402.clients.httpx.adapter import payment_of, undo_delivery
+from guard402.clients.httpx.adapter import payment_of, retry_advice_on, undo_delivery
+from guard402.clients.httpx.watched import expect_whole_read
 from guard402.clients.httpx.wrap import wrap
 from guard402.dialects.http import PAYMENT_HEADERS
 from guard402.io.body import Body, read_body
@@ -25,6 +26,7 @@ from guard402.model.text import excerpt, quoted
 from guard402.purchase.errors import PaymentFailed, PaymentRefused
 from guard402.purchase.payment import Payment
 from guard402.sellers.prober import Target
+from guard402.serving.notes import advice_after, payment_note
 
 METHODS = ("GET", "HEAD", "POST", "PUT", "PATCH", "DELETE")
 
@@ -42,6 +44,7 @@ class Fetched:
     content: bytes
     cut_short: bool
     payment: Payment | None
+    retry_advice: str | None  # what it costs to repeat a paid call that failed
 
 
 class AgentFetch:
@@ -50,7 +53,7 @@ class AgentFetch:
     def __init__(self, payer: HasBinding, destinations: Destinations) -> None:
         self._payer, self._destinations = payer, destinations
         self._wire = _Wire(destinations)
-        self._payment: Payment | None = None
+        self._response: httpx.Response | None = None  # of the latest hop
 
     async def run(self, method: str, url: str, headers: Mapping[str, str], body: bytes) -> Fetched:
         """Sends the request, pays if need be, and follows redirects. It raises only GuardError."""
@@ -69,11 +72,16 @@ class AgentFetch:
         except (PaymentRefused, PaymentFailed):
             raise  # They say what was paid.
         except GuardError as error:
-            raise GuardError(error.code, error.message + self._cost(), error.fix) from None
+            raise GuardError(error.code, error.message + self._cost(error), error.fix) from None
         except (httpx.HTTPError, httpx.InvalidURL, TimeoutError, ValueError, _Corrupt) as error:
             cause = excerpt(self.redacted(str(error)), 200) or type(error).__name__
-            message = f"The request failed: {cause}.{self._cost()}"
+            message = f"The request failed: {cause}.{self._cost(error)}"
             raise GuardError("request_failed", message) from None
+
+    async def undo_delivery(self) -> None:
+        """For content that will never reach the model, so that a repeat is the same purchase."""
+        if self._response is not None:
+            await undo_delivery(self._response)
 
     def redacted(self, text: str) -> str:
         """Cuts our payments from `text`. A seller may echo one, and its reader could use it."""
@@ -84,21 +92,27 @@ class AgentFetch:
     async def _follow(self, client: httpx.AsyncClient, request: httpx.Request) -> Fetched:
         # By hand, since httpx would read each redirect's body with no limit.
         for _ in range(limits.REDIRECTS + 1):
-            response = await client.send(request, stream=True)
+            response = self._response = await client.send(request, stream=True)
+            # Without its `next_request`, the guard takes a redirect for one that is followed.
+            next_request, response.next_request = response.next_request, None
             async with aclosing(response):
-                body = Body() if response.next_request else await _read(response)
-            self._payment = payment_of(response) or self._payment
-            if response.next_request is None:
-                kind = self.redacted(response.headers.get("content-type", ""))
-                cut, status = body.problem is not None, response.status_code
-                return Fetched(status, excerpt(kind), body.content, cut, self._payment)
-            request = response.next_request
-        await undo_delivery(response)
+                body = Body() if next_request else await _read(response)
+            if next_request is None:
+                return self._fetched(response, body)
+            request = next_request
+        await self.undo_delivery()
         raise httpx.TooManyRedirects(f"it redirects more than {limits.REDIRECTS} times")
 
-    def _cost(self) -> str:
+    def _fetched(self, response: httpx.Response, body: Body) -> Fetched:
+        kind = excerpt(self.redacted(response.headers.get("content-type", "")))
+        status, cut, payment = response.status_code, body.problem is not None, payment_of(response)
+        return Fetched(status, kind, body.content, cut, payment, retry_advice_on(response))
+
+    def _cost(self, error: BaseException) -> str:
+        if note := payment_note(error):
+            return f"\n{note}"
         if self._wire.secrets:
-            return "\nA payment was sent. Repeat the same call soon: it is charged once at most."
+            return f"\nA payment was sent. {advice_after(error, self._response)}"
         return ""
 
 
@@ -121,6 +135,7 @@ class _Wire(AsyncPinnedTransport):
 
 async def _read(response: httpx.Response) -> Body:
     """Reads a body up to our limits. One that we cut counts as delivered; a broken one raises."""
+    expect_whole_read(response)
     deadline = time.monotonic() + limits.TOOL_BODY_SECONDS
     body = await read_body(httpx, ASYNC, response, limits.TOOL_ANSWER_BYTES, deadline)
     if body.error is not None:

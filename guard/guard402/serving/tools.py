@@ -67,7 +67,17 @@ class AgentTools:
         call = AgentFetch(self._payer, self._destinations)
         method = method or ("GET" if body is None else "POST")
         try:
-            fetched = await call.run(method, url, headers or {}, _encoded(body) or b"")
+            return await self._fetch(call, method, url, headers or {}, _encoded(body) or b"")
+        except BaseException as error:
+            if not isinstance(error, GeneratorExit):
+                await call.undo_delivery()  # It may be cancelled after the content has come.
+            raise
+
+    async def _fetch(
+        self, call: AgentFetch, method: str, url: str, headers: Mapping[str, str], body: bytes
+    ) -> Json:
+        try:
+            fetched = await call.run(method, url, headers, body)
         except GuardError as error:
             failure: Json = load_json(call.redacted(dump_json(_failure(error))))
             if isinstance(error, PaymentRefused):
@@ -141,7 +151,7 @@ def _outcome(fetched: Fetched) -> Json:
     if fetched.status >= 400:
         message = f"The seller answered {fetched.status}."
         if payment and not payment.delivered:
-            message += " Repeat the same call soon: it is charged once at most."
+            message += f" {fetched.retry_advice}"
         outcome["error"] = {"code": "http_error", "message": message}
     return outcome
 

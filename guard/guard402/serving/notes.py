@@ -1,0 +1,29 @@
+"""Says what became of a payment whose content did not come, and what a repeat costs."""
+
+import httpx
+
+from guard402.clients.httpx.adapter import retry_advice_on
+
+_PREFIX = "guard402: payment "
+_GENERAL_ADVICE = (
+    "Repeating the request unchanged within retry_window is charged once at most, unless "
+    "policy.rebuy pays again. A later or a changed one pays again."
+)
+
+
+def payment_note(error: BaseException | None) -> str | None:
+    """What the guard noted in an error: whether the payment was sent, and then its advice."""
+    # An error of ours, or a timeout, is raised while the one that holds the note is handled.
+    while error is not None:
+        for note in getattr(error, "__notes__", ()):
+            if note.startswith(_PREFIX):
+                return f"Payment {note.removeprefix(_PREFIX)}"
+        error = error.__cause__ or error.__context__
+    return None
+
+
+def advice_after(error: BaseException, response: httpx.Response | None) -> str:
+    """`response` is the latest that came, if any did."""
+    if note := payment_note(error):
+        return note.partition(". ")[2]
+    return (response and retry_advice_on(response)) or _GENERAL_ADVICE
