@@ -38,8 +38,8 @@ def build_server(tools: AgentTools) -> MCPServer:
     ) -> CallToolResult:
         """Fetch a URL, and pay if it asks and the guard agrees. A body means POST.
 
-        After a failure, repeat the call unchanged: it is charged once at most. After a success,
-        a repeat pays again. If the result has `more`, read the rest with read_more.
+        After a failure, the result says whether repeating the call unchanged is free. After a
+        success, a repeat pays again. If the result has `more`, read the rest with read_more.
         """
         return _result(await tools.fetch(url, method, headers, body))
 
