@@ -58,6 +58,14 @@ def test_the_least_privileges_are_enough(make_guard, shop, postgres, database):
     assert shop.client(guard).get(URL).is_success
 
 
+def test_a_database_that_is_not_in_utf8(make_guard, shop, postgres, database):
+    """A server that was set up with no locale makes its databases in SQL_ASCII."""
+    postgres.query(f"CREATE DATABASE {database}_2 ENCODING 'SQL_ASCII' TEMPLATE template0")
+    guard = make_guard(store=postgres.url(f"{database}_2"))
+    assert shop.client(guard.run("café")).get(URL).text == "content"
+    assert [payment.run for payment in guard.payments()] == ["café"]
+
+
 def test_a_machine_with_a_wrong_clock_cannot_stretch_a_budget(store, shop, monkeypatch):
     with Guard([EvmSigner.from_key("42" * 32)], Policy(per_day="0.01"), store=store) as guard:
         shop.client(guard).get(URL)

@@ -18,6 +18,7 @@ from guard402.model.text import excerpt
 
 _DEFAULTS: dict[str, Any] = {
     "application_name": "guard402",
+    "client_encoding": "UTF8",  # From a database in SQL_ASCII, text would otherwise come as bytes.
     "connect_timeout": limits.STORE_CONNECT_SECONDS,
     "keepalives_idle": 30,
 }
