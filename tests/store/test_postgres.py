@@ -179,6 +179,15 @@ def test_guards_on_one_url_share_their_connections(make_guard, shop, postgres, d
     assert postgres.query(f"SELECT COUNT(*) {OURS}", database) == [(2,)]
 
 
+def test_a_burst_of_reads_does_not_use_up_the_servers_connections(guard, postgres, database):
+    def read(_):
+        guard._store.read(lambda ledger: ledger.transaction.query("SELECT pg_sleep(0.1)", []))
+
+    with ThreadPoolExecutor(40) as pool:
+        list(pool.map(read, range(40)))
+    assert postgres.query(f"SELECT COUNT(*) {OURS}", database)[0][0] <= 4
+
+
 @pytest.mark.parametrize("query", ["", "?n={n}"], ids=["one request", "new requests"])
 def test_a_warm_payment_takes_three_round_trips(shop, postgres, database, query):
     caps = Policy(per_hour=5, per_day=5, per_host=5, undelivered_per_host=1, payments_per_minute=99)

@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 
 import psycopg
 
-from guard402.io.patience import Patience
+from guard402.io.patience import Patience, current_patience
 from guard402.model.errors import StoreError
 from guard402.store import schema
 from guard402.store.database import Clock, Database, Work
@@ -31,10 +31,11 @@ _BEGIN_SNAPSHOT = (
 )
 _CLOCK_TOLERANCE_SECONDS = 1.0
 _CLOCK_TRUSTED_SECONDS = 60.0
+_MOST_READERS = 4  # The whole fleet shares the server's connections, which are 100 by default.
 
 
 class PostgresDatabase(Database):
-    """A process has one connection for payments, one for leases, and one for each report."""
+    """A process has one connection for payments, one for leases, and a few for reports."""
 
     def __init__(self, url: str) -> None:
         self._address = Address(url)
@@ -42,6 +43,7 @@ class PostgresDatabase(Database):
         self._link = self._new_link()
         self._readers: list[Link] = []
         self._idle_readers: list[Link] = []
+        self._reader_turns = threading.Semaphore(_MOST_READERS)
         self._leases = Leases(self._address)
         self._turn = threading.RLock()
         # The server's time, and ours by the monotonic clock, when the server last told it.
@@ -77,6 +79,13 @@ class PostgresDatabase(Database):
         return self._on_own_link(locked)
 
     def _on_own_link(self, work: Callable[[Link], T]) -> T:
+        patience = current_patience()
+        with self._reader_turns:
+            if not patience.seconds_left:
+                raise self.too_busy()
+            return self._on_idle_link(work)
+
+    def _on_idle_link(self, work: Callable[[Link], T]) -> T:
         try:
             link = self._idle_readers.pop()
         except IndexError:
@@ -200,6 +209,7 @@ class PostgresDatabase(Database):
         for link in (self._link, *self._readers):
             link.abandon()
         self._readers, self._idle_readers = [], []
+        self._reader_turns = threading.Semaphore(_MOST_READERS)
         self._leases.forget()
         self._turn = threading.RLock()
 
