@@ -3,13 +3,14 @@
 import json
 import os
 import signal
+import socket
 import subprocess
 import sys
 import threading
 import time
 import traceback
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import nullcontext
+from contextlib import closing, nullcontext
 from decimal import Decimal
 
 import httpx
@@ -17,7 +18,10 @@ import psycopg
 import pytest
 
 from guard402 import EvmSigner, Guard, GuardError, Policy
+from guard402.io.patience import Patience
 from guard402.model import limits
+from guard402.model.errors import StoreError
+from guard402.store import open_store
 from guard402.store.postgres.importing import import_store
 from tests.rig.faults import Stall
 from tests.rig.postgres import free_port, postgres_server
@@ -110,6 +114,30 @@ def test_a_server_that_hangs_is_given_up_on_and_then_used_again(
     finally:
         os.kill(backend, signal.SIGCONT)
     assert shop.client(guard).get(URL).is_success
+
+
+def test_leases_that_queue_for_a_server_that_hangs_give_up_by_their_deadline():
+    def take(_):
+        with pytest.raises(StoreError):
+            Patience(1).run(lambda: store.write(lambda ledger: store.lease().take()))
+
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        url = f"postgresql://me@127.0.0.1:{silent.getsockname()[1]}/ledger?connect_timeout=2"
+        with closing(open_store(url, time.time)) as store, ThreadPoolExecutor(5) as pool:
+            started = time.monotonic()
+            list(pool.map(take, range(5)))
+    assert time.monotonic() - started < 6  # One after another, their five tries take 10 s.
+
+
+def test_a_slow_query_is_not_taken_for_a_change_of_the_clock(store):
+    def work(ledger):
+        """Like a budget with no tally: a quick look, and only then the sum of the whole window."""
+        query = ledger.transaction.query
+        return query("SELECT ?", [ledger.now]) and query(slow, [ledger.now])
+
+    slow = "SELECT 1 FROM pg_sleep(1.3) WHERE ? > 0"
+    with closing(open_store(store)) as handle:
+        assert handle.write(work) == [(1,)]
 
 
 def test_an_interrupted_wait_for_the_ledger_does_not_spoil_the_next_payment(guard, shop, store):

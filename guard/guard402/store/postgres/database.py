@@ -138,11 +138,22 @@ class PostgresDatabase(Database):
             return "; ".join([_BEGIN_SNAPSHOT, *queries, "COMMIT"])
 
         self._leases.flush()  # A lease that we have let go of must not look alive.
+        sent = time.monotonic()
         [[(now, version)], *rows] = self._round_trip(script, patience, is_repeatable=True)
         schema.refuse_newer(version, self.location)
-        error = abs(now - (self._estimated_time(even_if_old=True) or 0))
-        self._told_time = now, time.monotonic()
-        return dict(zip(asked, rows, strict=True)), error > _CLOCK_TOLERANCE_SECONDS
+        return dict(zip(asked, rows, strict=True)), self._note_time(now, sent)
+
+    def _note_time(self, told: float, sent: float) -> bool:
+        """Corrects our estimate of the server's time, and says whether it was wrong.
+
+        The server told the time before it ran the queries, so a slow one must not look like a jump
+        of its clock. Every query that holds the time would be asked again, and again be slow.
+        """
+        estimate, received = self._estimated_time(even_if_old=True) or 0, time.monotonic()
+        nearest = min(max(estimate, told), told + received - sent)
+        was_wrong = abs(nearest - estimate) > _CLOCK_TOLERANCE_SECONDS
+        self._told_time = told if was_wrong else nearest, received
+        return was_wrong
 
     def commit(self, transaction: Transaction, patience: Patience) -> bool:
         def script(cursor: psycopg.ClientCursor[Any]) -> str:
@@ -190,7 +201,7 @@ class PostgresDatabase(Database):
         raise failure  # Outside the handler, since psycopg's error holds the password.
 
     def too_busy(self) -> StoreError:
-        return self._address.failure("it is too slow for the payments that wait on it")
+        return self._address.too_busy()
 
     def lease(self) -> PostgresLease:
         return PostgresLease(self._leases)

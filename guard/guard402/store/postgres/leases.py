@@ -13,6 +13,7 @@ from queue import SimpleQueue
 
 import psycopg
 
+from guard402.io.patience import current_patience
 from guard402.store.postgres.link import Address, Link
 
 # The open transaction pins this connection to one server session behind a pooler, which then
@@ -30,6 +31,7 @@ _BATCH = 16
 
 class Leases:
     def __init__(self, address: Address) -> None:
+        self._address = address
         self._link = Link(address, lambda connection: connection.execute(_PIN))
         self._start_afresh()
 
@@ -49,8 +51,12 @@ class Leases:
         self._unlocker: threading.Thread | None = None
 
     def take(self) -> str:
+        patience = current_patience()
         with self._turn:
             if not (self._link.is_open and self._spare):
+                # Otherwise each caller in the queue would wait for a hung server in its turn.
+                if not patience.seconds_left:
+                    raise self._address.too_busy()
                 self._spare = []
                 fresh = [secrets.token_hex(7) for _ in range(_BATCH)]
                 locks = [f"pg_advisory_lock({int(lease_id, 16)})" for lease_id in fresh]

@@ -60,6 +60,9 @@ class Address:
             "Check that the database is up and lets this user in. guard402 reconnects by itself.",
         )
 
+    def too_busy(self) -> StoreError:
+        return self.failure("it is too slow for the payments that wait on it")
+
 
 class _Connection(psycopg.Connection[Any]):
     has_deadline = True
