@@ -5,6 +5,8 @@ import contextvars
 import gc
 import os
 import sqlite3
+import subprocess
+import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
@@ -14,6 +16,7 @@ import pytest
 
 from guard402 import PaymentRefused
 from guard402.model import limits
+from guard402.store import open_store
 from guard402.testing import throwaway_guard
 from tests.fixtures import on_both_stores
 from tests.shop import URL
@@ -139,6 +142,29 @@ def test_closing_one_guard_leaves_anothers_purchase_in_flight(make_guard, shop):
         with make_guard() as other:
             shop.client(other).get(URL)
     assert len(shop.nonces) == 2
+
+
+IS_ALIVE = """
+import sys
+from guard402.store import open_store
+
+print(open_store(sys.argv[1]).read(lambda ledger: ledger.is_alive(sys.argv[2])))
+"""
+
+
+def test_a_store_that_was_dropped_unclosed_takes_no_later_lease_with_it(store):
+    """A process loses all its locks on a file when it closes any handle on it."""
+    gc.disable()
+    try:
+        open_store(store).read(lambda ledger: ledger.is_alive("1"))
+        lease = open_store(store).lease()
+        lease.take()
+    finally:
+        gc.enable()
+    gc.collect()
+    command = [sys.executable, "-c", IS_ALIVE, store, lease.id]
+    assert subprocess.check_output(command, text=True) == "True\n"
+    lease.release()
 
 
 def test_a_new_guard_does_not_use_a_store_that_was_deleted(make_guard, shop, home):

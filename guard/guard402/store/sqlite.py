@@ -55,6 +55,9 @@ class SqliteDatabase(Database):
         self._writer_syncs: bool | None = True
         self._idle_readers: list[_Session] = []
         self._leases = file_leases.LeaseFile(Path(f"{path}-leases"))
+        # A connection keeps the lease file alive until it is garbage collected. Closed that late,
+        # the file would drop the locks of this store's next database.
+        weakref.finalize(self, self._leases.close).atexit = False
         self._inode: int | None = None
 
     def read(self, work: Work[T], clock: Clock | None) -> T:
