@@ -167,6 +167,14 @@ def test_a_store_that_was_dropped_unclosed_takes_no_later_lease_with_it(store):
     lease.release()
 
 
+def test_a_payment_whose_response_is_kept_is_not_listed_as_open(guard, shop, store):
+    """Every payment looks through that list."""
+    shop.answers = [httpx.Response(200, content=iter([b"content"]))]
+    response = shop.client(guard).get(URL)
+    listed = [attempt.key[0] for attempt in guard._ports.attempts.snapshot()]
+    assert (response.text, listed.count(guard._store.location)) == ("content", 0)
+
+
 def test_a_new_guard_does_not_use_a_store_that_was_deleted(make_guard, shop, home):
     shop.client(make_guard()).get(URL)
     for file in home.iterdir():

@@ -119,7 +119,7 @@ class Attempt:
         if ending == self._ending:
             return
         self._ending, self._is_ending = ending, True
-        self._context.ports.attempts[self._lease.id] = self  # A revision opens it again.
+        self._context.ports.attempts[id(self)] = self  # A revision opens it again.
         try:
             await self._record_or_alert(hurry=self._caller.is_cancelled())
             await self._announce(self._context.runtime)
