@@ -216,6 +216,26 @@ def test_a_burst_of_reads_does_not_use_up_the_servers_connections(guard, postgre
     assert postgres.query(f"SELECT COUNT(*) {OURS}", database)[0][0] <= 4
 
 
+def test_a_read_that_begins_during_a_close_keeps_its_connection(store, monkeypatch):
+    begun, closed, reads = threading.Event(), threading.Event(), []
+
+    def work(ledger):
+        begun.set()
+        closed.wait(60)
+        return ledger.controls.frozen()
+
+    def begin_a_read():
+        reads.append(pool.submit(other.read, work))
+        begun.wait(60)
+
+    with closing(open_store(store)) as other, ThreadPoolExecutor(1) as pool:
+        with monkeypatch.context() as patch, closing(open_store(store)) as last_user:
+            last_user.read(lambda ledger: ledger.controls.frozen())
+            patch.setattr(last_user.database._link, "drop", begin_a_read)
+        closed.set()
+        assert reads[0].result() is False
+
+
 @pytest.mark.parametrize("query", ["", "?n={n}"], ids=["one request", "new requests"])
 def test_a_warm_payment_takes_three_round_trips(shop, postgres, database, query):
     caps = Policy(per_hour=5, per_day=5, per_host=5, undelivered_per_host=1, payments_per_minute=99)

@@ -134,6 +134,18 @@ def test_a_closed_guard_leaves_no_descriptor(make_guard, shop):
     assert descriptors() <= before
 
 
+@on_both_stores
+def test_a_closed_guard_leaves_no_thread(guard, shop):
+    before = set(threading.enumerate())
+    asyncio.run(async_client(guard, shop).get(URL))
+    started = set(threading.enumerate()) - before
+    guard.close()
+    for thread in started:
+        thread.join(10)
+    assert started
+    assert not any(thread.is_alive() for thread in started)
+
+
 def test_closing_one_guard_leaves_anothers_purchase_in_flight(make_guard, shop):
     shop.answers = [httpx.Response(200, content=iter([b"slow"]))]
     streaming = make_guard()

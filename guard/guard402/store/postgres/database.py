@@ -5,6 +5,7 @@ import threading
 import time
 import weakref
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
 from functools import lru_cache, partial
 from typing import Any, TypeVar
 
@@ -209,7 +210,11 @@ class PostgresDatabase(Database):
     def close(self) -> None:
         super().close()
         with self._turn:
-            for link in (self._link, *self._idle_readers):
+            self._link.drop()
+        with suppress(IndexError):
+            while True:  # Each is taken off the list first, since another thread may begin a read.
+                link = self._idle_readers.pop()
+                self._readers.remove(link)
                 link.drop()
         self._leases.close_if_idle()
 
