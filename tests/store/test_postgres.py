@@ -3,13 +3,14 @@
 import json
 import os
 import signal
+import socket
 import subprocess
 import sys
 import threading
 import time
 import traceback
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import nullcontext
+from contextlib import closing, nullcontext
 from decimal import Decimal
 
 import httpx
@@ -17,7 +18,10 @@ import psycopg
 import pytest
 
 from guard402 import EvmSigner, Guard, GuardError, Policy
+from guard402.io.patience import Patience
 from guard402.model import limits
+from guard402.model.errors import StoreError
+from guard402.store import open_store
 from guard402.store.postgres.importing import import_store
 from tests.rig.faults import Stall
 from tests.rig.postgres import free_port, postgres_server
@@ -56,6 +60,14 @@ def test_the_least_privileges_are_enough(make_guard, shop, postgres, database):
     postgres.query(f"CREATE SCHEMA guard402 AUTHORIZATION {database}", database)
     guard = make_guard(store=f"postgresql://{database}:pw@127.0.0.1:{postgres.port}/{database}")
     assert shop.client(guard).get(URL).is_success
+
+
+def test_a_database_that_is_not_in_utf8(make_guard, shop, postgres, database):
+    """A server that was set up with no locale makes its databases in SQL_ASCII."""
+    postgres.query(f"CREATE DATABASE {database}_2 ENCODING 'SQL_ASCII' TEMPLATE template0")
+    guard = make_guard(store=postgres.url(f"{database}_2"))
+    assert shop.client(guard.run("café")).get(URL).text == "content"
+    assert [payment.run for payment in guard.payments()] == ["café"]
 
 
 def test_a_machine_with_a_wrong_clock_cannot_stretch_a_budget(store, shop, monkeypatch):
@@ -102,6 +114,30 @@ def test_a_server_that_hangs_is_given_up_on_and_then_used_again(
     finally:
         os.kill(backend, signal.SIGCONT)
     assert shop.client(guard).get(URL).is_success
+
+
+def test_leases_that_queue_for_a_server_that_hangs_give_up_by_their_deadline():
+    def take(_):
+        with pytest.raises(StoreError):
+            Patience(1).run(lambda: store.write(lambda ledger: store.lease().take()))
+
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        url = f"postgresql://me@127.0.0.1:{silent.getsockname()[1]}/ledger?connect_timeout=2"
+        with closing(open_store(url, time.time)) as store, ThreadPoolExecutor(5) as pool:
+            started = time.monotonic()
+            list(pool.map(take, range(5)))
+    assert time.monotonic() - started < 6  # One after another, their five tries take 10 s.
+
+
+def test_a_slow_query_is_not_taken_for_a_change_of_the_clock(store):
+    def work(ledger):
+        """Like a budget with no tally: a quick look, and only then the sum of the whole window."""
+        query = ledger.transaction.query
+        return query("SELECT ?", [ledger.now]) and query(slow, [ledger.now])
+
+    slow = "SELECT 1 FROM pg_sleep(1.3) WHERE ? > 0"
+    with closing(open_store(store)) as handle:
+        assert handle.write(work) == [(1,)]
 
 
 def test_an_interrupted_wait_for_the_ledger_does_not_spoil_the_next_payment(guard, shop, store):
@@ -169,6 +205,35 @@ def test_guards_on_one_url_share_their_connections(make_guard, shop, postgres, d
     for _ in range(120):  # The server allows 100 connections.
         shop.client(make_guard()).get(URL)
     assert postgres.query(f"SELECT COUNT(*) {OURS}", database) == [(2,)]
+
+
+def test_a_burst_of_reads_does_not_use_up_the_servers_connections(guard, postgres, database):
+    def read(_):
+        guard._store.read(lambda ledger: ledger.transaction.query("SELECT pg_sleep(0.1)", []))
+
+    with ThreadPoolExecutor(40) as pool:
+        list(pool.map(read, range(40)))
+    assert postgres.query(f"SELECT COUNT(*) {OURS}", database)[0][0] <= 4
+
+
+def test_a_read_that_begins_during_a_close_keeps_its_connection(store, monkeypatch):
+    begun, closed, reads = threading.Event(), threading.Event(), []
+
+    def work(ledger):
+        begun.set()
+        closed.wait(60)
+        return ledger.controls.frozen()
+
+    def begin_a_read():
+        reads.append(pool.submit(other.read, work))
+        begun.wait(60)
+
+    with closing(open_store(store)) as other, ThreadPoolExecutor(1) as pool:
+        with monkeypatch.context() as patch, closing(open_store(store)) as last_user:
+            last_user.read(lambda ledger: ledger.controls.frozen())
+            patch.setattr(last_user.database._link, "drop", begin_a_read)
+        closed.set()
+        assert reads[0].result() is False
 
 
 @pytest.mark.parametrize("query", ["", "?n={n}"], ids=["one request", "new requests"])

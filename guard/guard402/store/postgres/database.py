@@ -5,12 +5,13 @@ import threading
 import time
 import weakref
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
 from functools import lru_cache, partial
 from typing import Any, TypeVar
 
 import psycopg
 
-from guard402.io.patience import Patience
+from guard402.io.patience import Patience, current_patience
 from guard402.model.errors import StoreError
 from guard402.store import schema
 from guard402.store.database import Clock, Database, Work
@@ -31,10 +32,11 @@ _BEGIN_SNAPSHOT = (
 )
 _CLOCK_TOLERANCE_SECONDS = 1.0
 _CLOCK_TRUSTED_SECONDS = 60.0
+_MOST_READERS = 4  # The whole fleet shares the server's connections, which are 100 by default.
 
 
 class PostgresDatabase(Database):
-    """A process has one connection for payments, one for leases, and one for each report."""
+    """A process has one connection for payments, one for leases, and a few for reports."""
 
     def __init__(self, url: str) -> None:
         self._address = Address(url)
@@ -42,6 +44,7 @@ class PostgresDatabase(Database):
         self._link = self._new_link()
         self._readers: list[Link] = []
         self._idle_readers: list[Link] = []
+        self._reader_turns = threading.Semaphore(_MOST_READERS)
         self._leases = Leases(self._address)
         self._turn = threading.RLock()
         # The server's time, and ours by the monotonic clock, when the server last told it.
@@ -77,6 +80,13 @@ class PostgresDatabase(Database):
         return self._on_own_link(locked)
 
     def _on_own_link(self, work: Callable[[Link], T]) -> T:
+        patience = current_patience()
+        with self._reader_turns:
+            if not patience.seconds_left:
+                raise self.too_busy()
+            return self._on_idle_link(work)
+
+    def _on_idle_link(self, work: Callable[[Link], T]) -> T:
         try:
             link = self._idle_readers.pop()
         except IndexError:
@@ -129,11 +139,22 @@ class PostgresDatabase(Database):
             return "; ".join([_BEGIN_SNAPSHOT, *queries, "COMMIT"])
 
         self._leases.flush()  # A lease that we have let go of must not look alive.
+        sent = time.monotonic()
         [[(now, version)], *rows] = self._round_trip(script, patience, is_repeatable=True)
         schema.refuse_newer(version, self.location)
-        error = abs(now - (self._estimated_time(even_if_old=True) or 0))
-        self._told_time = now, time.monotonic()
-        return dict(zip(asked, rows, strict=True)), error > _CLOCK_TOLERANCE_SECONDS
+        return dict(zip(asked, rows, strict=True)), self._note_time(now, sent)
+
+    def _note_time(self, told: float, sent: float) -> bool:
+        """Corrects our estimate of the server's time, and says whether it was wrong.
+
+        The server told the time before it ran the queries, so a slow one must not look like a jump
+        of its clock. Every query that holds the time would be asked again, and again be slow.
+        """
+        estimate, received = self._estimated_time(even_if_old=True) or 0, time.monotonic()
+        nearest = min(max(estimate, told), told + received - sent)
+        was_wrong = abs(nearest - estimate) > _CLOCK_TOLERANCE_SECONDS
+        self._told_time = told if was_wrong else nearest, received
+        return was_wrong
 
     def commit(self, transaction: Transaction, patience: Patience) -> bool:
         def script(cursor: psycopg.ClientCursor[Any]) -> str:
@@ -181,7 +202,7 @@ class PostgresDatabase(Database):
         raise failure  # Outside the handler, since psycopg's error holds the password.
 
     def too_busy(self) -> StoreError:
-        return self._address.failure("it is too slow for the payments that wait on it")
+        return self._address.too_busy()
 
     def lease(self) -> PostgresLease:
         return PostgresLease(self._leases)
@@ -189,7 +210,11 @@ class PostgresDatabase(Database):
     def close(self) -> None:
         super().close()
         with self._turn:
-            for link in (self._link, *self._idle_readers):
+            self._link.drop()
+        with suppress(IndexError):
+            while True:  # Each is taken off the list first, since another thread may begin a read.
+                link = self._idle_readers.pop()
+                self._readers.remove(link)
                 link.drop()
         self._leases.close_if_idle()
 
@@ -200,6 +225,7 @@ class PostgresDatabase(Database):
         for link in (self._link, *self._readers):
             link.abandon()
         self._readers, self._idle_readers = [], []
+        self._reader_turns = threading.Semaphore(_MOST_READERS)
         self._leases.forget()
         self._turn = threading.RLock()
 

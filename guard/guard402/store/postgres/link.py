@@ -18,6 +18,7 @@ from guard402.model.text import excerpt
 
 _DEFAULTS: dict[str, Any] = {
     "application_name": "guard402",
+    "client_encoding": "UTF8",  # From a database in SQL_ASCII, text would otherwise come as bytes.
     "connect_timeout": limits.STORE_CONNECT_SECONDS,
     "keepalives_idle": 30,
 }
@@ -58,6 +59,9 @@ class Address:
             f"the store at {self} cannot be used: {excerpt(cause, 300)}",
             "Check that the database is up and lets this user in. guard402 reconnects by itself.",
         )
+
+    def too_busy(self) -> StoreError:
+        return self.failure("it is too slow for the payments that wait on it")
 
 
 class _Connection(psycopg.Connection[Any]):
