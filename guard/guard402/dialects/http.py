@@ -1,6 +1,7 @@
 """x402 over HTTP: a challenge in a 402's header or body, and the rest in headers."""
 
 from collections.abc import Mapping
+from functools import lru_cache
 from typing import Any
 
 from guard402.dialects.challenge import over_limit, read_challenge, too_large
@@ -16,13 +17,19 @@ from guard402.purchase.ports import Receipt
 
 PAYMENT_HEADERS = {1: "X-PAYMENT", 2: "PAYMENT-SIGNATURE"}
 _RECEIPT_HEADERS = ("PAYMENT-RESPONSE", "X-PAYMENT-RESPONSE")
+# Most sellers send the same bytes each time. Only small challenges are kept, to bound the memory.
+_REMEMBERED_BYTES = 16 * limits.KIB
+_read_again = lru_cache(maxsize=64)(read_challenge)
 
 
 class OverHttp(X402):
     transport = "http"
 
     def read_challenge(self, reply: Reply) -> Challenge | None:
-        return self._if_ours(challenge_in(reply.fields, reply.body))
+        header, body = reply.fields.get(CHALLENGE_HEADER), reply.body
+        if body.problem is None and len(header or "") + len(body.content) <= _REMEMBERED_BYTES:
+            return self._if_ours(_read_again(header, body.content))
+        return self._if_ours(challenge_in(reply.fields, body))
 
     def payment_fields(self, payment: str) -> Mapping[str, Any]:
         return {PAYMENT_HEADERS[self._version.number]: payment}

@@ -55,6 +55,11 @@ class Challenge(BaseModel):
         """
         return hashlib.sha256(dump_json(self.extensions.get("bazaar")).encode()).digest()
 
+    @cached_property
+    def last_checks(self) -> dict[object, Any]:
+        """Where a guard keeps its latest checks, so that they go when this challenge does."""
+        return {}
+
     @property
     def error(self) -> str:
         return text_at(self.document, "error")

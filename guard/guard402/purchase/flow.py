@@ -54,9 +54,7 @@ class Flow:
         """No `attribution` means that another payer signs, so budgets and pay-once do not apply."""
         self._ports, self._request, self._attribution = ports, request, attribution or Attribution()
         self._context = CallContext(ports, runtime, request.endpoint)
-        self._planner = Planner(
-            ports, request, challenge.without(request.secrets), dialect, attribution
-        )
+        self._planner = Planner(ports, request, challenge, dialect, attribution)
         self._id = _new_payment_id()
         self._plan = Plan(now=0)
         self._consulted: set[str] = set()

@@ -10,10 +10,10 @@ from guard402.model.findings import Finding
 from guard402.model.money import cap_micros, format_dollars
 from guard402.model.networks import network_name
 from guard402.model.request import RequestFacts
-from guard402.policy.drift.terms import terms_digest
-from guard402.policy.screening import Quote, screen
+from guard402.policy.screening import Quote
 from guard402.purchase import baselines, pay_once
 from guard402.purchase.baselines import Comparison
+from guard402.purchase.checks import checked
 from guard402.purchase.ledger import Hold, Lease, Ledger
 from guard402.purchase.payment import Purchase
 from guard402.purchase.ports import Attribution, PaymentWriter, Ports
@@ -51,13 +51,10 @@ class Planner:
         dialect: PaymentWriter,
         attribution: Attribution | None,
     ) -> None:
-        self.ports, self.request, self.challenge = ports, request, challenge
-        self.dialect = dialect
-        self.terms_digest = terms_digest(challenge)
-        # With no key at all, a preview still has a use; `_option` stops a payment.
-        payers = {family: wallet.address for family, wallet in ports.wallets.items()} or None
-        self.screening = screen(
-            challenge, request, ports.policy, ports.schemes, payers, other_payer=not attribution
+        self.ports, self.request, self.dialect = ports, request, dialect
+        self.challenge = challenge.without(request.secrets)
+        self.terms_digest, self.screening = checked(
+            ports, request, challenge, other_payer=not attribution
         )
         self.spending = (
             Spending(ports.policy, request.host, self.screening.host, attribution)

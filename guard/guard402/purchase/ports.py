@@ -1,7 +1,7 @@
 """All that the purchase flow awaits, besides the ledger. The layers above implement it."""
 
 from collections.abc import Callable, Coroutine, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Generic, Literal, Protocol, TypeVar
 from weakref import WeakValueDictionary
 
@@ -254,3 +254,5 @@ class Ports:
     on_payment: Callable[[Payment], Any] | None
     retry_window: float
     paid_timeout: float
+    # Stands for these settings in a cache, which must not keep the store open.
+    identity: object = field(default_factory=object, init=False)

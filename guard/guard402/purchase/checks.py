@@ -1,0 +1,40 @@
+"""The checks that need no ledger, remembered while the challenge and the request stay the same."""
+
+from typing import NamedTuple
+
+from guard402.model.challenge import Challenge
+from guard402.model.digests import digest
+from guard402.model.request import RequestFacts
+from guard402.policy.drift.terms import terms_digest
+from guard402.policy.screening import Screening, screen
+from guard402.purchase.ports import Ports
+
+
+class Checked(NamedTuple):
+    terms_digest: str
+    screening: Screening
+
+
+def checked(
+    ports: Ports, request: RequestFacts, challenge: Challenge, *, other_payer: bool
+) -> Checked:
+    # This covers all that a rule can see of the request, and keeps none of it in memory.
+    asked = digest(request.literal_fingerprint, request.content_type, request.secrets)
+    # A policy is frozen, except that its `hosts` is a dict.
+    key = ports.identity, tuple(ports.policy.hosts.items()), asked, other_payer
+    kept = challenge.last_checks
+    found: Checked | None = kept.get(key)
+    if found is None:
+        found = _check(ports, request, challenge.without(request.secrets), other_payer)
+        kept.clear()
+        kept[key] = found
+    return found
+
+
+def _check(ports: Ports, request: RequestFacts, challenge: Challenge, other_payer: bool) -> Checked:
+    # With no key at all, a preview still has a use. The planner stops a payment.
+    payers = {family: wallet.address for family, wallet in ports.wallets.items()} or None
+    screening = screen(
+        challenge, request, ports.policy, ports.schemes, payers, other_payer=other_payer
+    )
+    return Checked(terms_digest(challenge), screening)
