@@ -136,15 +136,15 @@ def test_being_asked_again_is_a_failure_with_the_sellers_reason(client, shop):
 
 def stop_the_call_after(client, guard, is_reached):
     """Cancels the call, or presses Ctrl-C, as soon as a write to the store makes `is_reached`."""
-    write, runtime_finish, calls = guard._store.write, AsyncRuntime.finish, []
+    write, use_store, calls = guard._store.write, AsyncRuntime.use_store, []
     has_stopped = threading.Event()
 
-    async def finish(runtime, work):
+    async def noting_the_task(*arguments, **options):
         calls.append(asyncio.current_task())
-        return await runtime_finish(runtime, work)
+        return await use_store(*arguments, **options)
 
-    def stopping(work):
-        result = write(work)
+    def stopping(work, **options):
+        result = write(work, **options)
         if not has_stopped.is_set() and any(map(is_reached, guard.payments())):
             has_stopped.set()
             if not client.can_be_cancelled:
@@ -153,7 +153,7 @@ def stop_the_call_after(client, guard, is_reached):
         return result
 
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(AsyncRuntime, "finish", finish)
+        patch.setattr(AsyncRuntime, "use_store", noting_the_task)
         patch.setattr(guard._store, "write", stopping)
         with pytest.raises((asyncio.CancelledError, KeyboardInterrupt)):
             client.call()

@@ -119,8 +119,8 @@ async def test_a_payment_that_is_cancelled_during_its_commit_lapses(buyer, guard
     loop, write = asyncio.get_running_loop(), guard._store.write
     point, go_on = asyncio.Event(), threading.Event()
 
-    def slow_commit(work):
-        result = write(work)
+    def slow_commit(work, **options):
+        result = write(work, **options)
         if guard.payments():
             loop.call_soon_threadsafe(point.set)
             go_on.wait(20)

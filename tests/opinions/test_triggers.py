@@ -6,6 +6,7 @@ from guard402.model import limits
 from guard402.model.request import describe_request
 from guard402.opinions.triggers import TriggerQueries
 from guard402.purchase.payment import Purchase
+from guard402.store.sql import Transaction
 from tests.fixtures import on_both_stores
 from tests.shop import URL, option
 
@@ -45,11 +46,11 @@ def test_older_payments_add_no_work_for_an_unpaid_endpoint(guard, shop, clock, s
     double = f"INSERT INTO payments (id, {columns}) SELECT hex(randomblob(9)), {columns}"
 
     def steps(database):
-        count = []
+        count, transaction = [], Transaction(lambda *query: database.execute(*query).fetchall(), 0)
         database.set_progress_handler(lambda: count.append(1), 1)
         for url in (f"{URL}/refused", f"{URL}/new"):
             request = describe_request("GET", url)
-            assert TriggerQueries(database.transaction).last_purchase_id(request) is None
+            assert TriggerQueries(transaction).last_purchase_id(request) is None
         return len(count)
 
     with closing(sqlite3.connect(store)) as database:

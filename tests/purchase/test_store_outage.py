@@ -15,9 +15,8 @@ pytestmark = [on_both_stores, pytest.mark.slow]
 
 
 @pytest.fixture
-def outage(store, request, monkeypatch):
+def outage(store, request):
     """Gives (begin, end): a write lock that someone else holds, or a server that crashes."""
-    monkeypatch.setattr(limits, "STORE_WAIT_SECONDS", 0.2)
     if store.startswith("postgres"):
         server = request.getfixturevalue("postgres")
         yield server.crash, server.start
@@ -31,8 +30,15 @@ def outage(store, request, monkeypatch):
 
 def answer_during(outage, shop, guard, status):
     begin, end = outage
-    shop.answers = [lambda request: (begin(), httpx.Response(status))[1]]
-    assert call(shop, guard) == status
+
+    def answer(request):
+        patch.setattr(limits, "STORE_WAIT_SECONDS", 0.2)
+        begin()
+        return httpx.Response(status)
+
+    shop.answers = [answer]
+    with pytest.MonkeyPatch.context() as patch:
+        assert call(shop, guard) == status
     end()
 
 

@@ -79,7 +79,8 @@ class _Events:
     @property
     def sent(self) -> bool:
         """Whether a payment went out. Ctrl-C can stop the guard before it reports one."""
-        return bool(self.payment or self.headers)
+        # One that never left has lapsed by now, and cost nothing.
+        return bool(self.headers or (self.payment and self.payment.state != "lapsed"))
 
     def note(self, payment: Payment) -> None:
         if payment.kind == "purchase":
@@ -193,12 +194,10 @@ def _failed(
     if error.code == "request_failed":
         said = events.headers.redacted(request, said)
     lines = [said, request.cap_hint(error.code)]
-    # A payment that never left has lapsed by now, and cost nothing.
-    is_unsent = payment is not None and payment.state == "lapsed" and not events.headers
-    sent = (payment is not None or (events.sent and error.code == "interrupted")) and not is_unsent
+    sent = events.sent and (payment is not None or error.code == "interrupted")
     if sent and not isinstance(error, PaymentFailed | PaymentRefused):  # They say it already.
         lines.append(_what_now(error, events))
-    elif payment and is_unsent and not refused:
+    elif payment and not sent and not refused:
         lines.append(f"Payment {payment.id} was never sent, and costs nothing.")
     if not as_json:
         events.tell_alerts(but=(finding.rule for finding in getattr(error, "findings", ())))
