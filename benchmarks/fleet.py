@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import httpx
+import psutil
 
 from benchmarks.bench import Bench, Row, call, report
 from guard402 import EvmSigner, Guard
@@ -16,22 +17,25 @@ from tests.rig.postgres import Postgres, postgres_server
 from tests.rig.relay import relay_to
 from tests.shop import URL, Shop
 
-PAYMENTS, IN_FLIGHT = 1600, 200
+PAYMENTS_EACH, IN_FLIGHT = 100, 200
 LATENCY_SECONDS = 0.005
 
 
-def payments_a_second(bench: Bench, processes: int, store: Path | str) -> float:
+def payments_a_second(bench: Bench, processes: int, store: Path | str) -> tuple[float, float]:
+    """The rate, and the percentage of the machine's CPU that was in use."""
     buyers = [bench.buyer("guard", "/data", store) for _ in range(processes)]
     for buyer in buyers:
         call(buyer, 1)
+    psutil.cpu_percent()  # Each reading covers the time since the last.
     started = time.perf_counter()
     for buyer in buyers:
-        print(PAYMENTS // processes, file=buyer.stdin, flush=True)
+        print(PAYMENTS_EACH, file=buyer.stdin, flush=True)
     assert all(buyer.stdout and buyer.stdout.readline() for buyer in buyers)
-    rate = PAYMENTS / (time.perf_counter() - started)
+    rate = processes * PAYMENTS_EACH / (time.perf_counter() - started)
+    busy = psutil.cpu_percent()
     for buyer in buyers:
         buyer.communicate()
-    return rate
+    return rate, busy
 
 
 def trips(bench: Bench) -> Iterator[Row]:
@@ -48,19 +52,20 @@ def local(bench: Bench) -> Iterator[Row]:
         for processes in (1, 4, 16):
             stores = {"SQLite": bench.store(), "PostgreSQL": server.url(server.new_database())}
             for name, store in stores.items():
-                rate = payments_a_second(bench, processes, store)
+                rate, _ = payments_a_second(bench, processes, store)
                 yield f"payments a second, {processes} on {name}", rate, None
 
 
 def distant(bench: Bench) -> Iterator[Row]:
     with postgres_server() as server, relay_to(server.port, LATENCY_SECONDS) as relay:
-        one, eight = (
+        (one, _), (eight, busy) = (
             payments_a_second(bench, processes, server.url(server.new_database(), relay.port))
             for processes in (1, 8)
         )
         yield "payments a second at 5 ms of latency, one process", one, None
         yield "  eight processes", eight, None
         yield "  eight over one, which should be 4 unless the CPU is full", eight / one, None
+        yield "  percent of the CPU in use with eight", busy, None
 
 
 def burst(bench: Bench) -> Iterator[Row]:

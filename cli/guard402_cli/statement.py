@@ -110,4 +110,6 @@ def _show_totals(totals: Totals) -> None:
 def _cell(value: object) -> str:
     if isinstance(value, bool):
         return str(value).lower()
-    return "" if value is None else _FORMULA_START.sub(r"\1'", printable(str(value)))
+    text = "" if value is None else printable(str(value))
+    is_plain = text[:1].isalnum() and ";" not in text  # The pattern is slow, and seldom matches.
+    return text if is_plain or not text else _FORMULA_START.sub(r"\1'", text)

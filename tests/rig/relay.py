@@ -24,9 +24,10 @@ class Relay:
                     sink.write(data)
             sink.close()
 
-        await asyncio.gather(
-            pump(from_client, to_server, True), pump(from_server, to_client, False)
-        )
+        with suppress(asyncio.CancelledError):
+            await asyncio.gather(
+                pump(from_client, to_server, True), pump(from_server, to_client, False)
+            )
 
 
 @contextmanager

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import fields
 from datetime import datetime
 from decimal import Decimal
+from functools import cache
 from pathlib import Path
 from typing import Annotated, Any, ClassVar
 
@@ -29,17 +30,23 @@ class JsonForm:
 def json_fields(result: Any) -> dict[str, Any]:
     """Returns what `JsonForm.to_json` would, for a class whose own `to_json` adds to it."""
     document = {}
-    for field in fields(result):
-        value = getattr(result, field.name)
-        if field.type in (AtomicUnits, AtomicUnits | None) and value is not None:
-            value = str(value)
-        if not field.name.startswith("_"):
-            document[field.name] = as_json(value)
+    for name, is_atomic in _public_fields(result.__class__):
+        value = getattr(result, name)
+        document[name] = str(value) if is_atomic and value is not None else as_json(value)
     also = getattr(result, "_also_json", ())
     return document | {name: as_json(getattr(result, name)) for name in also}
 
 
+@cache
+def _public_fields(kind: Any) -> list[tuple[str, bool]]:
+    """Each field's name, and whether it holds atomic units. An export asks for every row."""
+    public = (field for field in fields(kind) if not field.name.startswith("_"))
+    return [(field.name, field.type in (AtomicUnits, AtomicUnits | None)) for field in public]
+
+
 def as_json(value: Any) -> Any:
+    if value is None or isinstance(value, (str, int)):
+        return value
     if hasattr(value, "to_json"):
         return value.to_json()
     if isinstance(value, Decimal | Path):
