@@ -18,16 +18,7 @@ from guard402.schemes.solana.transfer import SolanaTransfer
 
 
 def no_budget_check_at_commit(patch):
-    commit, room = booking.commit, Spending.room
-
-    def unchecked(*args):
-        patch(Spending, "room", lambda *_: BudgetCheck())
-        try:
-            return commit(*args)
-        finally:
-            patch(Spending, "room", room)
-
-    patch(booking, "commit", unchecked)
+    patch(BudgetCheck, "require_after", lambda *_: None)
 
 
 def send_without_commit(patch):
@@ -112,7 +103,7 @@ def hold_the_lease_of_an_undelivered_outcome(patch):
 
     def holding(self, then):
         if self._ending != self._written:
-            self._lease.release = lambda: None
+            self._lease.release = lambda **_: None
         close_or_defer(self, then)
         vars(self._lease).pop("release", None)
 

@@ -6,8 +6,6 @@ The ledger is read only to be compared with that. It never says what a purchase 
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 
-from tests.simulator.scheduler import inspect
-
 RETRY_WINDOW = 900
 IDLE_WINDOWS = 4
 DAY = 86_400
@@ -129,7 +127,7 @@ class Oracle:
     def paying(self, call, header, authorization):
         """The flow has handed a payment to the client, which has not sent it yet."""
         signed = self._signed[authorization.nonce]
-        rows = inspect(self._store, lambda ledger: ledger.payments.where("header = ?", header))
+        rows = self._store.read(lambda ledger: ledger.payments.where("header = ?", header))
         self._expect(rows, "sent before it was committed", authorization)
         self._expect(authorization.payer == call.address, "sent for another wallet", authorization)
         self._expect(signed.caller.asks == call.caller.asks, "sent for another request")
@@ -175,7 +173,7 @@ class Oracle:
         """The call has ended, and its client proved that the payment never left."""
         nonce = send.authorization.nonce
         if len(self._signed[nonce].amounts) == 1 and send.call.ended_cleanly_at:
-            [row] = inspect(self._store, lambda ledger: ledger.payments.where("nonce = ?", nonce))
+            [row] = self._store.read(lambda ledger: ledger.payments.where("nonce = ?", nonce))
             self._expect(send.is_retry or row.state == "lapsed", "counted though never sent", nonce)
 
     def refused_for_failures(self, call):
@@ -354,9 +352,9 @@ class Oracle:
     def _read_ledger(self):
         def read(ledger):
             tallies = {scope: ledger.tallies.spent(scope) for scope in self._caps}
-            return ledger.payments.latest(None, False, None), tallies
+            return ledger.payments.where("1 = 1"), tallies
 
-        return inspect(self._store, read)
+        return self._store.read(read)
 
 
 def _covers(scope, booked):

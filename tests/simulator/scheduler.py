@@ -1,6 +1,6 @@
 """Simulated time and processes, with a runtime that makes every await a scheduling point.
 
-Only this module touches the Store and Runtime interfaces.
+Only this module implements the Store and Runtime interfaces.
 """
 
 import heapq
@@ -58,27 +58,6 @@ class Scheduler:
                 coroutine.close()
 
 
-class _RollBack(Exception):
-    pass
-
-
-def set_up(store, work):
-    """Writes to the store, with no fault."""
-    store.write(work)
-
-
-def inspect(store, work):
-    """What `work` finds in the store. It is undone, since reading a tally may repair it."""
-
-    def undone(ledger):
-        raise _RollBack(work(ledger))
-
-    try:
-        store.write(undone)
-    except _RollBack as found:
-        return found.args[0]
-
-
 class Crashed(Exception):
     """What a caller's next life knows of its last."""
 
@@ -90,9 +69,9 @@ class _HeldAttempts(OpenAttempts):
         super().__init__()
         self._held = []
 
-    def __setitem__(self, lease_id, attempt):
+    def __setitem__(self, key, attempt):
         self._held.append(attempt)
-        super().__setitem__(lease_id, attempt)
+        super().__setitem__(key, attempt)
 
 
 class Process:
@@ -181,7 +160,7 @@ class Task:
 
     # As the Runtime
 
-    async def finish(self, work):
+    async def use_store(self, store, work, **options):
         try:
             await self._world.pause()
         except CancelledError:
@@ -239,18 +218,14 @@ class Task:
         self.process.leases.append(self._world.store.lease())
         return self.process.leases[-1]
 
-    def write(self, work):
+    def write(self, work, *, once=False):
         if self._on_first_transaction:
             self._on_first_transaction()
             self._on_first_transaction = None
         self._fail_if(self._world.clock.true < self.process.store_is_back_at)
 
-        def work_then_commit(ledger):
-            result = work(ledger)
-            self._fail_if(self._world.happens("failed commit"))
-            return result
-
-        result = self._world.store.write(work_then_commit)
+        self._fail_if(self._world.happens("failed commit"))
+        result = self._world.store.write(work, once=once)
         self._world.oracle.ledger_changed = True
         self._fail_if(self._world.happens("unacknowledged commit"))
         return result

@@ -9,9 +9,8 @@ from functools import cache
 from pathlib import Path
 
 import pytest
-from guard402.store.postgres.store import PostgresStore
 
-from guard402.store.sqlite import SqliteStore
+from guard402.store import open_store
 from tests.simulator import caller
 from tests.simulator.breaks import BREAKS, SOLANA_BREAKS
 from tests.simulator.evm import EvmChain
@@ -39,7 +38,7 @@ def sqlite_store(clock):
     memory = "/dev/shm" if os.access("/dev/shm", os.W_OK) else None
     with (
         tempfile.TemporaryDirectory(dir=memory) as folder,
-        closing(SqliteStore(Path(folder, "ledger.db"), clock)) as store,
+        closing(open_store(Path(folder, "ledger.db"), clock)) as store,
     ):
         yield store
 
@@ -82,7 +81,7 @@ def test_the_money_rules_hold_whatever_fails(world_of, chain_model):
 def test_the_money_rules_hold_on_postgres(postgres, chain_model):
     """A tenth of the seeds, since each step is several round trips."""
     clock = Clock()
-    with closing(PostgresStore(postgres.url(postgres.new_database()), clock)) as store:
+    with closing(open_store(postgres.url(postgres.new_database()), clock)) as store:
         reached = Counter()
         for seed in [int(_ONE_SEED)] if _ONE_SEED else range(_SEED_COUNT // 10):
             reached.update(simulate(World(seed, store, clock, chain_model())))

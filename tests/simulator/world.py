@@ -4,7 +4,7 @@ from collections import Counter
 from contextlib import closing, suppress
 from dataclasses import replace
 from decimal import Decimal
-from functools import cache
+from functools import cache, partial
 from random import Random
 
 from guard402.dialects.challenge import from_documents
@@ -17,7 +17,7 @@ from guard402.purchase.ports import ChainOutcome, Ports
 from tests import shop
 from tests.simulator.caller import HOSTS, RUNS, Caller
 from tests.simulator.oracle import RETRY_WINDOW, Oracle, Violation
-from tests.simulator.scheduler import Pause, Process, Scheduler, Task, set_up
+from tests.simulator.scheduler import Pause, Process, Scheduler, Task
 
 # Each seed turns some faults off and others up, since faults at even rates mask each other.
 FAULT_RATES = {
@@ -126,7 +126,7 @@ class World:
     def simulate(self):
         """Raises Violation. Otherwise returns how often each event came about."""
         self.clock.reset()
-        set_up(self.store, self._prepare)
+        self.store.write(self._prepare)
         scheduler, start = self.scheduler, 0
         for number in range(self.random.randint(2, 7)):
             start += self.random.choice((0, 0, 0, 0, 1, 30, 400, 3500, 86_000))
@@ -147,7 +147,7 @@ class World:
 
     def _prepare(self, ledger):
         for table in _TABLES:
-            ledger.execute(f"DELETE FROM {table}", ())
+            ledger.transaction.change(f"DELETE FROM {table}")
         for run in RUNS:
             ledger.controls.set_run_budget(run, self._run_cap)
 
@@ -211,7 +211,9 @@ class World:
         task = Task(Process(self))
         context = CallContext(self.ports(task, {}, None), task, "")
         with suppress(StoreError):
-            for purchase in await context.write(_approve_holds_and_list_unconfirmed):
+            for hold in await context.write(lambda ledger: ledger.holds.waiting()):
+                await context.write(partial(_approve, hold.id))
+            for purchase in await context.write(_unconfirmed):
                 await context.ask_chain(purchase)
 
     def ports(self, task, wallets, approver):
@@ -231,9 +233,13 @@ class World:
         )
 
 
-def _approve_holds_and_list_unconfirmed(ledger):
-    for hold in ledger.holds.waiting():
+def _approve(hold_id, ledger):
+    if hold := ledger.holds.with_id(hold_id):
+        ledger.holds.require_present(hold.id)
         baselines.approve(ledger, hold, for_later=True)
+
+
+def _unconfirmed(ledger):
     return ledger.payments.where("confirmed = 0 ORDER BY seq DESC")
 
 
