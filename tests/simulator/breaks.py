@@ -6,19 +6,22 @@ A symptom is a regular expression that the violation's message starts with.
 import hashlib
 import secrets
 from dataclasses import replace
+from unittest import mock
 
 from guard402.model import spelling
 from guard402.purchase import attempt, booking, context, outcome, pay_once, states
 from guard402.purchase.attempt import Attempt
+from guard402.purchase.baselines import Comparison
 from guard402.purchase.flow import Flow
 from guard402.purchase.planning import Planner
 from guard402.purchase.ports import ChainOutcome
-from guard402.purchase.spending import BudgetCheck, Spending
+from guard402.purchase.spending import Spending
 from guard402.schemes.solana.transfer import SolanaTransfer
-
-
-def no_budget_check_at_commit(patch):
-    patch(BudgetCheck, "require_after", lambda *_: None)
+from guard402.store.baselines import Baselines
+from guard402.store.controls import Controls
+from guard402.store.holds import Holds
+from guard402.store.payments import Payments
+from guard402.store.tallies import Tallies
 
 
 def send_without_commit(patch):
@@ -185,12 +188,42 @@ def ignore_the_undelivered_cap(patch):
     patch(Spending, "_check_undelivered", lambda *_: None)
 
 
+def _without(owner, method):
+    return lambda patch: patch(owner, method, lambda *_: None)
+
+
+def _without_the_rebuy_count(patch):
+    take_rebuy = Payments.take_rebuy
+
+    def only_on_the_snapshot(payments, *args):
+        with mock.patch.object(payments, "_require"):
+            return take_rebuy(payments, *args)
+
+    patch(Payments, "take_rebuy", only_on_the_snapshot)
+
+
+def _without_the_revision(patch):
+    def whatever_the_revision(payments, update, values, old):
+        payments._change(f"{update} WHERE id = ?", *values, old.id)
+
+    patch(Payments, "_change_revision", whatever_the_revision)
+
+
+def _without_the_freeze_at_takeover(patch):
+    take = pay_once._take
+
+    def frozen_or_not(ledger, *args):
+        with mock.patch.object(ledger.controls, "require_unfrozen"):
+            return take(ledger, *args)
+
+    patch(pay_once, "_take", frozen_or_not)
+
+
 def _by_name(*breaks):
     return {apply.__name__: (apply, symptom) for apply, symptom in breaks}
 
 
 BREAKS = _by_name(
-    (no_budget_check_at_commit, "over budget"),
     (send_without_commit, "sent before it was committed"),
     (lapse_despite_a_newer_signature, "lapsed though cashable"),
     (count_the_latest_amount, "undercounted"),
@@ -217,6 +250,33 @@ BREAKS = _by_name(
     (lower_an_amount_on_one_source, "undercounted after one source lied"),
     (ignore_the_undelivered_cap, "over the undelivered cap"),
 )
+# Each takes one condition out of the commit, and leaves the check on the snapshot as it is.
+BREAKS |= {
+    "commit_without_budget": (_without(Tallies, "require_at_most"), "over budget"),
+    "commit_without_failed_cap": (
+        _without(Tallies, "require_failed_at_most"),
+        "over the undelivered cap",
+    ),
+    "commit_without_run_budget": (
+        _without(Controls, "require_run_budget"),
+        "over the run's new budget",
+    ),
+    "commit_without_rate": (_without(Payments, "require_under_rate"), "over the rate"),
+    "commit_without_key": (_without(Payments, "require_key_unused"), "charged twice .*key='[kl]'"),
+    "commit_without_approval": (_without(Holds, "require_present"), "more payments than approvals"),
+    "commit_without_freeze": (_without(Controls, "require_unfrozen"), "booked while frozen"),
+    "commit_without_freeze_at_takeover": (_without_the_freeze_at_takeover, "sent while frozen"),
+    "commit_without_baseline": (
+        _without(Comparison, "require_unchanged"),
+        "dearer than was approved",
+    ),
+    "commit_without_first_baseline": (_without(Baselines, "require_unchanged"), "a second payee"),
+    "commit_without_rebuy_count": (_without_the_rebuy_count, "bought again too often"),
+    "commit_without_revision": (
+        _without_the_revision,
+        "sent after its delivery|charged twice|lapsed|undercounted",
+    ),
+}
 SOLANA_BREAKS = _by_name(
     (treat_solana_as_evm, "charged twice"),
     (lapse_when_the_chain_cannot_tell, "lapsed though cashable"),

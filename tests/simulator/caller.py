@@ -2,7 +2,7 @@
 
 import json
 from asyncio import CancelledError
-from functools import cache
+from functools import cache, partial
 from typing import NamedTuple
 
 from guard402.dialects.registry import HTTP_DIALECTS
@@ -13,6 +13,7 @@ from guard402.purchase.flow import Flow
 from guard402.purchase.ports import Answer, Attribution, Receipt, Signature
 from tests.simulator.evm import Authorization
 from tests.simulator.oracle import REJECTIONS
+from tests.simulator.permissions import Terms
 from tests.simulator.scheduler import Crashed, Pause, Task
 
 HOSTS = ("a.test", "b.test")
@@ -56,10 +57,12 @@ class Caller:
         self.host = choice(HOSTS[:1] * 3 + HOSTS)
         path, self.key = choice(("/x", "/x", "/x", "/y")), choice(("", "", "", "", "k", "l"))
         self.asks = self.host, path, page, choice(_RANGES) if path == "/x" else ""
+        if world.is_race and world.random.random() < 0.8:
+            self.host, self.asks = HOSTS[0], (HOSTS[0], "/x", page, "")
         self.run = choice((None, *RUNS))
         self.want = Want(self.host, self.key, () if self.key else self.asks)
         self.calls = []
-        self._backoffs = choice((_BACKOFFS, _BACKOFFS, _BACKOFFS[:4]))
+        self._backoffs = _BACKOFFS[:4] if world.is_race or choice((0, 0, 1)) else _BACKOFFS
 
     async def live(self):
         world = self.world
@@ -115,7 +118,8 @@ class Call:
         self.occasion = self._occasion()
         self.began = world.clock.true
         self.send = None  # the latest
-        self.price = self.outcome = self.signed_at = self.discarded_at = None
+        self.is_approved = False  # by its own approver
+        self.terms = self.outcome = self.signed_at = self.discarded_at = None
         self.ended_cleanly_at = None  # set only if its outcome was on record by then
         self._is_proven_unsent = self._is_left_open = False
 
@@ -144,9 +148,10 @@ class Call:
         world, caller = self._world, self.caller
         world.oracle.call_began(self)
         request = request_for(*caller.asks, caller.key, self.user, self.is_respelt)
-        approver = None if world.happens("no approver") else world.approve
+        approver = None if world.happens("no approver") else self._approve
         ports = world.ports(self.task, {self.family: self}, approver)
-        challenge, self.price = world.challenge()
+        challenge, price = world.challenge()
+        self.terms = Terms(request.endpoint, request.fingerprint, price, challenge.options[0].payee)
         flow = Flow(ports, self.task, request, challenge, DIALECT, Attribution(caller.run))
         try:
             return await self._receive(*await flow.buy(self))
@@ -155,6 +160,14 @@ class Call:
                 self.ended_cleanly_at = world.clock.true
             if self._is_proven_unsent:
                 world.oracle.proven_unsent(self.send)
+
+    def _approve(self, decision):
+        self._world.note("approver asked")
+        if self._world.happens("denial"):
+            return False
+        self.is_approved = True
+        self.task.on_commit = partial(self._world.oracle.permissions.approved, self.terms)
+        return True
 
     # As the adapter
 
@@ -246,12 +259,14 @@ class Call:
 
     async def sign(self, order, runtime):
         world, quote = self._world, order.quote
+        world.maybe_call_the_operator()
         await world.pause("slow signer")
         if world.happens("failing signer"):
             raise ConnectionError
         self.signed_at = world.clock.true
         if world.oracle.signing(self, order.nonce, quote.amount):
             world.note("re-sign", order.nonce)
+        self.task.on_commit = partial(world.oracle.committed, self, order.nonce)
         terms = order.nonce, quote.amount, quote.option.pay_to, order.valid_until
         return Signature({"signed": [quote.asset.network, self.address, *terms]}, order.valid_until)
 

@@ -6,6 +6,8 @@ The ledger is read only to be compared with that. It never says what a purchase 
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 
+from tests.simulator.permissions import Permissions
+
 RETRY_WINDOW = 900
 IDLE_WINDOWS = 4
 DAY = 86_400
@@ -76,7 +78,11 @@ class Signed:
 
 
 class Oracle:
-    def __init__(self, clock, chain, store, caps, undelivered_cap, rebuys_allowed):
+    def __init__(
+        self, clock, chain, store, caps, undelivered_cap, rebuys_allowed, rate, approve_above
+    ):
+        self.permissions = Permissions(clock, self._expect, rate, approve_above)
+        self._run_budgets = {scope.value: cap for scope, cap in caps.items() if scope.by == "run"}
         self._clock, self._chain, self._store, self._caps = clock, chain, store, caps
         self._undelivered_cap, self._rebuys_allowed = undelivered_cap, rebuys_allowed
         # These four are by what callers want.
@@ -117,12 +123,31 @@ class Oracle:
             signed.retry_from = min(signed.retry_from, self._clock())
             signed.accepted_at = signed.accepted_at and min(signed.accepted_at, self._clock())
 
+    def run_budget_set(self, run, micros):
+        """What was spent under a higher budget stays spent, so the whole is held to the highest."""
+        self._run_budgets[run] = micros
+        for scope, cap in self._caps.items():
+            if (scope.by, scope.value) == ("run", run):
+                self._caps[scope] = max(cap, micros)
+
     def signing(self, call, nonce, amount):
         """True if the nonce was signed before."""
         again = nonce in self._signed
         signed = self._signed.setdefault(nonce, Signed(call, self._clock(), self._clock()))
         signed.amounts.append(amount)
         return again
+
+    def committed(self, call, nonce):
+        """The store has just taken the call's signature."""
+        is_new, run = self._signed[nonce].call is call, call.caller.run
+        self.permissions.committed(call, is_new=is_new, jumped_at=self._jumped_at)
+        if is_new and run:
+            total = call.terms.amount + sum(
+                max(authorization.amount for _, authorization in slot)
+                for slot in self._exposure()
+                if self._signed[slot[0][1].nonce].caller.run == run
+            )
+            self._expect(total <= self._run_budgets[run], "over the run's new budget", run, total)
 
     def paying(self, call, header, authorization):
         """The flow has handed a payment to the client, which has not sent it yet."""
@@ -132,6 +157,7 @@ class Oracle:
         self._expect(authorization.payer == call.address, "sent for another wallet", authorization)
         self._expect(signed.caller.asks == call.caller.asks, "sent for another request")
         self._expect(not signed.is_surely_delivered, "sent after its delivery", authorization)
+        self.permissions.paying(call)
         send = Send(call, authorization, is_retry=signed.call is not call)
         if call.send:
             self._check_rebuy(call.send)
@@ -183,7 +209,7 @@ class Oracle:
             for signed in self._signed.values()
             if signed.caller.host == call.caller.host and any(s.failed for s in signed.sends)
         )
-        is_full = failed and failed + call.price > self._undelivered_cap
+        is_full = failed and failed + call.terms.amount > self._undelivered_cap
         self._expect(is_full, "refused though the seller did not fail", failed)
 
     def was_sent(self, nonce):

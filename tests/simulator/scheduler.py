@@ -5,15 +5,18 @@ Only this module implements the Store and Runtime interfaces.
 
 import heapq
 import itertools
+import math
 from asyncio import CancelledError
 from contextlib import suppress
 
 from guard402.model.errors import StoreError
 from guard402.purchase.ports import OpenAttempts
+from guard402.store.ledger import SqlStore
 
 EPOCH = 1_800_000_000.0
 # The flow's polls are stretched, so that a few of them outlast a cancelled call's clean-up.
 _SLEEP_STRETCH = 40
+_MOST_STEPS = 20_000
 
 
 class Clock:
@@ -38,24 +41,46 @@ class Pause:
 
 
 class Scheduler:
-    def __init__(self, clock):
-        self._clock, self._queue, self._order = clock, [], itertools.count()
+    """`on_tick` hears of the time before each step, and `after_step` may raise."""
+
+    def __init__(self, clock, on_tick, after_step):
+        self._clock, self._on_tick, self._after_step = clock, on_tick, after_step
+        self._queue, self._order = [], itertools.count()
+        self._failure = None
 
     def start(self, coroutine, delay=0.0):
-        heapq.heappush(self._queue, (self._clock.true + delay, next(self._order), coroutine))
+        order = next(self._order)
+        heapq.heappush(self._queue, (self._clock.true + delay, order, coroutine))
+        assert order < _MOST_STEPS, "the flow never ends"
 
-    def steps(self, on_tick):
-        """Yields after each step. `on_tick` hears of the time before the step runs."""
-        try:
-            while self._queue:
-                self._clock.true, _, coroutine = heapq.heappop(self._queue)
-                on_tick(self._clock.true)
+    def run(self):
+        self._run_until(math.inf)
+        for _, _, coroutine in self._queue:
+            coroutine.close()
+        if self._failure:
+            raise self._failure
+
+    def run_others(self, seconds):
+        """Runs steps in the middle of the present one, which blocks for that long."""
+        end = self._clock.true + seconds
+        self._run_until(end)
+        self._tick(max(end, self._clock.true))
+
+    def _run_until(self, end):
+        while self._queue and self._queue[0][0] <= end and not self._failure:
+            at, _, coroutine = heapq.heappop(self._queue)
+            self._tick(at)
+            try:
                 with suppress(StopIteration):
                     self.start(coroutine, coroutine.send(None))
-                yield
-        finally:
-            for _, _, coroutine in self._queue:
-                coroutine.close()
+                self._after_step()
+            except BaseException as failure:
+                # Raised into a step that is blocked, it could be handled by the flow.
+                self._failure = self._failure or failure
+
+    def _tick(self, now):
+        self._clock.true = now
+        self._on_tick(now)
 
 
 class Crashed(Exception):
@@ -82,7 +107,21 @@ class Process:
         self.tasks, self.leases = [], []
         self.is_alive = True
         self.store_is_back_at = 0.0
+        self._stalled_until = None
         world.processes.append(self)
+
+    def stall(self, seconds):
+        """Stops all of this process, as SIGSTOP would, while the others run."""
+        self._stalled_until = self.world.clock.true + seconds
+        self.world.scheduler.run_others(seconds)
+        self._stalled_until = None
+
+    async def wait(self, seconds=None):
+        """Waits that long, and then for the end of any stall."""
+        if seconds is not None:
+            await Pause(seconds)
+        while self._stalled_until:
+            await Pause(max(self._stalled_until - self.world.clock.true, 0) + 0.1)
 
     def kill(self):
         self.is_alive = False
@@ -92,16 +131,43 @@ class Process:
             lease.release()
 
 
+class _RacedDatabase:
+    """The real database, but other processes may run between one task's draft and its commit."""
+
+    def __init__(self, task, on_commit):
+        self._task, self._on_commit, self._world = task, on_commit, task.process.world
+
+    def __getattr__(self, name):
+        return getattr(self._world.store.database, name)
+
+    def commit(self, transaction, patience):
+        world, task = self._world, self._task
+        if world.happens("stalled commit"):
+            world.maybe_call_the_operator()
+            task.process.stall(world.random.random() * world.random.choice((1, 3, 10)))
+        task.fail_if(world.happens("failed commit"))
+        if not world.store.database.commit(transaction, patience):
+            world.note("stale commit")
+            return False
+        task.first_commit_at = task.first_commit_at or world.clock.true
+        world.oracle.ledger_changed = True
+        if self._on_commit:
+            self._on_commit()
+        task.fail_if(world.happens("unacknowledged commit"))
+        return True
+
+
 class Task:
     """One call's Runtime, Caller and Store, and all that can go wrong with them."""
 
     location = "simulated"
 
-    def __init__(self, process, on_first_transaction=None):
+    def __init__(self, process, on_first_draft=None):
         self.process, self._world = process, process.world
-        self._on_first_transaction = on_first_transaction
+        self._on_first_draft = on_first_draft
+        self.on_commit = None  # called if the next write is committed, at that moment
         self._coroutine = None
-        self.cancelled_at = None
+        self.cancelled_at = self.first_commit_at = None
         self.jobs = 0  # in the background, and not done yet
         self.is_disturbed = False  # True once its outcome may be written late, or never
         self.was_cut_short = False  # True if it was killed with work left to do
@@ -117,6 +183,7 @@ class Task:
         return await self._step(None)
 
     async def _step(self, error):
+        await self.process.wait()
         while self.process.is_alive:
             try:
                 seconds = self._coroutine.throw(error) if error else self._coroutine.send(None)
@@ -125,7 +192,7 @@ class Task:
                 if isinstance(end, StopIteration):
                     return end.value
                 raise
-            await Pause(seconds)
+            await self.process.wait(seconds)
             error = self._interruption() if self.process.is_alive else None
         raise Crashed
 
@@ -161,6 +228,8 @@ class Task:
     # As the Runtime
 
     async def use_store(self, store, work, **options):
+        if self.is_cancelled():
+            self.on_commit = None  # The write that it was meant for will never come.
         try:
             await self._world.pause()
         except CancelledError:
@@ -202,7 +271,7 @@ class Task:
     async def _keep_trying(self, work, then):
         world, process = self._world, self.process
         while True:
-            await world.pause("slow call")
+            await process.wait(world.pause("slow call").seconds)
             if not process.is_alive:
                 return
             if work():
@@ -219,18 +288,18 @@ class Task:
         return self.process.leases[-1]
 
     def write(self, work, *, once=False):
-        if self._on_first_transaction:
-            self._on_first_transaction()
-            self._on_first_transaction = None
-        self._fail_if(self._world.clock.true < self.process.store_is_back_at)
+        on_draft, self._on_first_draft = self._on_first_draft, None
+        on_commit, self.on_commit = self.on_commit, None
+        self.fail_if(self._world.clock.true < self.process.store_is_back_at)
 
-        self._fail_if(self._world.happens("failed commit"))
-        result = self._world.store.write(work, once=once)
-        self._world.oracle.ledger_changed = True
-        self._fail_if(self._world.happens("unacknowledged commit"))
-        return result
+        def draft(ledger):
+            if on_draft:
+                on_draft()
+            return work(ledger)
 
-    def _fail_if(self, fails):
+        return SqlStore(_RacedDatabase(self, on_commit), self._world.clock).write(draft, once=once)
+
+    def fail_if(self, fails):
         if fails:
             self.is_disturbed = True
             raise StoreError("store_unavailable", "a simulated fault")

@@ -1,4 +1,4 @@
-"""GUARD402_SEEDS is how many seeds to run, and GUARD402_SEED replays one."""
+"""GUARD402_SEEDS is how many seeds to run, or a range like 500:900. GUARD402_SEED replays one."""
 
 import os
 import re
@@ -21,7 +21,7 @@ from tests.simulator.world import FAULT_RATES, World
 
 _USUAL_SEEDS = 300
 # Read now, because each test's environment is cleared of these.
-_SEED_COUNT = int(os.environ.get("GUARD402_SEEDS", _USUAL_SEEDS))
+_SEEDS = range(*map(int, os.environ.get("GUARD402_SEEDS", str(_USUAL_SEEDS)).split(":")))
 _ONE_SEED = os.environ.get("GUARD402_SEED")
 _PATHS = (
     *("delivered", "charge", "resend", "re-sign", "takeover from another caller", "lapse"),
@@ -29,6 +29,7 @@ _PATHS = (
     *("approver asked", "price-rise", "signer-failed", "store-unavailable", "paid_not_delivered"),
     *("a 202", "purchase after a 202", "rebuy", "undelivered-cap", "cancelled at once"),
     *("reader cancelled", "content lost", "redirected in vain"),
+    *("stale commit", "frozen", "rate-limit", "approve-above", "payee-change"),
 )
 
 
@@ -67,7 +68,7 @@ def simulate(world):
 
 @pytest.mark.timeout(0)  # The number of seeds is the user's, and each has a bound on its steps.
 def test_the_money_rules_hold_whatever_fails(world_of, chain_model):
-    seeds = [int(_ONE_SEED)] if _ONE_SEED else range(_SEED_COUNT)
+    seeds = [int(_ONE_SEED)] if _ONE_SEED else _SEEDS
     reached = Counter()
     for seed in seeds:
         reached.update(simulate(world_of(seed)))
@@ -83,7 +84,7 @@ def test_the_money_rules_hold_on_postgres(postgres, chain_model):
     clock = Clock()
     with closing(open_store(postgres.url(postgres.new_database()), clock)) as store:
         reached = Counter()
-        for seed in [int(_ONE_SEED)] if _ONE_SEED else range(_SEED_COUNT // 10):
+        for seed in [int(_ONE_SEED)] if _ONE_SEED else _SEEDS[::10]:
             reached.update(simulate(World(seed, store, clock, chain_model())))
     assert _ONE_SEED or all(reached[path] for path in ("charge", "resend", "re-sign", "budget"))
 

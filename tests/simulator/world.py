@@ -1,7 +1,7 @@
 """One seed's world: its policy, its seller's terms, its RPC, and how often each fault strikes."""
 
 from collections import Counter
-from contextlib import closing, suppress
+from contextlib import suppress
 from dataclasses import replace
 from decimal import Decimal
 from functools import cache, partial
@@ -16,7 +16,8 @@ from guard402.purchase.context import CallContext
 from guard402.purchase.ports import ChainOutcome, Ports
 from tests import shop
 from tests.simulator.caller import HOSTS, RUNS, Caller
-from tests.simulator.oracle import RETRY_WINDOW, Oracle, Violation
+from tests.simulator.oracle import RETRY_WINDOW, Oracle
+from tests.simulator.permissions import Terms
 from tests.simulator.scheduler import Pause, Process, Scheduler, Task
 
 # Each seed turns some faults off and others up, since faults at even rates mask each other.
@@ -68,11 +69,17 @@ FAULT_RATES = {
     "lying rpc": 0.15,
     "status during a retry": 0.4,
     "clock jump": 0.15,
+    "stalled commit": 0.1,
+    "operator steps in": 0.05,
+    "freeze": 0.1,
+    "new run budget": 0.15,
 }
 # These stop most calls early. A seed with a theme goes without them, and turns up a few others,
 # to reach what takes several faults in a row.
 _EARLY_FAULTS = ("crash", "cancel", "failed commit", "unacknowledged commit", "clock jump")
 _NO_FAULTS = dict.fromkeys(FAULT_RATES, 0)
+_RACES = _NO_FAULTS | {"stalled commit": 0.5, "retry in another process": 0.6}
+_OPERATOR = {"operator steps in": 0.3, "freeze": 0.15, "new run budget": 0.7}
 _THEMES = (
     {"job at work": 0.8, "no cashing": 0.9, "refused poll": 0.3, "no receipt": 0.8},
     _NO_FAULTS | {"job at work": 0.9, "lost answer": 0.35, "no receipt": 0.9},
@@ -81,12 +88,18 @@ _THEMES = (
     {"cut stream": 0.4},
     {"delivery taken back": 0.9, "cancel": 0.04, "retry at once": 0.9, "seller error": 0},
     {"unsent payment": 0.4, "other wallet": 0.3},
+    _NO_FAULTS | {"redirect": 0.8, "unfollowed redirect": 0.4, "failing hop": 0.4},
+    _RACES | {"broken body": 0.9, "conflict": 0.3},
+    _RACES | {"lost answer": 0.5, "replay": 1, "slow seller": 0.3},
+    _RACES | {"no approver": 1, "slow signer": 0.3, "status during a retry": 1},
+    _RACES | {"new price": 0.7, "new payee": 0.4, "slow signer": 0.5, "denial": 0.4},
+    _RACES | _OPERATOR | {"seller error": 0.6, "slow signer": 0.4},
 )
 CENT = 10_000
 _PRICES = (CENT, 2 * CENT, 3 * CENT)
 _DELAYS = (3, 15, 70, 320, 1000, 3700)
+_GAPS = (0, 0, 0, 0, 1, 30, 400, 3500, 86_000)
 _SKEWS = (-4000, -400, -30, 0, 0, 30, 400, 1200)
-_MOST_STEPS = 20_000
 _TABLES = ("payments", "tallies", "runs", "baselines", "prices", "origin_payees", "quotes", "holds")
 
 
@@ -99,27 +112,31 @@ class World:
         self._rates = {
             name: rate * random.choice((0, 1, 1, 2)) for name, rate in FAULT_RATES.items()
         }
-        has_theme = random.random() < 0.4
+        has_theme = random.random() < 0.6
+        theme = random.choice(_THEMES) if has_theme else {}
         if has_theme:
-            self._rates |= dict.fromkeys(_EARLY_FAULTS, 0) | random.choice(_THEMES)
+            self._rates |= dict.fromkeys(_EARLY_FAULTS, 0) | theme
+        # In a race, many callers want the same few things at the same time.
+        self.is_race = theme.get("stalled commit", 0) > 0
         # Equal callers may finish each other's purchases, which can hide a second charge.
-        self.has_equal_callers = random.random() < (0.5 if has_theme else 0.85)
+        self.has_equal_callers = self.is_race or random.random() < (0.5 if has_theme else 0.85)
         self._has_rpc = random.random() < 0.8
         self._terms = {"amount": random.choice(_PRICES), "payee": 0, "network": 0}
         self._timeout = random.choice((20, 60, 300))
         cents = (8, 99, 99, 99, 99) if has_theme else (3, 5, 8, 99, 99)
         hour, day, host, self._run_cap = (random.choice(cents) * CENT for _ in range(4))
-        approve_above, rebuy = random.choice((None, None, "0.015")), random.choice((0, 0, 1, 1, 2))
+        approve_above = random.choice((None, None, 15_000, 5000 if self.is_race else None))
+        rebuy, rate = random.choice((0, 0, 1, 1, 2)), random.choice((None,) * 6 + (1, 2))
         undelivered = random.choice((None, None, None, 2 * CENT, 4 * CENT))
-        self.policy = _policy(hour, day, host, undelivered, approve_above, rebuy)
+        self.policy = _policy(hour, day, host, undelivered, approve_above, rebuy, rate)
         caps = {Scope("all", "", 3600, False): hour, Scope("all", "", 86_400, False): day}
         caps[Scope("host", HOSTS[0], 86_400, False)] = host
         caps[Scope("host", HOSTS[1], 86_400, False)] = host
         caps |= {Scope("run", run, 0, False): self._run_cap for run in RUNS}
-        self.oracle = Oracle(clock, chain, store, caps, undelivered, rebuy)
+        self.oracle = Oracle(clock, chain, store, caps, undelivered, rebuy, rate, approve_above)
         self.processes = []  # dead ones too
-        self._programs = [Process(self) for _ in range(random.randint(1, 3))]
-        self.scheduler = Scheduler(clock)
+        self._programs = [Process(self) for _ in range(4 if self.is_race else random.randint(1, 3))]
+        self.scheduler = Scheduler(clock, chain.advance, self.oracle.check)
         self.first_sender = {}  # by nonce
         self.reached, self.trace = Counter(), []
 
@@ -128,26 +145,23 @@ class World:
         self.clock.reset()
         self.store.write(self._prepare)
         scheduler, start = self.scheduler, 0
-        for number in range(self.random.randint(2, 7)):
-            start += self.random.choice((0, 0, 0, 0, 1, 30, 400, 3500, 86_000))
+        for number in range(self.random.randint(4 if self.is_race else 2, 7)):
+            start += self.random.choice(_GAPS[:5] if self.is_race else _GAPS)
             scheduler.start(Caller(self, 0 if self.has_equal_callers else number).live(), start)
             scheduler.start(self.operate(), start + self.random.choice(_DELAYS))
-        with closing(scheduler.steps(self.chain.advance)) as steps:
-            try:
-                for count, _ in enumerate(steps):
-                    if count > _MOST_STEPS:
-                        raise Violation("the flow never ends")
-                    self.oracle.check()
-                self.oracle.check_at_rest()
-            finally:
-                for process in self.processes:
-                    process.kill()
+        try:
+            scheduler.run()
+            self.oracle.check_at_rest()
+        finally:
+            for process in self.processes:
+                process.kill()
         self.reached.update(lapse=self.oracle.lapses, charge=len(self.chain.charges))
         return self.reached
 
     def _prepare(self, ledger):
         for table in _TABLES:
             ledger.transaction.change(f"DELETE FROM {table}")
+        ledger.controls.set_frozen(False)
         for run in RUNS:
             ledger.controls.set_run_budget(run, self._run_cap)
 
@@ -161,6 +175,10 @@ class World:
     def maybe_lose_the_store(self, process):
         if self.happens("store outage"):
             process.store_is_back_at = self.clock.true + self.random.choice(_DELAYS[:4])
+
+    def maybe_call_the_operator(self):
+        if self.happens("operator steps in"):
+            self.scheduler.start(self.operate())
 
     def note(self, event, *details):
         self.reached[event] += 1
@@ -185,10 +203,6 @@ class World:
         challenge = _challenge(type(self.chain), **self._terms, timeout=self._timeout)
         return challenge, self._terms["amount"]
 
-    def approve(self, decision):
-        self.note("approver asked")
-        return not self.happens("denial")
-
     def covers(self, network):
         return self._has_rpc
 
@@ -204,17 +218,34 @@ class World:
         return replace(shown, corroborated=is_corroborated)
 
     async def operate(self):
-        """A person at the shell, who sets the clock and runs `status` and `approve`."""
+        """A person at the shell, who sets the clock and limits, and runs `approve` and `status`."""
         if self.happens("clock jump"):
             self.clock.skew = self.random.choice(_SKEWS)
             self.oracle.clock_jumped()
+        if self.happens("new run budget"):
+            run, micros = self.random.choice(RUNS), self.random.choice((1, 1, 3, 8)) * CENT
+            self.store.write(lambda ledger: ledger.controls.set_run_budget(run, micros))
+            self.oracle.run_budget_set(run, micros)
+        if not self.oracle.permissions.frozen_at and self.happens("freeze"):
+            self.scheduler.start(self._freeze())
         task = Task(Process(self))
         context = CallContext(self.ports(task, {}, None), task, "")
         with suppress(StoreError):
             for hold in await context.write(lambda ledger: ledger.holds.waiting()):
+                terms = Terms(hold.decision.endpoint, hold.fingerprint, hold.micros, hold.payee)
+                task.on_commit = partial(self.oracle.permissions.approved, terms, hold.id)
                 await context.write(partial(_approve, hold.id))
             for purchase in await context.write(_unconfirmed):
                 await context.ask_chain(purchase)
+
+    async def _freeze(self):
+        self._set_frozen(True)
+        await Pause(self.random.choice(_DELAYS[:3]))
+        self._set_frozen(False)
+
+    def _set_frozen(self, frozen):
+        self.store.write(lambda ledger: ledger.controls.set_frozen(frozen))
+        self.oracle.permissions.frozen_at = self.clock.true if frozen else None
 
     def ports(self, task, wallets, approver):
         return Ports(
@@ -244,10 +275,11 @@ def _unconfirmed(ledger):
 
 
 @cache
-def _policy(hour, day, host, undelivered, approve_above, rebuy):
+def _policy(hour, day, host, undelivered, approve_above, rebuy, rate):
     caps = {"per_hour": hour, "per_day": day, "per_host": host, "undelivered_per_host": undelivered}
+    caps["approve_above"] = approve_above
     dollars = {name: micros and Decimal(micros) / 10**6 for name, micros in caps.items()}
-    return Policy(**dollars, approve_above=approve_above, rebuy=rebuy)
+    return Policy(**dollars, rebuy=rebuy, payments_per_minute=rate)
 
 
 @cache
