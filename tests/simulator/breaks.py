@@ -277,6 +277,25 @@ BREAKS |= {
         "sent after its delivery|charged twice|lapsed|undercounted",
     ),
 }
+# These show so rarely that only seeds with a fitting theme are tried.
+THEME_OF = {
+    "overtake_a_cancelled_attempt": "cancellations",
+    "overlook_an_abandoned_stream": "cut streams",
+    "blame_the_seller_for_an_interruption": "cancellations",
+    "let_a_202_stand_after_a_lost_poll": "lost polls",
+    "commit_without_budget": "racing",
+    "commit_without_failed_cap": "racing limits",
+    "commit_without_run_budget": "racing limits",
+    "commit_without_rate": "racing",
+    "commit_without_key": "racing",
+    "commit_without_approval": "racing approvals",
+    "commit_without_freeze": "racing limits",
+    "commit_without_freeze_at_takeover": "racing limits",
+    "commit_without_baseline": "racing terms",
+    "commit_without_first_baseline": "racing terms",
+    "commit_without_rebuy_count": "racing rebuys",
+    "commit_without_revision": "racing retries",
+}
 SOLANA_BREAKS = _by_name(
     (treat_solana_as_evm, "charged twice"),
     (lapse_when_the_chain_cannot_tell, "lapsed though cashable"),

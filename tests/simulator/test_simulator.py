@@ -6,13 +6,14 @@ import tempfile
 from collections import Counter
 from contextlib import closing, contextmanager
 from functools import cache
+from itertools import count, islice
 from pathlib import Path
 
 import pytest
 
 from guard402.store import open_store
 from tests.simulator import caller
-from tests.simulator.breaks import BREAKS, SOLANA_BREAKS
+from tests.simulator.breaks import BREAKS, SOLANA_BREAKS, THEME_OF
 from tests.simulator.evm import EvmChain
 from tests.simulator.oracle import Violation
 from tests.simulator.scheduler import EPOCH, Clock
@@ -109,12 +110,13 @@ def test_a_broken_rule_is_caught(name, world_of, monkeypatch):
     # A break may change how requests are described, and those are cached.
     monkeypatch.setattr(caller, "request_for", cache(caller.request_for.__wrapped__))
 
-    def shows_symptom(seed):
+    def shows_symptom(world):
         try:
-            simulate(world_of(seed))
+            simulate(world)
         except AssertionError as failure:
-            return re.match(f"seed {seed}: {symptom}", str(failure))
+            return re.match(f"seed {world.seed}: (?:{symptom})", str(failure))
         return False
 
+    worlds = (w for w in map(world_of, count()) if w.theme.startswith(THEME_OF.get(name, "")))
     # Most show within tens of seeds. The bound leaves room for the rarest race.
-    assert any(map(shows_symptom, range(3000)))
+    assert any(map(shows_symptom, islice(worlds, 1000)))

@@ -80,21 +80,23 @@ _EARLY_FAULTS = ("crash", "cancel", "failed commit", "unacknowledged commit", "c
 _NO_FAULTS = dict.fromkeys(FAULT_RATES, 0)
 _RACES = _NO_FAULTS | {"stalled commit": 0.5, "retry in another process": 0.6}
 _OPERATOR = {"operator steps in": 0.3, "freeze": 0.15, "new run budget": 0.7}
-_THEMES = (
-    {"job at work": 0.8, "no cashing": 0.9, "refused poll": 0.3, "no receipt": 0.8},
-    _NO_FAULTS | {"job at work": 0.9, "lost answer": 0.35, "no receipt": 0.9},
-    _NO_FAULTS | {"broken body": 0.9, "conflict": 0.3},
-    {"store outage": 0.6, "retry in another process": 0.6},
-    {"cut stream": 0.4},
-    {"delivery taken back": 0.9, "cancel": 0.04, "retry at once": 0.9, "seller error": 0},
-    {"unsent payment": 0.4, "other wallet": 0.3},
-    _NO_FAULTS | {"redirect": 0.8, "unfollowed redirect": 0.4, "failing hop": 0.4},
-    _RACES | {"broken body": 0.9, "conflict": 0.3},
-    _RACES | {"lost answer": 0.5, "replay": 1, "slow seller": 0.3},
-    _RACES | {"no approver": 1, "slow signer": 0.3, "status during a retry": 1},
-    _RACES | {"new price": 0.7, "new payee": 0.4, "slow signer": 0.5, "denial": 0.4},
-    _RACES | _OPERATOR | {"seller error": 0.6, "slow signer": 0.4},
-)
+_THEMES = {
+    "jobs": {"job at work": 0.8, "no cashing": 0.9, "refused poll": 0.3, "no receipt": 0.8},
+    "lost polls": _NO_FAULTS | {"job at work": 0.9, "lost answer": 0.35, "no receipt": 0.9},
+    "rejected retries": _NO_FAULTS | {"broken body": 0.9, "conflict": 0.3},
+    "outages": {"store outage": 0.6, "retry in another process": 0.6},
+    "cut streams": {"cut stream": 0.4, "failing hook": 0.3},
+    "cancellations": _NO_FAULTS
+    | {"delivery taken back": 0.5, "cancel": 0.06, "retry at once": 0.9},
+    "unsent payments": {"unsent payment": 0.4, "other wallet": 0.3},
+    "redirects": _NO_FAULTS | {"redirect": 0.8, "unfollowed redirect": 0.4, "failing hop": 0.4},
+    "racing rebuys": _RACES | {"broken body": 0.9, "conflict": 0.3},
+    "racing retries": _RACES | {"lost answer": 0.5, "replay": 1, "slow seller": 0.3},
+    "racing approvals": _RACES | {"no approver": 1, "slow signer": 0.3, "status during a retry": 1},
+    "racing terms": _RACES
+    | {"new price": 0.7, "new payee": 0.4, "slow signer": 0.5, "denial": 0.4},
+    "racing limits": _RACES | _OPERATOR | {"seller error": 0.6, "slow signer": 0.4},
+}
 CENT = 10_000
 _PRICES = (CENT, 2 * CENT, 3 * CENT)
 _DELAYS = (3, 15, 70, 320, 1000, 3700)
@@ -113,11 +115,11 @@ class World:
             name: rate * random.choice((0, 1, 1, 2)) for name, rate in FAULT_RATES.items()
         }
         has_theme = random.random() < 0.6
-        theme = random.choice(_THEMES) if has_theme else {}
+        self.theme = random.choice(list(_THEMES)) if has_theme else ""
         if has_theme:
-            self._rates |= dict.fromkeys(_EARLY_FAULTS, 0) | theme
+            self._rates |= dict.fromkeys(_EARLY_FAULTS, 0) | _THEMES[self.theme]
         # In a race, many callers want the same few things at the same time.
-        self.is_race = theme.get("stalled commit", 0) > 0
+        self.is_race = self.theme.startswith("racing")
         # Equal callers may finish each other's purchases, which can hide a second charge.
         self.has_equal_callers = self.is_race or random.random() < (0.5 if has_theme else 0.85)
         self._has_rpc = random.random() < 0.8
