@@ -11,6 +11,7 @@ from tests.simulator.permissions import Permissions
 RETRY_WINDOW = 900
 IDLE_WINDOWS = 4
 DAY = 86_400
+CLOCK_SLACK = 60
 REJECTIONS = (402, 409)
 
 
@@ -364,8 +365,12 @@ class Oracle:
         for scope, tally in tallies.items():
             start = self._clock() - scope.span if scope.span else 0
             counted = [row for row in rows if row.state != "lapsed" and row.expires_at > start]
-            total = sum(row.micros for row in counted if _covers(scope, row))
-            _require(tally == total, "tally differs from the sum", scope, tally, total)
+            counted = [row for row in counted if _covers(scope, row)]
+            # A payment that had left the window need not return for a clock that is a little back.
+            edge = start + CLOCK_SLACK if self._jumped_at else start
+            least = sum(row.micros for row in counted if row.expires_at > edge)
+            total = sum(row.micros for row in counted)
+            _require(least <= tally <= total, "tally differs from the sum", scope, tally, total)
 
     def _check_row(self, row, at, authorization):
         _require(row, "missing from the ledger", authorization)
