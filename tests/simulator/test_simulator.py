@@ -1,4 +1,4 @@
-"""GUARD402_SEEDS is how many seeds to run, and GUARD402_SEED replays one."""
+"""GUARD402_SEEDS is how many seeds to run, or a range like 500:900. GUARD402_SEED replays one."""
 
 import os
 import re
@@ -6,14 +6,14 @@ import tempfile
 from collections import Counter
 from contextlib import closing, contextmanager
 from functools import cache
+from itertools import count, islice
 from pathlib import Path
 
 import pytest
-from guard402.store.postgres.store import PostgresStore
 
-from guard402.store.sqlite import SqliteStore
+from guard402.store import open_store
 from tests.simulator import caller
-from tests.simulator.breaks import BREAKS, SOLANA_BREAKS
+from tests.simulator.breaks import BREAKS, SOLANA_BREAKS, THEME_OF
 from tests.simulator.evm import EvmChain
 from tests.simulator.oracle import Violation
 from tests.simulator.scheduler import EPOCH, Clock
@@ -22,7 +22,7 @@ from tests.simulator.world import FAULT_RATES, World
 
 _USUAL_SEEDS = 300
 # Read now, because each test's environment is cleared of these.
-_SEED_COUNT = int(os.environ.get("GUARD402_SEEDS", _USUAL_SEEDS))
+_SEEDS = range(*map(int, os.environ.get("GUARD402_SEEDS", str(_USUAL_SEEDS)).split(":")))
 _ONE_SEED = os.environ.get("GUARD402_SEED")
 _PATHS = (
     *("delivered", "charge", "resend", "re-sign", "takeover from another caller", "lapse"),
@@ -30,6 +30,7 @@ _PATHS = (
     *("approver asked", "price-rise", "signer-failed", "store-unavailable", "paid_not_delivered"),
     *("a 202", "purchase after a 202", "rebuy", "undelivered-cap", "cancelled at once"),
     *("reader cancelled", "content lost", "redirected in vain"),
+    *("stale commit", "frozen", "rate-limit", "approve-above", "payee-change"),
 )
 
 
@@ -39,7 +40,7 @@ def sqlite_store(clock):
     memory = "/dev/shm" if os.access("/dev/shm", os.W_OK) else None
     with (
         tempfile.TemporaryDirectory(dir=memory) as folder,
-        closing(SqliteStore(Path(folder, "ledger.db"), clock)) as store,
+        closing(open_store(Path(folder, "ledger.db"), clock)) as store,
     ):
         yield store
 
@@ -68,7 +69,7 @@ def simulate(world):
 
 @pytest.mark.timeout(0)  # The number of seeds is the user's, and each has a bound on its steps.
 def test_the_money_rules_hold_whatever_fails(world_of, chain_model):
-    seeds = [int(_ONE_SEED)] if _ONE_SEED else range(_SEED_COUNT)
+    seeds = [int(_ONE_SEED)] if _ONE_SEED else _SEEDS
     reached = Counter()
     for seed in seeds:
         reached.update(simulate(world_of(seed)))
@@ -82,9 +83,9 @@ def test_the_money_rules_hold_whatever_fails(world_of, chain_model):
 def test_the_money_rules_hold_on_postgres(postgres, chain_model):
     """A tenth of the seeds, since each step is several round trips."""
     clock = Clock()
-    with closing(PostgresStore(postgres.url(postgres.new_database()), clock)) as store:
+    with closing(open_store(postgres.url(postgres.new_database()), clock)) as store:
         reached = Counter()
-        for seed in [int(_ONE_SEED)] if _ONE_SEED else range(_SEED_COUNT // 10):
+        for seed in [int(_ONE_SEED)] if _ONE_SEED else _SEEDS[::10]:
             reached.update(simulate(World(seed, store, clock, chain_model())))
     assert _ONE_SEED or all(reached[path] for path in ("charge", "resend", "re-sign", "budget"))
 
@@ -109,12 +110,13 @@ def test_a_broken_rule_is_caught(name, world_of, monkeypatch):
     # A break may change how requests are described, and those are cached.
     monkeypatch.setattr(caller, "request_for", cache(caller.request_for.__wrapped__))
 
-    def shows_symptom(seed):
+    def shows_symptom(world):
         try:
-            simulate(world_of(seed))
+            simulate(world)
         except AssertionError as failure:
-            return re.match(f"seed {seed}: {symptom}", str(failure))
+            return re.match(f"seed {world.seed}: (?:{symptom})", str(failure))
         return False
 
+    worlds = (w for w in map(world_of, count()) if w.theme.startswith(THEME_OF.get(name, "")))
     # Most show within tens of seeds. The bound leaves room for the rarest race.
-    assert any(map(shows_symptom, range(3000)))
+    assert any(map(shows_symptom, islice(worlds, 1000)))
