@@ -95,8 +95,8 @@ class Planner:
     def _unfrozen(self, ledger: Ledger, plan: Plan) -> None:
         if ledger.controls.frozen():
             plan.stops = [reasons.FROZEN.failed("payments are frozen")]
-            # A purchase that this call took over before the freeze must be given back.
-            plan.earlier = self.lease and pay_once.still_held(ledger, self._taken_id, self.lease)
+            if self.lease:  # A purchase that it took over before the freeze must be given back.
+                plan.earlier = pay_once.still_held(ledger, self._taken_id, self.lease)
 
     def _earlier(self, ledger: Ledger, plan: Plan) -> None:
         if self.lease is None:
