@@ -16,16 +16,21 @@ class Checked(NamedTuple):
 
 
 def checked(
-    ports: Ports, request: RequestFacts, challenge: Challenge, *, other_payer: bool
+    ports: Ports,
+    request: RequestFacts,
+    challenge: Challenge,
+    kept: dict[object, Checked],
+    *,
+    other_payer: bool,
 ) -> Checked:
+    """`kept` is the `last_checks` of the challenge as it was read, before secrets were cut out."""
     # This covers all that a rule can see of the request, and keeps none of it in memory.
     asked = digest(request.literal_fingerprint, request.content_type, request.secrets)
     # A policy is frozen, except that its `hosts` is a dict.
     key = ports.identity, tuple(ports.policy.hosts.items()), asked, other_payer
-    kept = challenge.last_checks
-    found: Checked | None = kept.get(key)
+    found = kept.get(key)
     if found is None:
-        found = _check(ports, request, challenge.without(request.secrets), other_payer)
+        found = _check(ports, request, challenge, other_payer)
         kept.clear()
         kept[key] = found
     return found

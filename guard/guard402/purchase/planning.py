@@ -54,7 +54,7 @@ class Planner:
         self.ports, self.request, self.dialect = ports, request, dialect
         self.challenge = challenge.without(request.secrets)
         self.terms_digest, self.screening = checked(
-            ports, request, challenge, other_payer=not attribution
+            ports, request, self.challenge, challenge.last_checks, other_payer=not attribution
         )
         self.spending = (
             Spending(ports.policy, request.host, self.screening.host, attribution)
