@@ -60,6 +60,8 @@ PROGRAMS = {
     "postgres": Program(lambda: _which("initdb", *_POSTGRES), "postgresql"),
     "pgbouncer": Program(lambda: _which("pgbouncer", "usr/sbin"), "pgbouncer"),
     "sqlite3": Program(lambda: _which("sqlite3"), "sqlite3"),
+    "curl": Program(lambda: _which("curl"), "curl"),
+    "chromium": Program(lambda: _which("chromium"), "chromium"),
     "anvil": Program(_anvil, "npm", _NPM_ADVICE),
     "x402-typescript": Program(_node, "npm", _NPM_ADVICE),
     "permit2": Program(lambda: _PERMIT2 if _PERMIT2.exists() else None, "npm", _NPM_ADVICE),
