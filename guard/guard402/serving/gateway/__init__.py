@@ -1,0 +1,1 @@
+"""The gateway, which pays for any program that can speak HTTP."""
