@@ -1,0 +1,69 @@
+"""The Jinja2 environment in which every page is rendered."""
+
+import base64
+import hashlib
+from datetime import UTC, datetime, tzinfo
+from decimal import Decimal
+from functools import cache
+from importlib.resources import files
+
+from jinja2 import ChoiceLoader, Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup
+
+from guard402.model.money import format_price
+from guard402.model.networks import network_name
+from guard402.model.text import printable
+from guard402.model.times import iso, utc
+from guard402.serving.pages.charts import bar_geometry, price_geometry, price_points
+
+_HERE = "guard402.serving.pages"
+
+
+@cache
+def environment(*packages: str) -> Environment:
+    """Returns the environment that sees the `templates` folder of each package, and then ours."""
+    pages = Environment(
+        loader=ChoiceLoader([PackageLoader(package) for package in (*packages, _HERE)]),
+        autoescape=True,
+        undefined=StrictUndefined,
+        finalize=_shown,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        keep_trailing_newline=True,
+        auto_reload=False,
+    )
+    pages.filters.update(dollars=_dollars, time=_time, iso=iso, network=network_name)
+    pages.globals.update(
+        bar_geometry=bar_geometry, price_geometry=price_geometry, price_points=price_points
+    )
+    return pages
+
+
+@cache
+def stylesheet() -> str:
+    return files(_HERE).joinpath("base.css").read_text("utf-8")
+
+
+def saved_page(package: str, template: str, /, **values: object) -> str:
+    """Renders a template that extends `saved.html`, as one file with no script and no request."""
+    digest = base64.b64encode(hashlib.sha256(stylesheet().encode()).digest()).decode()
+    page = environment(package).get_template(template)
+    return page.render(values, stylesheet=Markup(stylesheet()), stylesheet_sha256=digest)
+
+
+def _shown(value: object) -> str:
+    """Spells out the control and bidi characters in every value that a template prints."""
+    if isinstance(value, Markup):  # A template may have joined a seller's text into it.
+        return Markup("\n".join(map(printable, value.split("\n"))))
+    return "-" if value is None else printable(str(value))
+
+
+def _dollars(amount: Decimal | None) -> str:
+    return "-" if amount is None else format_price(amount, is_ceiling=False)
+
+
+def _time(moment: float | datetime | None, zone: tzinfo = UTC) -> str:
+    if moment is None:
+        return "-"
+    when = moment if isinstance(moment, datetime) else utc(moment)
+    return when.astimezone(zone).strftime("%Y-%m-%d %H:%M %Z")
