@@ -3,6 +3,7 @@
 import asyncio
 
 from guard402.model import limits
+from guard402.serving.content import Content, KeptAnswers
 from guard402.serving.tools import AgentTools
 from tests.limits.trial import ceiling, deadline, padded, taken
 from tests.shop import URL
@@ -35,6 +36,27 @@ def kept_answers(site, count):
     tools, url = tools_at(site), site.route(padded({}, limits.TOOL_PAGE_CHARACTERS + 1))
     first, *_ = (fetch(tools, url)["more"] for _ in range(count))
     return taken(lambda: tools.read_more(first["answer_id"], first["offset"]), "The last 16")
+
+
+@ceiling("TOOL_KEPT_CHARACTERS", lowered=200_000)
+def kept_characters(site, size):
+    kept, small = KeptAnswers(), limits.TOOL_PAGE_CHARACTERS + 1
+    anns = kept.first_page("ann", Content("a" * small, "text"))["more"]
+    bobs = kept.first_page("bob", Content("b" * (size - small), "text"))["more"]
+    assert kept.page("ann", anns["answer_id"], anns["offset"])["body"] == "a"
+    return taken(lambda: kept.page("bob", bobs["answer_id"], 0), "No answer is kept")
+
+
+@ceiling("TOOL_HEADER_CHARACTERS")
+def response_headers(site, size):
+    link = "x" * (size - len("link" + "location" + "/job"))
+
+    def accept(handler):
+        handler.wfile.write(f"HTTP/1.0 202 OK\r\nLink: {link}\r\nLocation: /job\r\n\r\n".encode())
+
+    shown = fetch(tools_at(site), site.route(accept))["headers"]
+    assert shown["location"] == "/job"
+    return shown.get("link") == link
 
 
 @ceiling("TOOL_PAYMENTS_LISTED", lowered=5)

@@ -14,9 +14,9 @@ from mcp import Client, StdioServerParameters
 from starlette.responses import JSONResponse
 
 from guard402.model import limits
+from guard402.serving.mcp_server import build_server
 from guard402.serving.tools import AgentTools
 from guard402.testing import SandboxSeller
-from guard402_cli.mcp_server import build_server
 from tests.cli.processes import run_process
 from tests.rig.serving import serve
 from tests.shop import challenge, option

@@ -33,8 +33,8 @@ def command(
     require_extra("mcp", "mcp")
 
     from guard402.entry_points.commands import LiveConfig, LiveGuard
+    from guard402.serving.mcp_server import build_server
     from guard402.serving.tools import AgentTools
-    from guard402_cli.mcp_server import build_server
 
     settings = LiveConfig(config)
     with closing(LiveGuard.following(settings)) as guard:

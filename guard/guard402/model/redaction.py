@@ -82,17 +82,17 @@ def payment_secrets(header: str) -> list[str]:
     return _long_enough([header.rstrip("="), proof.removeprefix("0x")])
 
 
-def redacted(text: str, secrets: Iterable[str]) -> str:
-    """Replaces each secret in `text` with an ellipsis.
+def redacted(text: str, secrets: Iterable[str], mark: str = _MARK) -> str:
+    """Replaces each secret in `text` with `mark`.
 
     If `text` is an excerpt that ends in the middle of a secret, that part is replaced too.
     """
     spellings = {each for secret in secrets for each in _spellings(secret)}
     for secret in sorted(spellings, key=len, reverse=True):
-        text = text.replace(secret, _MARK)
+        text = text.replace(secret, mark)
         start = text.rfind(secret[:SHORTEST_SECRET])
         if start >= 0 and text.endswith(_MARK) and secret.startswith(text[start:-1]):
-            text = text[:start] + _MARK
+            text = text[:start] + mark
     return text
 
 

@@ -1,12 +1,10 @@
 """An agent's own limits, which apply on top of the policy's."""
 
 import shlex
-from dataclasses import replace
 from typing import NamedTuple
 
 from guard402.model import reasons
 from guard402.model.findings import Finding
-from guard402.model.money import cap_micros, format_dollars
 from guard402.model.request import RequestFacts
 from guard402.model.settings import Cap, Settings
 from guard402.policy.screening import Screening
@@ -58,15 +56,6 @@ def within_price_cap(agent: StoredAgent, screening: Screening) -> Screening:
     cap = agent.limits.per_payment
     if cap is None:
         return screening
-    skipped = [
-        reasons.PRICE_CAP.failed(
-            f"the {quote.option.amount_name} of {format_dollars(quote.micros)} is over the cap of "
-            f"${cap:,f} for agent {agent.name}",
-            f"If that {quote.option.amount_name} is right, "
-            f"raise {agent_setting(agent.name, 'per_payment')}.",
-        )
-        for quote in screening.quotes
-        if quote.micros > cap_micros(cap)
-    ]
-    quotes = tuple(quote for quote in screening.quotes if quote.micros <= cap_micros(cap))
-    return replace(screening, quotes=quotes, skipped=(*dict.fromkeys(skipped), *screening.skipped))
+    return screening.capped(
+        cap, f"for agent {agent.name}", agent_setting(agent.name, "per_payment")
+    )

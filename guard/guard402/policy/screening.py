@@ -1,7 +1,7 @@
 """Which of a challenge's options the rules and the policy accept, best first."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from decimal import Decimal
 from typing import Any
 
@@ -49,6 +49,20 @@ class Screening:
     # why the other options were left out, the closest to payable first
     skipped: tuple[Finding, ...]
     host: HostPolicy
+
+    def capped(self, cap: Decimal, whose: str, setting: str) -> "Screening":
+        """Skips the quotes over a further cap. `whose` and `setting` name it in a refusal."""
+        skipped = dict.fromkeys(
+            reasons.PRICE_CAP.failed(
+                f"the {quote.option.amount_name} of {format_dollars(quote.micros)} is over the cap "
+                f"of ${cap:,f} {whose}",
+                f"If that {quote.option.amount_name} is right, raise {setting}.",
+            )
+            for quote in self.quotes
+            if quote.micros > cap_micros(cap)
+        )
+        quotes = tuple(quote for quote in self.quotes if quote.micros <= cap_micros(cap))
+        return replace(self, quotes=quotes, skipped=(*skipped, *self.skipped))
 
 
 def request_findings(policy: Policy, request: RequestFacts) -> list[Finding]:

@@ -118,6 +118,8 @@ class Planner:
             ledger.agents.require_unchanged(plan.agent)  # A resend has no commit to check this.
             plan.stops = self._agents_stops(plan.agent)
             self.screening = agents.within_price_cap(plan.agent, self.offered)
+        if (cap := self._attribution.max_price) is not None and not self._is_fee:
+            self.screening = self.screening.capped(cap, "for this call", "the call's max_price")
         if plan.stops and self.lease:  # A purchase that it took over before must be given back.
             plan.earlier = pay_once.still_held(ledger, self._taken_id, self.lease)
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Coroutine, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from decimal import Decimal
 from typing import Any, Generic, Literal, Protocol, TypeVar
 from weakref import WeakValueDictionary
 
@@ -264,6 +265,7 @@ class Attribution:
     kind: Literal["purchase", "fee"] = "purchase"
     fee_for: str | None = None
     budgets: tuple[Budget, ...] = ()  # these apply on top of the policy's
+    max_price: Decimal | None = None  # the caller's own cap, on top of the others. Not for fees.
 
     def named_in(self, decision: Decision, request: RequestFacts) -> Decision:
         """The decision, with who asked and for what."""

@@ -4,12 +4,13 @@ import re
 import time
 from collections.abc import Mapping
 from contextlib import aclosing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from decimal import Decimal
 
 import anyio
 import httpx
 
-from guard402.clients.binding import HasBinding
+from guard402.clients.binding import Binding, HasBinding
 from guard402.clients.httpx.adapter import payment_of, retry_advice_on, undo_delivery
 from guard402.clients.httpx.watched import expect_whole_read
 from guard402.clients.httpx.wrap import wrap
@@ -22,13 +23,14 @@ from guard402.io.runtime import ASYNC
 from guard402.model import limits
 from guard402.model.challenge import SIGN_IN_HEADER
 from guard402.model.errors import GuardError, InputError
-from guard402.model.redaction import payment_secrets
+from guard402.model.redaction import payment_secrets, redacted
 from guard402.model.text import excerpt, quoted
 from guard402.purchase.errors import PaymentRefused
 from guard402.purchase.failure import PaymentFailed
 from guard402.purchase.payment import Payment
 from guard402.sellers.prober import Target
 from guard402.serving.notes import advice_after, demand_note, payment_note
+from guard402.serving.response_headers import safe_headers
 
 METHODS = ("GET", "HEAD", "POST", "PUT", "PATCH", "DELETE")
 
@@ -42,12 +44,30 @@ _DEFAULT_HEADERS = USER_AGENT | {"accept-encoding": "identity"}
 @dataclass(frozen=True, slots=True)
 class Fetched:
     status: int
+    redirected_to: str | None
     content_type: str
+    headers: dict[str, str]
     content: bytes
     cut_short: bool
     payment: Payment | None
     retry_advice: str | None  # what it costs to repeat a paid call that failed
     demand: str | None  # what the seller asks for, if that is not an x402 payment
+
+
+@dataclass(frozen=True, slots=True)
+class CappedPayer:
+    """A payer with one more cap on the price."""
+
+    payer: HasBinding
+    max_price: Decimal | None
+
+    @property
+    def _own_agent(self) -> str | None:
+        return self.payer._own_agent
+
+    def _binding(self) -> Binding:
+        binding = self.payer._binding()
+        return replace(binding, attribution=replace(binding.attribution, max_price=self.max_price))
 
 
 class AgentFetch:
@@ -88,31 +108,37 @@ class AgentFetch:
 
     def redacted(self, text: str) -> str:
         """Cuts our payments and sign-ins from `text`, whose reader could use an echoed one."""
-        for secret in self._wire.secrets:
-            text = text.replace(secret, "[payment removed]")
-        for secret in self._wire.sign_ins:
-            text = text.replace(secret, "[sign-in removed]")
-        return text
+        text = redacted(text, self._wire.secrets, "[payment removed]")
+        return redacted(text, self._wire.sign_ins, "[sign-in removed]")
 
     async def _follow(self, client: httpx.AsyncClient, request: httpx.Request) -> Fetched:
         # By hand, since httpx would read each redirect's body with no limit.
-        for _ in range(limits.REDIRECTS + 1):
+        for hop in range(limits.REDIRECTS + 1):
             response = self._response = await client.send(request, stream=True)
             # Without its `next_request`, the guard takes a redirect for one that is followed.
             next_request, response.next_request = response.next_request, None
             async with aclosing(response):
                 body = Body() if next_request else await _read(response)
             if next_request is None:
-                return self._fetched(response, body)
+                return self._fetched(response, body, is_redirected=hop > 0)
             request = next_request
         await self.undo_delivery()
         raise httpx.TooManyRedirects(f"it redirects more than {limits.REDIRECTS} times")
 
-    def _fetched(self, response: httpx.Response, body: Body) -> Fetched:
-        kind = excerpt(self.redacted(response.headers.get("content-type", "")))
-        status, cut, payment = response.status_code, body.problem is not None, payment_of(response)
-        advice, demand = retry_advice_on(response), demand_note(response, body.content)
-        return Fetched(status, kind, body.content, cut, payment, advice, demand)
+    def _fetched(self, response: httpx.Response, body: Body, *, is_redirected: bool) -> Fetched:
+        url = excerpt(self.redacted(str(response.url)), limits.PROBE_URL_CHARACTERS)
+        return Fetched(
+            status=response.status_code,
+            redirected_to=url if is_redirected else None,
+            content_type=excerpt(self.redacted(response.headers.get("content-type", ""))),
+            headers=safe_headers(response.headers, self.redacted),
+            # Latin-1 keeps every byte, so content that is not text comes through whole.
+            content=self.redacted(body.content.decode("latin-1")).encode("latin-1"),
+            cut_short=body.problem is not None,
+            payment=payment_of(response),
+            retry_advice=retry_advice_on(response),
+            demand=demand_note(response, body.content),
+        )
 
     def _cost(self, error: BaseException) -> str:
         if note := payment_note(error):

@@ -4,6 +4,7 @@ import httpx
 
 from guard402.clients.httpx.adapter import retry_advice_on
 from guard402.dialects.other_protocols import other_demand
+from guard402.purchase.payment import Payment
 
 _PREFIX = "guard402: payment "
 _GENERAL_ADVICE = (
@@ -16,6 +17,18 @@ def demand_note(response: httpx.Response, body: bytes = b"") -> str | None:
     """A sentence that names what an answer asks for, if that is not an x402 payment."""
     demand = other_demand(response.headers, body) if response.status_code in (401, 402) else None
     return demand and f"{demand[0].upper()}{demand[1:]}."
+
+
+def job_note(payment: Payment, has_location: bool) -> str:
+    """Says how to get the result of a paid 202, without paying for a second job."""
+    note = "The seller is still at work."
+    if has_location:
+        note += " Fetch the location in headers for the result, after any retry-after."
+    if payment.delivered:
+        return f"{note} Repeating this call would pay again."
+    return (
+        f"{note} Repeating this call unchanged polls with the same payment, unless it is rejected."
+    )
 
 
 def payment_note(error: BaseException | None) -> str | None:

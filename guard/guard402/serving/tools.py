@@ -1,10 +1,8 @@
 """`guard402 mcp`: all that a model may do with a guard. It cannot change the operator's limits."""
 
-import base64
-import secrets
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from decimal import Decimal
 from typing import Any
 
 from guard402.facade.guard import Guard
@@ -17,15 +15,16 @@ from guard402.model import limits
 from guard402.model.encoding import dump_json, load_json
 from guard402.model.errors import GuardError, InputError, StoreError
 from guard402.model.json_form import Json
-from guard402.model.money import Dollars
+from guard402.model.money import Dollars, parse_dollars, to_decimal
 from guard402.model.option import METERED
-from guard402.model.text import quoted
 from guard402.purchase.errors import PaymentRefused
 from guard402.purchase.payment import Payment, is_open_ceiling
 from guard402.sellers.check import check
 from guard402.sellers.inspector import StoreSetting
 from guard402.sellers.preflight import preflight
-from guard402.serving.fetch import AgentFetch, Fetched
+from guard402.serving.content import Content, KeptAnswers, image_in
+from guard402.serving.fetch import AgentFetch, CappedPayer, Fetched
+from guard402.serving.notes import job_note
 from guard402.store.payments import Selection
 
 _PAYMENT_FIELDS = (
@@ -37,12 +36,7 @@ _CEILING_NOTE = (
     "usd is the most that this metered call can cost. Budgets count all of it until the chain "
     "shows the real charge."
 )
-
-
-@dataclass(frozen=True, slots=True)
-class _Content:
-    text: str
-    encoding: str
+_NO_IMAGE = "The answer is not a whole PNG, JPEG, GIF or WebP image, so it is in body."
 
 
 class AgentTools:
@@ -68,50 +62,56 @@ class AgentTools:
         self._agent, self._run = self._booked_to.agent, run or None
         self._destinations = Destinations(allow_private)
         self._probing: Json = {"allow_private": allow_private, "store": store}
-        self._kept: dict[str, _Content] = {}
+        self._kept = KeptAnswers()
 
     async def fetch(
-        self, url: str, method: str | None, headers: Mapping[str, str] | None, body: Any
+        self,
+        url: str,
+        method: str | None,
+        headers: Mapping[str, str] | None,
+        body: Any,
+        max_price: Dollars | None = None,
+        as_image: bool = False,
     ) -> Json:
+        """An image comes under "image", which the server takes out and sends as such."""
         method = method or ("GET" if body is None else "POST")
-        content = _encoded(body) or b""
+        cap = _checked_cap(max_price)
         await ASYNC.call(self._guards.refresh)
         with self._guards.use() as guard:
-            call = AgentFetch(payer_named(guard, self._agent, self._run), self._destinations)
+            ignored = {} if cap is None else await ASYNC.call(self._idle_cap, guard, cap)
+            payer = CappedPayer(payer_named(guard, self._agent, self._run), cap)
+            call = AgentFetch(payer, self._destinations)
             try:
-                return await self._fetch(guard, call, method, url, headers or {}, content)
+                fetched = await call.run(method, url, headers or {}, _encoded(body) or b"")
+                result = _outcome(fetched) | await _fees(guard, fetched.payment)
+                result |= self._content(fetched, as_image)
+            except GuardError as error:
+                result = await _failed_fetch(guard, call, error)
             except BaseException as error:
                 if not isinstance(error, GeneratorExit):
                     await call.undo_delivery()  # It may be cancelled after the content has come.
                 raise
+        return with_ignored(result, ignored)
 
-    async def _fetch(
-        self,
-        guard: Guard,
-        call: AgentFetch,
-        method: str,
-        url: str,
-        headers: Mapping[str, str],
-        body: bytes,
-    ) -> Json:
-        try:
-            fetched = await call.run(method, url, headers, body)
-        except GuardError as error:
-            failure: Json = load_json(call.redacted(dump_json(_failure(error))))
-            if isinstance(error, PaymentRefused):
-                return failure | {"fees": [_summary(p) for p in error.paid if p.kind == "fee"]}
-            return failure | await _fees(guard, getattr(error, "payment", None))
-        # Latin-1 keeps every byte, so content that is not text comes through whole.
-        content = call.redacted(fetched.content.decode("latin-1")).encode("latin-1")
-        page = self._first_page(_readable(content, fetched.cut_short))
-        return _outcome(fetched) | await _fees(guard, fetched.payment) | page
+    def _idle_cap(self, guard: Guard, max_price: Decimal) -> dict[str, str]:
+        """Says so if `max_price` is too high to have any effect."""
+        cap = guard.policy.per_payment
+        if self._agent is not None:
+            with suppress(StoreError):  # A free fetch needs no store.
+                cap = Headroom.of(guard, agent_named(guard, self._agent), None).per_payment
+        if cap is None or max_price <= cap:
+            return {}
+        return {"max_price": f"It can only lower the operator's cap, which is ${cap:,f}."}
+
+    def _content(self, fetched: Fetched, as_image: bool) -> Json:
+        is_whole = not fetched.cut_short and fetched.status != 206
+        if as_image and is_whole and (image := image_in(fetched.content)):
+            return {"encoding": "image", "more": None, "body": "", "image": image}
+        page = self._kept.first_page(self._agent, Content.of(fetched.content, fetched.cut_short))
+        return with_ignored(page, {"as_image": _NO_IMAGE} if as_image else {})
 
     def read_more(self, answer_id: str, offset: int) -> Json:
-        if (content := self._kept.get(answer_id)) is None:
-            kept = limits.TOOL_KEPT_ANSWERS
-            message = f"No answer is kept as {quoted(answer_id)}. The last {kept} are."
-            raise InputError("unknown_answer", message)
-        return _page(answer_id, content, max(offset, 0))
+        return self._kept.page(self._agent, answer_id, offset)
 
     def preflight(self, url: str, body: Any, **expected: Any) -> Json:
         return self._probe(preflight, url, body, expected)
@@ -147,16 +147,27 @@ class AgentTools:
         text = dump_json(report)
         if len(text) <= limits.TOOL_PAGE_CHARACTERS:
             return report
-        return {"verdict": report["verdict"]} | self._first_page(_Content(text, "text"))
+        page = self._kept.first_page(self._agent, Content(text, "text"))
+        return {"verdict": report["verdict"]} | page
 
-    def _first_page(self, content: _Content) -> Json:
-        """Returns the first page and keeps the rest, so that reading on costs nothing."""
-        answer_id = f"ans_{secrets.token_hex(6)}"
-        if len(content.text) > limits.TOOL_PAGE_CHARACTERS:
-            self._kept[answer_id] = content
-            for old in list(self._kept)[: -limits.TOOL_KEPT_ANSWERS]:
-                self._kept.pop(old, None)  # A probe's thread may be at it too.
-        return _page(answer_id, content, 0)
+
+def with_ignored(result: Json, ignored: Mapping[str, str]) -> Json:
+    """Adds arguments that had no effect, each with the reason."""
+    return result | {"ignored": {**result.get("ignored", {}), **ignored}} if ignored else result
+
+
+def _checked_cap(max_price: Dollars | None) -> Decimal | None:
+    try:
+        return None if max_price is None else to_decimal(parse_dollars(max_price))
+    except InputError as error:
+        raise InputError(error.code, f"max_price: {error.message}") from None
+
+
+async def _failed_fetch(guard: Guard, call: AgentFetch, error: GuardError) -> Json:
+    failure: Json = load_json(call.redacted(dump_json(_failure(error))))
+    if isinstance(error, PaymentRefused):
+        return failure | {"fees": [_summary(p) for p in error.paid if p.kind == "fee"]}
+    return failure | await _fees(guard, getattr(error, "payment", None))
 
 
 async def _fees(guard: Guard, payment: Payment | None) -> Json:
@@ -175,9 +186,15 @@ def _outcome(fetched: Fetched) -> Json:
     outcome: Json = {
         "status": fetched.status,
         "content_type": fetched.content_type,
+        "headers": fetched.headers,
         "payment": payment and _summary(payment),
         "cut_short": fetched.cut_short,
     }
+    if fetched.redirected_to:
+        outcome["url"] = fetched.redirected_to
+    if payment and fetched.status == 202:
+        has_location = any(name.endswith("location") for name in fetched.headers)
+        outcome["note"] = job_note(payment, has_location)
     if fetched.cut_short:
         outcome["note"] = "The answer was too long or too slow to keep whole. Ask for less."
         outcome["note"] += " The same call would pay again, and be cut again." if payment else ""
@@ -206,21 +223,6 @@ def _summary(payment: Payment) -> Json:
     names = _PAYMENT_FIELDS + (_METERED_FIELDS if payment.scheme == METERED else ())
     summary = {name: fields[name] for name in names}
     return summary | {"note": _CEILING_NOTE} if is_open_ceiling(payment) else summary
-
-
-def _page(answer_id: str, content: _Content, offset: int) -> Json:
-    end, length = offset + limits.TOOL_PAGE_CHARACTERS, len(content.text)
-    more = {"answer_id": answer_id, "offset": end, "length": length} if end < length else None
-    return {"encoding": content.encoding, "more": more, "body": content.text[offset:end]}
-
-
-def _readable(content: bytes, cut_short: bool) -> _Content:
-    try:
-        return _Content(content.decode(), "text")
-    except UnicodeDecodeError as error:
-        if cut_short and error.end == len(content):  # The cut fell inside a character.
-            return _Content(content[: error.start].decode(), "text")
-        return _Content(base64.b64encode(content).decode(), "base64")
 
 
 def _encoded(body: Any) -> bytes | None:

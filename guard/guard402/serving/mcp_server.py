@@ -1,4 +1,4 @@
-"""The tools of `guard402 mcp`, as a model sees them. Their docstrings are what it reads."""
+"""The MCP tools, as a model sees them. Their docstrings are what it reads."""
 
 import json
 from collections.abc import Callable
@@ -6,11 +6,12 @@ from importlib import metadata
 from typing import Any
 
 from mcp.server.mcpserver import MCPServer
-from mcp.types import CallToolResult, TextContent, ToolAnnotations
+from mcp.types import CallToolResult, ContentBlock, ImageContent, TextContent, ToolAnnotations
+from pydantic import StrictFloat
 
-from guard402 import GuardError
-from guard402.entry_points.formatting import Json
-from guard402.serving.tools import AgentTools
+from guard402.model.errors import GuardError
+from guard402.model.json_form import Json
+from guard402.serving.tools import AgentTools, with_ignored
 
 _INSTRUCTIONS = (
     "Pays for HTTP resources that ask for x402 payment, with real money and within the operator's "
@@ -24,10 +25,28 @@ _READS = ToolAnnotations(read_only_hint=True, open_world_hint=False)
 RequestBody = str | dict[str, Any] | list[Any] | None
 
 
+class _Server(MCPServer):
+    """The SDK drops unknown arguments without a word, and a model would believe that they apply."""
+
+    async def call_tool(self, name: str, arguments: dict[str, Any], context: Any = None) -> Any:
+        schemas = {tool.name: tool.input_schema for tool in await self.list_tools()}
+        result = await super().call_tool(name, arguments, context)
+        known = list(schemas[name]["properties"])
+        # A model is told to pass all of an answer's `more`.
+        unknown = sorted(arguments.keys() - known - ({"length"} if name == "read_more" else set()))
+        if not unknown:
+            return result
+        assert isinstance(result, CallToolResult) and isinstance(result.content[0], TextContent)
+        reason = f"{name} has no such argument. It takes {', '.join(known) or 'none'}."
+        document = with_ignored(json.loads(result.content[0].text), dict.fromkeys(unknown, reason))
+        result.content[0] = _text(document)
+        return result
+
+
 def build_server(tools: AgentTools) -> MCPServer:
     # At INFO, httpx would log each URL with its query.
     version = metadata.version("guard402")
-    server = MCPServer("guard402", instructions=_INSTRUCTIONS, version=version, log_level="WARNING")
+    server = _Server("guard402", instructions=_INSTRUCTIONS, version=version, log_level="WARNING")
 
     @server.tool(annotations=_SPENDS)
     async def fetch(
@@ -35,13 +54,19 @@ def build_server(tools: AgentTools) -> MCPServer:
         method: str | None = None,
         headers: dict[str, str] | None = None,
         body: RequestBody = None,
+        max_price: str | StrictFloat | None = None,
+        as_image: bool = False,
     ) -> CallToolResult:
         """Fetch a URL, and pay if it asks and the guard agrees. A body means POST.
 
+        max_price (dollars) refuses a higher price. as_image gives an image as one that you can see.
         After a failure, the result says whether repeating the call unchanged is free. After a
         success, a repeat pays again. If the result has `more`, read the rest with read_more.
         """
-        return _result(await tools.fetch(url, method, headers, body))
+        try:
+            return _result(await tools.fetch(url, method, headers, body, max_price, as_image))
+        except GuardError as error:
+            return _failure(error)
 
     @server.tool(annotations=_READS)
     def read_more(answer_id: str, offset: int) -> CallToolResult:
@@ -100,12 +125,23 @@ def _attempt(work: Callable[[], Json]) -> CallToolResult:
     try:
         return _result(work())
     except GuardError as error:
-        return _result({"error": {"code": error.code, "message": str(error)}})
+        return _failure(error)
+
+
+def _failure(error: GuardError) -> CallToolResult:
+    return _result({"error": {"code": error.code, "message": str(error)}})
 
 
 def _result(document: Json) -> CallToolResult:
-    """Returns text alone, since structured content beside it could double the tokens."""
+    """Gives no structured content, since that beside the text could double the tokens."""
+    image = document.pop("image", None)
+    content: list[ContentBlock] = [_text(document)]
+    if image:
+        content.append(ImageContent(type="image", **image))
+    return CallToolResult(content=content, is_error=bool(document.get("error")))
+
+
+def _text(document: Json) -> TextContent:
     # A seller's JSON can hold a lone surrogate, which UTF-8 cannot carry.
     text = json.dumps(document, ensure_ascii=False).encode(errors="backslashreplace").decode()
-    failed = bool(document.get("error"))
-    return CallToolResult(content=[TextContent(type="text", text=text)], is_error=failed)
+    return TextContent(type="text", text=text)
