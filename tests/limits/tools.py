@@ -47,7 +47,7 @@ def kept_characters(site, size):
     return taken(lambda: kept.page("bob", bobs["answer_id"], 0), "No answer is kept")
 
 
-@ceiling("TOOL_HEADER_CHARACTERS")
+@ceiling("TOOL_HEADER_CHARACTERS", lowered=1000)  # httpx reads no head over 100 KiB.
 def response_headers(site, size):
     link = "x" * (size - len("link" + "location" + "/job"))
 
