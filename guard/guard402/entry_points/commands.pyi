@@ -1,4 +1,4 @@
-from guard402.clients.httpx.adapter import take_back_delivery as take_back_delivery
+from guard402.clients.http.paid import take_back_delivery as take_back_delivery
 from guard402.dialects.saved import read_saved as read_saved
 from guard402.dialects.saved import read_saved_file as read_saved_file
 from guard402.facade.config import load_config as load_config

@@ -14,8 +14,7 @@ from guard402.chain.funds import CachedFunds
 from guard402.chain.rpcs import Rpcs
 from guard402.chain.settings import RpcSetting
 from guard402.clients.binding import Binding
-from guard402.clients.httpx.preview import preview
-from guard402.clients.httpx.wrap import wrap
+from guard402.clients.wrap import preview, wrap
 from guard402.facade import approvals
 from guard402.facade.agent import Agent
 from guard402.facade.books import Books, no_budgets

@@ -6,8 +6,7 @@ from decimal import Decimal
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from guard402.clients.binding import Binding
-from guard402.clients.httpx.preview import preview
-from guard402.clients.httpx.wrap import wrap
+from guard402.clients.wrap import preview, wrap
 from guard402.facade.books import Books, no_budgets
 from guard402.facade.scopes import task_of_run
 from guard402.model.labels import checked_label, run_key

@@ -11,9 +11,9 @@ import anyio
 import httpx
 
 from guard402.clients.binding import Binding, HasBinding
-from guard402.clients.httpx.adapter import payment_of, retry_advice_on, undo_delivery
+from guard402.clients.http.paid import payment_of, retry_advice_on, undo_delivery
 from guard402.clients.httpx.watched import expect_whole_read
-from guard402.clients.httpx.wrap import wrap
+from guard402.clients.wrap import wrap
 from guard402.dialects.http import PAYMENT_HEADERS
 from guard402.io.body import Body, read_body
 from guard402.io.destinations import Destinations

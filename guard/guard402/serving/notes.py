@@ -2,7 +2,7 @@
 
 import httpx
 
-from guard402.clients.httpx.adapter import retry_advice_on
+from guard402.clients.http.paid import retry_advice_on
 from guard402.dialects.other_protocols import other_demand
 from guard402.purchase.payment import Payment
 

@@ -5,7 +5,7 @@ from contextlib import aclosing, contextmanager
 from functools import cache
 from typing import TYPE_CHECKING, Any
 
-from guard402.clients.httpx.delivery import Delivery
+from guard402.clients.httpx.delivery import StreamDelivery
 from guard402.clients.httpx.streams import relay
 from guard402.io.runtime import run_sync
 
@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 _DELIVERY = "guard402.delivery"  # a key of a response's extensions
 
 
-def watch(library: Any, response: "Response", delivery: Delivery) -> None:
+def watch(library: Any, response: "Response", delivery: StreamDelivery) -> None:
     """Until its fate is known, the response is of a subclass of its own class.
 
     Methods patched onto it would make a reference cycle, which would keep a dropped response, and
@@ -74,7 +74,7 @@ def _subclass(base: Any, decoding_error: type[Exception]) -> type:
 @contextmanager
 def _closing(response: Any, base: type) -> Iterator[bool]:
     """Yields True for a redirect that a hook has read, whose stream httpx would not close again."""
-    delivery: Delivery = response.extensions[_DELIVERY]
+    delivery: StreamDelivery = response.extensions[_DELIVERY]
     try:
         yield delivery.awaits_hop
     finally:
@@ -88,8 +88,8 @@ def expect_whole_read(response: Any) -> None:
         response.extensions[_DELIVERY].is_read_as = "whole"
 
 
-def _begin_decoding(response: Any) -> Delivery:
-    delivery: Delivery = response.extensions[_DELIVERY]
+def _begin_decoding(response: Any) -> StreamDelivery:
+    delivery: StreamDelivery = response.extensions[_DELIVERY]
     if delivery.is_read_as == "raw":
         delivery.is_read_as = "decoded"
     return delivery

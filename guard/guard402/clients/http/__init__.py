@@ -1,0 +1,1 @@
+"""What the adapters for HTTP libraries share. Nothing here knows one library from another."""
