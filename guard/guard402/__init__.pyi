@@ -44,6 +44,8 @@ from guard402.reports.report_keys import report_keys as report_keys
 from guard402.reports.report_keys import sign_report as sign_report
 from guard402.reports.report_keys import verify_report as verify_report
 from guard402.reports.signing import Verification as Verification
+from guard402.reports.spending import Spending as Spending
+from guard402.reports.spending import SpendRow as SpendRow
 from guard402.reports.usage import BudgetUsage as BudgetUsage
 from guard402.schemes.evm.wallet import EvmSigner as EvmSigner
 from guard402.schemes.solana.wallet import SolanaSigner as SolanaSigner

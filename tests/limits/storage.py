@@ -51,6 +51,21 @@ def holds(site, count):
     return held(site, "holds", count)
 
 
+def refused_at_hosts(site, count):
+    guard = site.guard(
+        {"per_payment": 0}, store=open_store(site.folder / "ledger.sqlite3", lambda: 1e9)
+    )
+    for number in range(count):
+        site.shop.refusal(guard, f"https://shop{number}.test/data")
+    named = "SELECT COUNT(*) FROM refusals WHERE host LIKE 'shop%'"
+    assert database(site).execute(named).fetchone() == (min(count, FEW),)
+    return count <= FEW
+
+
+refusals_a_quarter = ceiling("REFUSAL_ROWS_A_QUARTER", lowered=FEW)(refused_at_hosts)
+refusals_a_reason = ceiling("REFUSAL_ROWS_A_REASON", lowered=FEW)(refused_at_hosts)
+
+
 @ceiling("OBSERVATIONS_PER_ENDPOINT", lowered=FEW)
 def observations(site, count):
     for _ in range(count):

@@ -24,14 +24,15 @@ def command(
     as_json: AsJson = False,
 ) -> None:
     """List payments, oldest first, with settled and at-risk totals."""
-    from guard402.entry_points.commands import known_agent, stream_payments
+    from guard402.entry_points.commands import known_agent, select, stream_payments
     from guard402_cli import statement
 
     if as_csv and as_json:
         raise typer.BadParameter("use --csv or --json, not both.")
     with guard402.Guard.from_config(config, signers=()) as guard:
         name = None if agent is None else known_agent(guard, agent).name
-        rest = stream_payments(guard, run, name, undelivered, limit)
+        which = select(guard, None, None, None, name)
+        rest = stream_payments(guard, which._replace(run_id=run, undelivered=undelivered), limit)
         first = list(islice(rest, 1))  # A store that cannot be read fails before any output.
         payments = chain(first, rest)
         if as_json:

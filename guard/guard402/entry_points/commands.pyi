@@ -5,7 +5,9 @@ from guard402.facade.config import load_config as load_config
 from guard402.facade.config import locked_signers as locked_signers
 from guard402.facade.config import wallet_addresses as wallet_addresses
 from guard402.facade.guard import approve_repricing as approve_repricing
+from guard402.facade.guard import select as select
 from guard402.facade.guard import stream_payments as stream_payments
+from guard402.facade.guard import what_was_refused as what_was_refused
 from guard402.facade.headroom import Headroom as Headroom
 from guard402.facade.keys import at_terminal as at_terminal
 from guard402.facade.reloading import LiveConfig as LiveConfig

@@ -14,9 +14,10 @@ from guard402.policy.budgets import CUMULATIVE_SETTINGS
 from guard402.purchase.decision import Decision
 from guard402.purchase.payment import Payment
 from guard402.store.ledger import SqlLedger
-from guard402.store.payments import Selection
 
 if TYPE_CHECKING:
+    from guard402.reports.dates import When
+    from guard402.reports.spending import Grouping, Spending
     from guard402.reports.usage import BudgetUsage
 
 C = TypeVar("C")
@@ -57,11 +58,31 @@ class Agent:
         return preview(self._binding(), response)
 
     def payments(
-        self, *, run: str | None = None, undelivered: bool = False, limit: int | None = None
+        self,
+        *,
+        run: str | None = None,
+        undelivered: bool = False,
+        limit: int | None = None,
+        since: "When | None" = None,
+        until: "When | None" = None,
+        host: str | None = None,
     ) -> list[Payment]:
         """Like `Guard.payments`, for this agent alone."""
-        which = Selection(run_id=run, agent=self.name, undelivered=undelivered)
-        return list(self._books.payments(which, limit))
+        which = self._books.select(since, until, host, self.name)
+        return list(
+            self._books.payments(which._replace(run_id=run, undelivered=undelivered), limit)
+        )
+
+    def spend(
+        self,
+        by: "Grouping" = "day",
+        *,
+        since: "When | None" = None,
+        until: "When | None" = None,
+        host: str | None = None,
+    ) -> "Spending":
+        """Like `Guard.spend`, for this agent alone."""
+        return self._books.spend(by, self._books.select(since, until, host, self.name))
 
     def budgets(self, *, run: str | None = None) -> "list[BudgetUsage]":
         """Like `Guard.budgets`, with this agent's own first. `run` is one of its runs."""

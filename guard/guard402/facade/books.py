@@ -12,9 +12,12 @@ from guard402.model.labels import run_key
 from guard402.purchase.payment import Payment
 from guard402.purchase.ports import Ports
 from guard402.store.ledger import SqlStore
-from guard402.store.payments import Selection
+from guard402.store.selection import Selection
 
 if TYPE_CHECKING:
+    from guard402.reports.dates import When
+    from guard402.reports.refused import Refused
+    from guard402.reports.spending import Grouping, Spending
     from guard402.reports.usage import BudgetUsage
 
 
@@ -28,6 +31,32 @@ class Books:
 
     def binding(self, agent: str | None = None, run: str | None = None) -> Binding:
         return Binding(self.ports, self.scopes.attribution(agent, run), self.on_error)
+
+    def select(
+        self,
+        since: "When | None" = None,
+        until: "When | None" = None,
+        host: str | None = None,
+        agent: str | None = None,
+    ) -> Selection:
+        """Reads a user's filters. "Today" is by the store's clock, which dates the payments."""
+        from guard402.reports.filters import read_host, read_period
+
+        which = Selection()
+        if since is not None or until is not None:
+            which = read_period(since, until, self.store.read(lambda ledger: ledger.now))
+        return which._replace(host=None if host is None else read_host(host), agent=agent)
+
+    def spend(self, by: "Grouping", which: Selection) -> "Spending":
+        from guard402.reports.spending import spending
+
+        return spending(self.store, by, which)
+
+    def refused(self, which: Selection, by: str | None = None) -> "Refused":
+        """By reason, host and agent, or by one of them."""
+        from guard402.reports.refused import REFUSED_BY, refused
+
+        return refused(self.store, which, REFUSED_BY if by is None else [by])
 
     def payments(self, which: Selection, limit: int | None = None) -> Iterator[Payment]:
         return (purchase.to_payment() for purchase in self.store.payments(which, limit))

@@ -34,7 +34,7 @@ from guard402.purchase.ports import OpenAttempts, Ports, Wallet
 from guard402.schemes.evm.wallet import on_chain
 from guard402.schemes.registry import SCHEMES
 from guard402.store import StoreLocation, store_at
-from guard402.store.payments import Selection
+from guard402.store.selection import Selection
 
 if TYPE_CHECKING:  # A first payment needs none of these, so each loads where it is used.
     from guard402.chain.balances import Balance
@@ -43,6 +43,9 @@ if TYPE_CHECKING:  # A first payment needs none of these, so each loads where it
     from guard402.opinions.collector import OpinionCollector
     from guard402.opinions.fees import FeeSender
     from guard402.opinions.settings import SecondOpinions
+    from guard402.reports.dates import When
+    from guard402.reports.refused import Refused
+    from guard402.reports.spending import Grouping, Spending
     from guard402.reports.usage import BudgetUsage
 
 C = TypeVar("C")
@@ -232,6 +235,9 @@ class Guard:
         agent: str | None = None,
         undelivered: bool = False,
         limit: int | None = None,
+        since: "When | None" = None,
+        until: "When | None" = None,
+        host: str | None = None,
     ) -> list[Payment]:
         """Lists payments, oldest first.
 
@@ -240,8 +246,38 @@ class Guard:
             agent: Only those of this agent.
             undelivered: Only those that may have been charged and brought no content.
             limit: Only the latest so many.
+            since: As for `spend`, and so are `until` and `host`.
+
+        Raises:
+            InputError: A date or the host cannot be read.
         """
-        return list(stream_payments(self, run, agent, undelivered, limit))
+        which = self._books.select(since, until, host, agent)
+        return list(
+            self._books.payments(which._replace(run_id=run, undelivered=undelivered), limit)
+        )
+
+    def spend(
+        self,
+        by: "Grouping" = "day",
+        *,
+        since: "When | None" = None,
+        until: "When | None" = None,
+        host: str | None = None,
+        agent: str | None = None,
+    ) -> "Spending":
+        """Adds up what was spent. Days and months are those of this machine's time zone.
+
+        Args:
+            by: "day", "month", "host", "agent", "run" or "task".
+            since: A date, a datetime, or text such as "2026-11", "yesterday" or "7d".
+            until: The same. A day or a month is included whole.
+            host: Only payments to this host, on any port. It may be given as a URL.
+            agent: Only those of this agent.
+
+        Raises:
+            InputError: An argument cannot be read.
+        """
+        return self._books.spend(by, self._books.select(since, until, host, agent))
 
     def budgets(self, *, run: str | None = None) -> "list[BudgetUsage]":
         """Tells how much of each budget is used. The day's comes first.
@@ -410,11 +446,19 @@ class Guard:
         return self._opinion_collector.sender(self._books.scopes.attribution())
 
 
-def stream_payments(
-    guard: Guard, run: str | None, agent: str | None, undelivered: bool, limit: int | None
-) -> Iterator[Payment]:
+def select(
+    guard: Guard, since: str | None, until: str | None, host: str | None, agent: str | None
+) -> Selection:
+    return guard._books.select(since, until, host, agent)
+
+
+def stream_payments(guard: Guard, which: Selection, limit: int | None = None) -> Iterator[Payment]:
     """`Guard.payments`, a page at a time."""
-    return guard._books.payments(Selection(run_id=run, agent=agent, undelivered=undelivered), limit)
+    return guard._books.payments(which, limit)
+
+
+def what_was_refused(guard: Guard, which: Selection, by: str | None = None) -> "Refused":
+    return guard._books.refused(which, by)
 
 
 def approve_repricing(guard: Guard, host: str) -> approvals.Repricing:

@@ -16,7 +16,7 @@ from guard402.policy import budgets
 from guard402.policy.budgets import FOR_GOOD, Scope
 from guard402.purchase.decision import Decision
 from guard402.purchase.payment import Payment
-from guard402.store.payments import Selection
+from guard402.store.selection import Selection
 
 if TYPE_CHECKING:
     from guard402.reports.reconcile.report import Reconciliation

@@ -22,3 +22,7 @@ def run_key(owner: str | None, run_id: str) -> str:
 
 def run_id_of(key: str) -> str:
     return key.rpartition(_AFTER_OWNER)[2]
+
+
+def run_owner_of(key: str) -> str | None:
+    return key.rpartition(_AFTER_OWNER)[0] or None

@@ -2,6 +2,8 @@
 
 from datetime import UTC, datetime
 
+QUARTER_HOUR = 900  # Every time zone is a whole number of these from UTC.
+
 
 def utc(seconds: float) -> datetime:
     return datetime.fromtimestamp(seconds, UTC)

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from decimal import Decimal
-from typing import Any
+from typing import Any, NamedTuple
 
 from guard402.model import limits, reasons
 from guard402.model.assets import Asset
@@ -111,6 +111,29 @@ def screen(
         said = f"; it says {quoted(request.redacted(challenge.error))}" if challenge.error else ""
         skipped.append(no_options(challenge, said, signs_in(policy, screener.host)))
     return Screening(tuple(quotes), tuple(skipped), screener.host)
+
+
+class Price(NamedTuple):
+    micros: int = 0
+    testnet: bool = False
+
+
+def asking_price(challenge: Challenge, policy: Policy, quote: Quote | None, why: Finding) -> Price:
+    """What a refused call was asked for.
+
+    With no quote, that is the price of the option that `why` is about, or else the lowest in real
+    money. An option in a token that we do not know has no price.
+    """
+    if quote:
+        return Price(quote.micros, quote.asset.testnet)
+    assets = asset_table(policy)
+    prices = [
+        Price(to_micros(option.amount, asset.decimals), asset.testnet)
+        for option in challenge.options
+        if why.option in (None, option.index) and option.amount is not None
+        if (asset := assets.find(option.network, option.asset))
+    ]
+    return min(prices, key=lambda price: (price.testnet, price.micros), default=Price())
 
 
 def no_options(challenge: Challenge, said: str = "", may_sign_in: bool = False) -> Finding:

@@ -2,14 +2,17 @@
 
 import logging
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, TypeVar
 
+from guard402.model import reasons
+from guard402.model.errors import StoreError
 from guard402.model.findings import Finding
 from guard402.model.redaction import without_query_values
 from guard402.model.request import RequestFacts
-from guard402.policy.screening import Quote
+from guard402.policy.screening import Price, Quote
 from guard402.purchase.decision import Alert, Decision, Verdict, decide
 from guard402.purchase.errors import PaymentRefused
 from guard402.purchase.ledger import Hold, Ledger
@@ -72,11 +75,18 @@ class CallContext:
     async def refusal(
         self, finding: Finding, paid: Sequence[Purchase] = (), *, signed: bool = False
     ) -> PaymentRefused:
-        """For a refusal that has no option to show, and nothing to record."""
+        """For a refusal that has no option to show, and no quote to record."""
+        if finding.rule != reasons.STORE_UNAVAILABLE.slug:  # It would wait for the store again.
+            with suppress(StoreError):
+                await self.write(lambda ledger: self.count_refusal(ledger, finding, Price()))
         decision = self.decision("refuse", [finding])
         await self.alert([finding])
         await self.announce(decision)
         return PaymentRefused(decision, paid, signed=signed)
+
+    def count_refusal(self, ledger: Ledger, finding: Finding, asked: Price) -> None:
+        ledger.need_not_sync()
+        ledger.refusals.count(finding.rule, self.request.host, self.attribution.agent, *asked)
 
     async def notify(self, callback: Callable[[T], Any], event: T) -> None:
         """A broken callback must not cost the caller content that is paid for."""

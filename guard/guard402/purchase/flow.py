@@ -15,7 +15,7 @@ from guard402.model.challenge import Challenge
 from guard402.model.errors import GuardError, StoreError
 from guard402.model.findings import Finding, Reason
 from guard402.model.request import RequestFacts
-from guard402.policy.screening import Quote, request_findings
+from guard402.policy.screening import Quote, asking_price, request_findings
 from guard402.policy.settings import rebuys_allowed
 from guard402.purchase import booking, doubts, holds, pay_once
 from guard402.purchase.attempt import Attempt
@@ -320,10 +320,14 @@ class Flow:
 
     async def _refusal(self, stop: _Stopped) -> PaymentRefused:
         plan, lease = self._plan, self._planner.lease
+        asked = asking_price(
+            self._planner.challenge, self._ports.policy, plan.quote, stop.findings[0]
+        )
 
         def note(ledger: Ledger) -> list[Purchase]:
             ledger.need_not_sync()
             self._capture(ledger, stop.findings[0].rule)
+            self._context.count_refusal(ledger, stop.findings[0], asked)
             if plan.earlier and lease:
                 pay_once.give_back(ledger, plan.earlier.id, lease)
             return ledger.payments.fees_for(self._payment_id) if self._consulted else []

@@ -219,6 +219,13 @@ class Quotes(Protocol):
     ) -> None: ...
 
 
+class Refusals(Protocol):
+    def count(
+        self, reason: str, host: str, agent: str | None, micros: int = 0, testnet: bool = False
+    ) -> None:
+        """Counts one call that was refused. `micros` is what the seller asked, if that is known."""
+
+
 class Holds(Protocol):
     """A denial or a one-time approval is a hold too, and is gone after a day."""
 
@@ -298,6 +305,8 @@ class Ledger(Protocol):
     def agents(self) -> Agents: ...
     @property
     def allowances(self) -> Allowances: ...
+    @property
+    def refusals(self) -> Refusals: ...
     def is_alive(self, lease_id: str) -> bool: ...
 
     def need_not_sync(self) -> None:

@@ -28,7 +28,7 @@ from guard402.reports.reconcile.record import (
 from guard402.schemes.evm.answers import is_word
 from guard402.schemes.solana.memo import NONCE_BYTES
 from guard402.store.ledger import SqlLedger, SqlStore
-from guard402.store.payments import Selection
+from guard402.store.selection import Selection
 from guard402.store.sql import Table
 
 Declared = Mapping[str, Dollars] | None

@@ -16,9 +16,12 @@ from guard402.store.controls import Controls
 from guard402.store.database import Clock, Database
 from guard402.store.families import Families
 from guard402.store.holds import Holds
-from guard402.store.payments import Payments, Selection
+from guard402.store.payments import Payments
 from guard402.store.probes import Probes
 from guard402.store.quotes import Quotes
+from guard402.store.refusals import Refusals
+from guard402.store.selection import Selection
+from guard402.store.spend_totals import SpendTotals
 from guard402.store.sql import Transaction
 from guard402.store.tallies import Tallies
 
@@ -47,6 +50,8 @@ class SqlLedger:
         self.controls = Controls(transaction)
         self.agents = Agents(transaction)
         self.allowances = Allowances(transaction)
+        self.spend_totals = SpendTotals(transaction)
+        self.refusals = Refusals(transaction)
 
     def is_alive(self, lease_id: str) -> bool:
         return any(alive for (alive,) in self.transaction.query(_IS_ALIVE, [lease_id]))

@@ -1,16 +1,17 @@
 """The `payments` table."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 from guard402.model import limits
 from guard402.model.errors import StoreError
-from guard402.model.labels import run_key
 from guard402.model.request import RequestFacts
 from guard402.policy.budgets import Scope
 from guard402.purchase.payment import IDLE_WINDOWS, Purchase
+from guard402.store.selection import Selection as Selection
+from guard402.store.spend_totals import SpendTotals
 from guard402.store.sql import Table, Transaction, placeholders
-from guard402.store.tallies import OPEN_CEILING, Sql, Tallies, in_scope, window_start
+from guard402.store.tallies import OPEN_CEILING, Tallies, in_scope, window_start
 
 _COLUMNS = ", ".join(Purchase._fields)
 # A listing has no use for the signed bytes, which are most of a row.
@@ -35,37 +36,11 @@ _IS_AT_RATE = (
 )
 
 
-class Selection(NamedTuple):
-    """Which payments to list. They meet every part that is given."""
-
-    run_key: str | None = None
-    run_id: str | None = None  # whoever's run it is
-    agent: str | None = None
-    undelivered: bool = False
-
-    def sql(self) -> Sql:
-        parts: list[Sql] = [("1 = 1", [])]
-        if self.run_key is not None:
-            parts.append(("run = ?", [self.run_key]))
-        if self.run_id is not None and self.agent is not None:
-            parts.append(("run IN (?, ?)", [self.run_id, run_key(self.agent, self.run_id)]))
-        elif self.run_id is not None:
-            keys = "SELECT CAST(? AS TEXT) UNION ALL SELECT name || ? FROM agents"
-            parts.append((f"run IN ({keys})", [self.run_id, run_key("", self.run_id)]))
-        if self.agent is not None:
-            # A run is the smaller, so the query is kept from going by the index of agents.
-            has_run = self.run_key or self.run_id
-            parts.append(("agent || '' = ?" if has_run else "agent = ?", [self.agent]))
-        if self.undelivered:
-            # A lapsed payment cost nothing, and a pending one is a job that is still at work.
-            parts.append(("delivered = 0 AND pending = 0 AND state <> 'lapsed'", []))
-        return " AND ".join(sql for sql, _ in parts), [v for _, values in parts for v in values]
-
-
 class Payments(Table):
     def __init__(self, transaction: Transaction, tallies: Tallies) -> None:
         super().__init__(transaction)
         self._tallies = tallies
+        self._spend_totals = SpendTotals(transaction)
 
     def where(self, condition: str, *values: Any) -> list[Purchase]:
         rows = self._rows(f"SELECT {_COLUMNS} FROM payments WHERE {condition}", *values)
@@ -145,6 +120,7 @@ class Payments(Table):
     def add(self, purchase: Purchase) -> None:
         self._change(_INSERT, *purchase)
         self._tallies.recount(None, purchase)
+        self._spend_totals.recount(None, purchase)
 
     def change(self, old: Purchase, new: Purchase) -> Purchase:
         if new == old:
@@ -158,6 +134,7 @@ class Payments(Table):
         columns = ", ".join(f"{name} = ?" for name in changed)
         self._change_revision(f"UPDATE payments SET {columns}", list(changed.values()), old)
         self._tallies.recount(old, new)
+        self._spend_totals.recount(old, new)
         return new
 
     def _change_revision(self, update: str, values: list[Any], old: Purchase) -> None:
@@ -165,12 +142,25 @@ class Payments(Table):
 
     def span(self, which: Selection, limit: int | None) -> tuple[int, int]:
         """The places in the ledger between which the latest `limit` such payments lie."""
-        last = self._value("SELECT MAX(seq) FROM payments") or 0
+        after, last = self._places(which)
         if limit is None:
-            return 0, last
+            return after, last
         where, values = which.sql()
-        sql = f"SELECT seq FROM payments WHERE {where} ORDER BY seq DESC LIMIT 1 OFFSET ?"
-        return self._value(sql, *values, min(max(limit, 0), 2**62)) or 0, last
+        before_them = self._value(
+            f"SELECT seq FROM payments WHERE {where} AND seq > ? AND seq <= ?"
+            " ORDER BY seq DESC LIMIT 1 OFFSET ?",
+            *(*values, after, last, min(max(limit, 0), 2**62)),
+        )
+        return before_them or after, last
+
+    def _places(self, which: Selection) -> tuple[int, int]:
+        if not which.has_period:
+            return 0, self._value("SELECT MAX(seq) FROM payments") or 0
+        period, times = which.period("created_at")
+        # With a bare `seq`, the database would walk the table from each end to the period.
+        sql = f"SELECT MIN(seq - 1), MAX(seq + 0) FROM payments WHERE {period}"
+        after, last = self._row(sql, *times)
+        return after or 0, last or 0
 
     def page(
         self, which: Selection, after: int, last: int, count: int

@@ -127,3 +127,76 @@ CREATE INDEX payments_drawing ON payments (allowance, expires_at)
     WHERE allowance IS NOT NULL AND confirmed = 0;
 CREATE INDEX payments_open_ceilings ON payments (testnet, expires_at)
     WHERE metered = 1 AND corroborated = 0;
+
+-- For reports. Only they ask for `lower(host)`, so a budget's query cannot stray onto that index.
+CREATE INDEX payments_by_time ON payments (created_at, seq);
+CREATE INDEX payments_listed_by_host ON payments ((lower(host)), seq);
+CREATE INDEX payments_undelivered ON payments (seq)
+    WHERE delivered = 0 AND pending = 0 AND state <> 'lapsed';
+
+-- What each payment adds to a report. store/spend_totals.py works out the same for a new row.
+-- PostgreSQL's CAST rounds and SQLite's cuts, so `second` is brought down where it went up.
+CREATE VIEW counted_payments AS SELECT
+    seq, created_at, testnet, host, agent, run, task,
+    CAST(created_at AS BIGINT)
+        - CASE WHEN CAST(created_at AS BIGINT) > created_at THEN 1 ELSE 0 END AS second,
+    1 AS payments,
+    micros AS spent,
+    CASE WHEN state = 'exposed' OR (metered = 1 AND corroborated = 0) THEN micros ELSE 0 END
+        AS at_risk,
+    CASE WHEN metered = 1 AND corroborated = 0 THEN micros ELSE 0 END AS open_ceilings,
+    CASE WHEN delivered = 0 AND pending = 0 THEN micros ELSE 0 END AS undelivered,
+    CASE WHEN kind = 'fee' THEN micros ELSE 0 END AS fees
+FROM payments WHERE state <> 'lapsed';
+
+-- Each payment, once for each row of `spend_totals` that it counts in.
+CREATE VIEW spend_lines AS SELECT * FROM (
+    SELECT seq, label, width, second / width * width AS start, testnet,
+        CASE label WHEN 'all' THEN '' WHEN 'host' THEN host WHEN 'agent' THEN agent
+            WHEN 'run' THEN run ELSE task END AS name,
+        payments, spent, at_risk, open_ceilings, undelivered, fees
+    FROM counted_payments
+    CROSS JOIN (SELECT 900 AS width UNION ALL SELECT 86400) AS widths
+    CROSS JOIN (
+        SELECT 'all' AS label UNION ALL SELECT 'host' UNION ALL SELECT 'agent'
+        UNION ALL SELECT 'run' UNION ALL SELECT 'task'
+    ) AS labels
+) AS lines WHERE name IS NOT NULL;
+
+-- The sums of the payments that were made in the `width` seconds from `start`, and whose `label`
+-- is `name`. Every change to a payment adjusts them in the same commit.
+CREATE TABLE spend_totals (
+    label TEXT NOT NULL,
+    width INTEGER NOT NULL,
+    start BIGINT NOT NULL,
+    name TEXT NOT NULL,
+    testnet SMALLINT NOT NULL,
+    payments BIGINT NOT NULL,
+    spent BIGINT NOT NULL,
+    at_risk BIGINT NOT NULL,
+    open_ceilings BIGINT NOT NULL,
+    undelivered BIGINT NOT NULL,
+    fees BIGINT NOT NULL,
+    PRIMARY KEY (label, width, start, name, testnet)
+);
+INSERT INTO spend_totals SELECT label, width, start, name, testnet,
+    SUM(payments), SUM(spent), SUM(at_risk), SUM(open_ceilings), SUM(undelivered), SUM(fees)
+FROM spend_lines GROUP BY label, width, start, name, testnet;
+CREATE INDEX spend_totals_by_name ON spend_totals (label, width, name, start);
+
+-- The calls that were refused in the quarter of an hour from `start`. store/refusals.py describes
+-- `host`, `agent` and `number`.
+CREATE TABLE refusals (
+    start BIGINT NOT NULL,
+    reason TEXT NOT NULL,
+    host TEXT NOT NULL,
+    agent TEXT NOT NULL,
+    number BIGINT NOT NULL,
+    first_at DOUBLE PRECISION NOT NULL,
+    last_at DOUBLE PRECISION NOT NULL,
+    times BIGINT NOT NULL,
+    micros BIGINT NOT NULL,
+    testnet_micros BIGINT NOT NULL,
+    PRIMARY KEY (start, reason, host, agent)
+);
+CREATE INDEX refusals_by_age ON refusals (reason, number);

@@ -14,9 +14,12 @@ from guard402.model.errors import InputError
 from guard402.store import open_store
 from guard402.store.ledger import SqlStore
 from guard402.store.postgres.database import PostgresDatabase, in_psycopgs_form
+from guard402.store.postgres.link import patient
+from guard402.store.spend_totals import COUNT_INSERTED
 from guard402.store.sql import placeholders
 
 _ROWS_A_STATEMENT = 200
+_DERIVED = ("tallies", "spend_totals")
 
 
 def import_store(source: Path, target: SqlStore) -> dict[str, int]:
@@ -48,14 +51,17 @@ def _back_up(source: Path, copy: Path) -> None:
 
 
 def _copy(old: sqlite3.Connection, new: psycopg.Connection[Any]) -> dict[str, int]:
-    sql = "SELECT name FROM sqlite_master WHERE type = 'table' AND name <> 'tallies' ORDER BY name"
-    tables = [name for (name,) in old.execute(sql, ())]
+    sql = "SELECT name FROM sqlite_master WHERE type = 'table' ORDER BY name"
+    tables = [name for (name,) in old.execute(sql, ()) if name not in _DERIVED]
     marked = "INSERT INTO imports (source) VALUES (%s) ON CONFLICT DO NOTHING"
     if not new.execute(marked, [_identity(old)]).rowcount:
         # This store was imported before, and the fleet has moved on since. A used approval or a
         # lifted freeze must not come back, so only what is never deleted is copied.
         tables = ["agents", "payments", "steps"]
+    [(last,)] = new.execute("SELECT COALESCE(MAX(seq), 0) FROM payments")
     added = {table: _copy_table(old, new, table) for table in tables}
+    with patient(new):
+        new.execute(in_psycopgs_form(COUNT_INSERTED), [last])
     new.execute("DELETE FROM tallies")  # They are rebuilt from the payments.
     return added
 
