@@ -1,1 +1,1 @@
-pytest_plugins = ["tests.tiers", "tests.rig.fixtures", "tests.fixtures"]
+pytest_plugins = ["tests.tiers", "tests.rig.fixtures", "tests.fixtures", "tests.gateway.fixtures"]

@@ -195,6 +195,7 @@ def slips(parrot, folder):
         (folder / f"{number}.toml").write_text(text)
         yield "budget", "--config", folder / f"{number}.toml"
     yield "mcp", "--config", folder / "3.toml"
+    yield "serve", "--config", folder / "3.toml"
     yield "allowance", "--network", "base"
     yield "allowance", "1", "--network", "base", "--yes"
     yield "allowance", EVM_KEY, "--network", "base"

@@ -9,5 +9,5 @@ COMMANDS = (
     *("preflight", "check", "scan", "rules", "lookup"),
     *("capture", "diff", "history", "watch"),
     *("payments", "budget", "status", "reconcile", "verify"),
-    *("mcp", "agents"),
+    *("serve", "mcp", "agents"),
 )

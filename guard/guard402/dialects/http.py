@@ -24,7 +24,7 @@ from guard402.model.option import Option
 from guard402.purchase.ports import Receipt
 
 PAYMENT_HEADERS = {1: "X-PAYMENT", 2: "PAYMENT-SIGNATURE"}
-_RECEIPT_HEADERS = ("PAYMENT-RESPONSE", "X-PAYMENT-RESPONSE")
+RECEIPT_HEADERS = ("PAYMENT-RESPONSE", "X-PAYMENT-RESPONSE")
 _REASON_HEADER = re.compile(r"(?i)(error|reason|message)s?(-(code|description|details?))?$")
 _ERROR_DESCRIPTION = re.compile(r'error_description="([^"]*)"')
 # Most sellers send the same bytes each time. Only small challenges are kept, to bound the memory.
@@ -54,7 +54,7 @@ class OverHttp(X402):
 
     def read_receipt(self, reply: Reply) -> Receipt | None:
         # Sellers mix the versions' names.
-        header = next(filter(None, map(reply.fields.get, _RECEIPT_HEADERS)), None)
+        header = next(filter(None, map(reply.fields.get, RECEIPT_HEADERS)), None)
         try:
             return receipt_from(decode_header(header)) if header else None
         except ValueError:

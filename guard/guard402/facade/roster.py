@@ -1,6 +1,7 @@
 """`guard402 agents`: the stored agents, and their tokens."""
 
 import hashlib
+import re
 import secrets
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -16,6 +17,9 @@ from guard402.model.limits import DAY
 from guard402.model.money import Dollars, to_decimal
 from guard402.model.text import quoted
 from guard402.policy.agents import AgentLimits, StoredAgent, agent_command
+
+TOKEN_PREFIX = "g402_"
+TOKEN_PATTERN = re.compile(f"{TOKEN_PREFIX}[0-9a-f]{{48}}")
 
 
 @dataclass(frozen=True, slots=True)
@@ -104,12 +108,16 @@ def replace_token(agent: Agent) -> str:
     return token
 
 
+def agent_with_token(guard: Guard, token: str) -> StoredAgent | None:
+    return guard._store.read(lambda ledger: ledger.agents.with_token(_hash(token)))
+
+
 def revoke_token(agent: Agent) -> None:
     agent._change(lambda stored: stored._replace(token_hash=None))
 
 
 def _new_token() -> str:
-    return f"g402_{secrets.token_hex(24)}"
+    return f"{TOKEN_PREFIX}{secrets.token_hex(24)}"
 
 
 def _hash(token: str) -> str:

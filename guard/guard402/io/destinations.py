@@ -62,7 +62,7 @@ class Destinations:
             raise AddressRefused("the URL holds credentials", "Take them out of the URL.")
         if self.allow_private:
             return
-        self._check_host(parts.hostname or "")
+        self.check_host(parts.hostname or "")
         if parts.scheme != "https":
             raise AddressRefused("the URL is plain http")
         if parts.port not in (None, 443):
@@ -87,14 +87,15 @@ class Destinations:
                 raise AddressRefused(f"{excerpt(host)} has an address that is not public")
         return answers
 
-    def _check_host(self, host: str) -> None:
+    def check_host(self, host: str) -> None:
+        """The part of `check_url` that is about the host."""
         name = unicodedata.normalize("NFKC", unquote(host)).replace("。", ".").lower().rstrip(".")
         if address := _literal(host):
             refused = not is_public(address)
         else:
             numeric = _NUMERIC_LABEL.fullmatch(name.rpartition(".")[2])
             refused = bool(numeric or _LOCAL_NAME.fullmatch(name) or ":" in name or not name)
-        if refused:
+        if refused and not self.allow_private:
             raise AddressRefused(f"{quoted(host)} is not a public address")
 
     def _look_up(self, host: str, timeout: float | None) -> Sequence[str]:

@@ -120,7 +120,7 @@ class _Backend(httpcore.NetworkBackend):
     def __init__(
         self, destinations: Destinations, inner: httpcore.NetworkBackend, deadline: Deadline | None
     ) -> None:
-        self._connect = partial(_connect, SYNC, destinations, inner)
+        self._connect = partial(connect_checked, SYNC, destinations, inner)
         self._deadline = deadline
 
     def connect_tcp(
@@ -134,7 +134,7 @@ class _Backend(httpcore.NetworkBackend):
 
 class _AsyncBackend(httpcore.AsyncNetworkBackend):
     def __init__(self, destinations: Destinations, inner: httpcore.AsyncNetworkBackend) -> None:
-        self._connect = partial(_connect, ASYNC, destinations, inner)
+        self._connect = partial(connect_checked, ASYNC, destinations, inner)
 
     async def connect_tcp(
         self, host: str, port: int, timeout: float | None = None, *_: Any, **__: Any
@@ -143,7 +143,7 @@ class _AsyncBackend(httpcore.AsyncNetworkBackend):
         return stream
 
 
-async def _connect(
+async def connect_checked(
     runtime: HttpRuntime,
     destinations: Destinations,
     backend: Any,
@@ -151,6 +151,7 @@ async def _connect(
     port: int,
     timeout: float | None,
 ) -> Any:
+    """Resolves once, and has `backend.connect_tcp` dial the checked addresses in turn."""
     deadline = None if timeout is None else Deadline(timeout)
     try:
         found = await runtime.call(destinations.addresses, host, timeout)

@@ -84,6 +84,16 @@ TOOL_SILENCE_SECONDS = 30
 TOOL_BODY_SECONDS = 120
 TOOL_FETCH_SECONDS = 300  # on top of paid_timeout
 
+# The gateway
+GATEWAY_CONNECTIONS = 2000
+GATEWAY_HEAD_BYTES = 128 * KIB  # an answer's may hold a challenge of CHALLENGE_HEADER_BYTES
+GATEWAY_HEAD_SECONDS = 30.0
+GATEWAY_IDLE_SECONDS = 120.0  # Go's client keeps a connection for 90 s.
+GATEWAY_CONNECT_SECONDS = 15.0
+GATEWAY_SILENCE_SECONDS = 3600.0  # A model may think for many minutes before its first byte.
+GATEWAY_NEXT_HOP_SECONDS = 60.0
+GATEWAY_STOP_SECONDS = 25.0  # Kubernetes kills a process 30 s after SIGTERM.
+
 # Chains, services and alerts
 RPC_ANSWER_BYTES = 8 * MIB
 RPC_CALL_SECONDS = 5.0

@@ -87,8 +87,8 @@ def redacted(text: str, secrets: Iterable[str], mark: str = _MARK) -> str:
 
     If `text` is an excerpt that ends in the middle of a secret, that part is replaced too.
     """
-    spellings = {each for secret in secrets for each in _spellings(secret)}
-    for secret in sorted(spellings, key=len, reverse=True):
+    spelt = {each for secret in secrets for each in spellings(secret)}
+    for secret in sorted(spelt, key=len, reverse=True):
         text = text.replace(secret, mark)
         start = text.rfind(secret[:SHORTEST_SECRET])
         if start >= 0 and text.endswith(_MARK) and secret.startswith(text[start:-1]):
@@ -96,7 +96,7 @@ def redacted(text: str, secrets: Iterable[str], mark: str = _MARK) -> str:
     return text
 
 
-def _spellings(secret: str) -> list[str]:
+def spellings(secret: str) -> list[str]:
     """As it was sent, and as a seller may repeat it in a URL or in JSON."""
     in_url = quote(secret, safe="", errors="replace")
     return [secret, *_long_enough([in_url, unquote(secret), secret.replace("/", "\\/")])]

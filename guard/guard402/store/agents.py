@@ -20,6 +20,10 @@ class Agents(Table):
             return StoredAgent(name, _limits(_EVERY_BUDGET))
         return StoredAgent(name) if row is None else _agent(row)
 
+    def with_token(self, token_hash: str) -> StoredAgent | None:
+        row = self._row(f"SELECT {_COLUMNS} FROM agents WHERE token_hash = ?", token_hash)
+        return None if row is None else _agent(row)
+
     def all(self) -> list[StoredAgent]:
         return sorted(map(_agent, self._rows(f"SELECT {_COLUMNS} FROM agents")))
 

@@ -164,7 +164,7 @@ class HttpAdapter(ABC, Generic[R]):
             reply = await self._read(response, limits.CHALLENGE_BODY_BYTES)
             await self.discard(response)
             return self.narrowed(response, Narrowed({}, reply.body.content)), reply
-        if status < 400 or not (self._is_in_memory(response) or _is_short_page(headers)):
+        if status < 400 or not (self._is_in_memory(response) or is_short_page(headers)):
             return response, Reply(status, headers)
         # The reason is read ahead of the caller, who still gets all of it. A shorter timeout than
         # the caller's would cost it a body that is only slow.
@@ -241,7 +241,7 @@ def wait_for_chunk(read_timeout: float | None, patience: float | None) -> float:
     return (read_timeout or patience) if patience else min(read_timeout or seconds, seconds)
 
 
-def _is_short_page(headers: Any) -> bool:
+def is_short_page(headers: Any) -> bool:
     """A body of another kind may be a stream, which must not be held back."""
     length = headers.get("content-length", "")
     if length.isdecimal():

@@ -42,14 +42,18 @@ class PaidRedirect:
                 "Check the credentials for that URL. Then make the request anew: while its "
                 "purchase is open, that resends the same payment. After that, it pays again.",
             )
-        # A query may hold a key, so no message repeats one.
-        parts = urlsplit(str(request.url))
-        url = excerpt(f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path}", 500)
-        query = ", with the same query," if parts.query else ""
-        return reasons.PAID_REDIRECT.failed(
-            "a paid answer redirected to this paywall",
-            f"Ask for {url}{query} instead. That is another purchase, and pays again.",
-        )
+        return paywall_after_payment(request)
+
+
+def paywall_after_payment(request: Any) -> Finding:
+    # A query may hold a key, so no message repeats one.
+    parts = urlsplit(str(request.url))
+    url = excerpt(f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path}", 500)
+    query = ", with the same query," if parts.query else ""
+    return reasons.PAID_REDIRECT.failed(
+        "a paid answer redirected to this paywall",
+        f"Ask for {url}{query} instead. That is another purchase, and pays again.",
+    )
 
 
 def note_redirect(notes: Notes, request: Any, attempt: Attempt, delivery: Delivery) -> None:

@@ -1,0 +1,82 @@
+"""Paid redirects that wait for their next hop, which the agent asks for in a request of its own."""
+
+import time
+from dataclasses import dataclass, field
+from urllib.parse import unquote
+
+import anyio
+import httpx
+
+from guard402.model import limits
+from guard402.purchase.attempt import Attempt
+from guard402.purchase.outcome import Ending
+
+_FOLLOW_SECONDS = 1.0  # A client that follows redirects has asked for the target by then.
+
+
+@dataclass(eq=False, slots=True)
+class Hop:
+    attempt: Attempt
+    signed: list[str]
+    method: str  # of the request that was redirected
+    unfollowed: Ending | None  # what it is if nobody asks for it; None once somebody has
+    since: float = field(default_factory=time.monotonic)
+
+    def is_abandoned(self) -> bool | None:
+        """Asked when the agent repeats its first request. None while it may yet follow."""
+        if self.unfollowed == "delivered":
+            return False  # The redirect was the content, so a repeat is another purchase.
+        return time.monotonic() > self.since + _FOLLOW_SECONDS or None
+
+
+class Hops:
+    def __init__(self) -> None:
+        self._waiting: dict[tuple[str | None, str], list[Hop]] = {}
+
+    def expect(self, agent: str | None, url: httpx.URL, hop: Hop) -> None:
+        hop.attempt.is_abandoned = hop.is_abandoned
+        self._waiting.setdefault(_key(agent, url), []).append(hop)
+
+    def take(self, agent: str | None, url: httpx.URL, method: str) -> Hop | None:
+        hops = self._waiting.get(_key(agent, url), []) if self._waiting else []
+        # One whose hop has failed comes last, since its purchase may have been retried since.
+        for hop in sorted(hops, key=lambda hop: hop.unfollowed is None):
+            if method in ("GET", hop.method):
+                hops.remove(hop)
+                return hop
+        return None
+
+    async def end_expired(self) -> None:
+        await self._end_older(time.monotonic() - limits.GATEWAY_NEXT_HOP_SECONDS)
+
+    async def let_agents_follow(self) -> None:
+        """Before a stop. A redirect that is unfollowed after this was the content."""
+        began = time.monotonic()
+        if any(hop.since > began - _FOLLOW_SECONDS for hop in self._all()):
+            await anyio.sleep(_FOLLOW_SECONDS)
+        await self._end_older(began)
+
+    async def interrupt_all(self) -> None:
+        """At a stop, after which no agent can follow."""
+        for hop in self._all():
+            hop.unfollowed = hop.unfollowed and "interrupted"
+        await self._end_older(float("inf"))
+
+    async def _end_older(self, moment: float) -> None:
+        ended = [hop for hop in self._all() if hop.since <= moment]
+        for key, hops in list(self._waiting.items()):
+            hops[:] = [hop for hop in hops if hop.since > moment]
+            if not hops:
+                del self._waiting[key]
+        with anyio.CancelScope(shield=True):
+            for hop in ended:
+                if hop.unfollowed:
+                    await hop.attempt.end(hop.unfollowed, is_final=True)
+
+    def _all(self) -> list[Hop]:
+        return [hop for hops in self._waiting.values() for hop in hops]
+
+
+def _key(agent: str | None, url: httpx.URL) -> tuple[str | None, str]:
+    """Clients differ in what they escape when they follow a `Location`."""
+    return agent, f"{url.scheme}://{url.netloc.decode()}{unquote(url.raw_path.decode())}"

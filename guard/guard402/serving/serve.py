@@ -1,0 +1,66 @@
+"""`guard402 serve`: a gateway for the stored agents, until a signal stops it."""
+
+import asyncio
+import signal
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from pathlib import Path
+from urllib.parse import urlsplit
+
+import anyio
+
+from guard402.facade.reloading import LiveGuard
+from guard402.io.folders import state_folder
+from guard402.model.json_form import JsonForm
+from guard402.model.limits import DAY
+from guard402.serving.gateway.certificates import Authority
+from guard402.serving.gateway.options import Options as Options
+from guard402.serving.gateway.server import open_gateway
+
+_CA_SECONDS = 800 * DAY  # Apple's clients refuse a certificate that lasts over 825 days.
+
+
+@dataclass(frozen=True, slots=True)
+class Ready(JsonForm):
+    gateway: str
+    console: str | None
+    ca: str
+
+
+def serve(
+    guards: LiveGuard, options: Options, ca: Path | None, on_ready: Callable[[Ready], None]
+) -> None:
+    """Blocks until SIGTERM or Ctrl-C. A second signal cuts the wait for open calls short."""
+    with guards.use() as guard:
+        _ = guard.frozen  # A store that cannot be used should stop us now, and not each request.
+    # The config may come to allow any host, so the CA is limited to none.
+    authority = Authority(None, _CA_SECONDS)
+
+    async def run(stop: anyio.Event) -> None:
+        async with open_gateway(guards, authority, options) as url:
+            bundle = (ca or _usual_bundle(url)).absolute()
+            authority.write_bundle(bundle)
+            on_ready(Ready(url, None, str(bundle)))
+            await stop.wait()
+
+    anyio.run(_until_signalled, run)
+
+
+def _usual_bundle(url: str) -> Path:
+    """Named for the port, since several gateways may share a home."""
+    state_folder().mkdir(mode=0o700, parents=True, exist_ok=True)
+    return state_folder() / f"gateway-{urlsplit(url).port}-ca.pem"
+
+
+async def _until_signalled(run: Callable[[anyio.Event], Awaitable[None]]) -> None:
+    stop, scope = anyio.Event(), anyio.CancelScope()
+
+    def on_signal() -> None:
+        if stop.is_set():
+            scope.cancel()
+        stop.set()
+
+    for number in (signal.SIGTERM, signal.SIGINT):
+        asyncio.get_running_loop().add_signal_handler(number, on_signal)
+    with scope:
+        await run(stop)

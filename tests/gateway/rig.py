@@ -1,0 +1,105 @@
+"""A running gateway, and the clients that reach it."""
+
+import json
+import os
+import socket
+import ssl
+import subprocess
+import time
+from contextlib import ExitStack, contextmanager
+from functools import cached_property
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import httpx
+from anyio.from_thread import start_blocking_portal
+
+from guard402.facade.reloading import LiveGuard
+from guard402.facade.roster import add_agent
+from guard402.serving.gateway.certificates import Authority
+from guard402.serving.gateway.options import Options
+from guard402.serving.gateway.server import open_gateway
+from tests.cli.processes import COMMAND
+
+WAYS = ("prefix", "proxy")  # For an https seller, "proxy" is by CONNECT.
+PATIENCE = 30
+
+
+def wait_until(condition):
+    deadline = time.monotonic() + PATIENCE
+    while not (found := condition()):
+        assert time.monotonic() < deadline, "it never happened"
+        time.sleep(0.01)
+    return found
+
+
+class Gateway(ExitStack):
+    """`guard` shares its store. A gateway in another process has none until a test sets it."""
+
+    def __init__(self, url, ca, guard=None, process=None):
+        super().__init__()
+        self.url, self.ca, self.guard, self.process = url, ca, guard, process
+        self.port = httpx.URL(url).port
+
+    @cached_property
+    def token(self):
+        """That of the agent "scout", which has no limits of its own."""
+        return self.add_agent("scout")
+
+    @cached_property
+    def trust(self):
+        return ssl.create_default_context(cafile=self.ca)
+
+    def add_agent(self, name, **limits):
+        return add_agent(self.guard, name, limits)[1]
+
+    def proxy_url(self, token=None):
+        return self.url.replace("//", f"//agent:{token or self.token}@")
+
+    def client(self, way="prefix", token=None, **options):
+        """An httpx client that takes the seller's own URLs, whichever way it goes."""
+        options = {"timeout": PATIENCE, "trust_env": False, "verify": self.trust} | options
+        if way == "proxy":
+            return self.enter_context(httpx.Client(proxy=self.proxy_url(token), **options))
+        headers = {"Guard402-Token": token or self.token} | options.pop("headers", {})
+        return self.enter_context(_Prefixed(self.url, headers=headers, **options))
+
+    def connect(self):
+        return self.enter_context(socket.create_connection(("127.0.0.1", self.port), PATIENCE))
+
+
+class _Prefixed(httpx.Client):
+    def __init__(self, prefix, **options):
+        super().__init__(**options)
+        self._prefix = prefix
+
+    def build_request(self, method, url, **options):
+        return super().build_request(method, f"{self._prefix}/{url}", **options)
+
+
+@contextmanager
+def gateway_on_a_thread(guard, **options):
+    authority = Authority(None, 3600)
+    opening = open_gateway(LiveGuard(guard), authority, Options(**options))
+    with (
+        TemporaryDirectory() as folder,
+        start_blocking_portal() as portal,
+        portal.wrap_async_context_manager(opening) as url,
+        Gateway(url, Path(folder, "ca.pem"), guard) as gateway,
+    ):
+        own_roots = filter(None, [os.environ.get("SSL_CERT_FILE")])
+        authority.write_bundle(gateway.ca, list(map(Path, own_roots)))
+        yield gateway
+
+
+@contextmanager
+def serve_process(flags, environment):
+    command = [*COMMAND, "serve", "--port", "0", "--json", *map(str, flags)]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, env=os.environ | environment) as process:
+        try:
+            ready = json.loads(process.stdout.readline())
+            with Gateway(ready["gateway"], Path(ready["ca"]), process=process) as gateway:
+                gateway.ready = ready
+                yield gateway
+        finally:
+            process.kill()
