@@ -10,12 +10,15 @@ from guard402 import GuardError, InputError
 from guard402.entry_points.commands import MissingExtra
 from guard402_cli.commands import COMMANDS
 from guard402_cli.output import ExitCode, finish, show, show_error
+from guard402_cli.paying.curl_flags import with_json_body
 
 _LONGEST_QUOTED_ARGUMENT = 15
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 def dispatch(arguments: list[str]) -> int:
+    if arguments[:1] == ["pay"]:
+        arguments = with_json_body(arguments)
     as_json = "--json" in arguments
     try:
         return int(build_app(arguments)(arguments, "guard402", standalone_mode=False) or 0)
@@ -67,14 +70,19 @@ def _exit_code(error: GuardError) -> ExitCode:
 
 def build_app(arguments: list[str]) -> Any:
     """Loads only the command that is asked for, or all of them for help and completion."""
-    app = typer.Typer(rich_markup_mode=None, pretty_exceptions_enable=False)
+    app = typer.Typer(
+        rich_markup_mode=None,
+        pretty_exceptions_enable=False,
+        context_settings={"help_option_names": ["-h", "--help"]},
+    )
     app.callback(invoke_without_command=True)(_root)
     for name in [name for name in arguments[:1] if name in COMMANDS] or COMMANDS:
-        command = import_module(f"guard402_cli.commands.{name}").command
+        module = import_module(f"guard402_cli.commands.{name}")
+        command = module.command
         if isinstance(command, typer.Typer):
             app.add_typer(command, name=name)
         else:
-            app.command(name)(command)
+            app.command(name, cls=getattr(module, "Parser", None))(command)
     return typer.main.get_command(app)
 
 

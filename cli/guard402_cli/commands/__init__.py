@@ -1,6 +1,7 @@
 """One module a command, each with a function named `command`, or a Typer if it has subcommands.
 
-`--help` imports them all, so they import nothing heavy until they run.
+A module may name its own `Parser`. `--help` imports them all, so they import nothing heavy until
+they run.
 """
 
 COMMANDS = (

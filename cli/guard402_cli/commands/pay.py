@@ -2,27 +2,15 @@ from typing import Annotated
 
 import typer
 
-from guard402_cli.output import AsJson, ConfigFile, finish
-from guard402_cli.probing.flags import body_argument
+from guard402_cli.output import ConfigFile, finish
+from guard402_cli.paying import curl_flags as curl
+
+Parser = curl.CurlCommand
 
 
 def command(
-    url: Annotated[str, typer.Argument(metavar="URL")],
-    method: Annotated[
-        str | None,
-        typer.Option("-X", "--request", metavar="METHOD", help="GET, or POST with -d, by default."),
-    ] = None,
-    headers: Annotated[
-        list[str] | None, typer.Option("-H", "--header", metavar="'NAME: VALUE'", help="A header.")
-    ] = None,
-    data: Annotated[
-        list[str] | None,
-        typer.Option("-d", "--data", metavar="DATA", help="The body: text, @file or @- for stdin."),
-    ] = None,
-    output: Annotated[
-        str | None, typer.Option("-o", "--output", metavar="FILE", help="Save the content here.")
-    ] = None,
-    follow: Annotated[bool, typer.Option("-L", "--location", help="Follow redirects.")] = False,
+    context: typer.Context,
+    url: Annotated[str | None, typer.Argument(metavar="URL", help="What to fetch.")] = None,
     most: Annotated[
         str | None,
         typer.Option("--max", metavar="DOLLARS", help="Pay at most this. It never raises a cap."),
@@ -50,7 +38,27 @@ def command(
         ),
     ] = None,
     config: ConfigFile = None,
-    as_json: AsJson = False,
+    as_json: curl.JsonOrBody = False,
+    method: curl.Method = None,
+    headers: curl.Headers = None,
+    data: curl.Data = None,
+    data_binary: curl.DataBinary = None,
+    data_raw: curl.DataRaw = None,
+    data_urlencode: curl.DataUrlencode = None,
+    form: curl.Form = None,
+    json_body: curl.JsonBody = None,
+    get: curl.Get = False,
+    user: curl.User = None,
+    user_agent: curl.UserAgent = None,
+    follow: curl.Location = False,
+    output: curl.Output = None,
+    include: curl.Include = False,
+    fail: curl.Fail = False,
+    max_time: curl.MaxTime = None,
+    silent: curl.Silent = False,
+    show_error: curl.ShowError = False,
+    compressed: curl.Compressed = False,
+    url_flag: curl.Url = None,
 ) -> None:
     """Fetch a URL, and pay for it if the guard agrees.
 
@@ -58,12 +66,23 @@ def command(
     1 refused or an HTTP error, 2 bad input, 3 no answer and nothing paid, 4 a payment was sent and
     no content came.
     """
-    from guard402.entry_points.commands import PayRequest
+    from guard402.entry_points.commands import PayRequest, read_message
     from guard402_cli.paying.dry_run import show_dry_run
-    from guard402_cli.paying.fetch import fetch
+    from guard402_cli.paying.fetch import Output, fetch
 
-    body = map(body_argument, data or [])
-    request = PayRequest.from_flags(
-        url, method, headers or [], body, follow, timeout, most, agent, run, task, config
+    if (url is None) == (url_flag is None):
+        raise typer.BadParameter("give one URL.")
+    message = read_message(
+        url or url_flag or "",
+        method,
+        headers or [],
+        context.meta["data"],
+        data_in_query=get,
+        login=user,
+        user_agent=user_agent,
     )
-    finish(show_dry_run(request, as_json) if dry_run else fetch(request, output, as_json))
+    run = run and run.strip()
+    request = PayRequest(message, follow, timeout, max_time, most, agent, run, task, config)
+    if dry_run:
+        finish(show_dry_run(request, as_json))
+    finish(fetch(request, Output(output, as_json, include, fail, silent)))

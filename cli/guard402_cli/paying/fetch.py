@@ -2,7 +2,8 @@
 
 import sys
 from collections.abc import Iterable
-from typing import Any, BinaryIO
+from itertools import chain
+from typing import Any, BinaryIO, NamedTuple
 
 import httpx
 
@@ -34,11 +35,23 @@ from guard402.entry_points.formatting import (
 )
 from guard402_cli.output import ExitCode, mute_library_log, show_error, show_json, tell
 from guard402_cli.paying import destination
+from guard402_cli.paying.time_limit import TimeUp, time_limit
 from guard402_cli.wording import CEILING_NOTE, describe, describe_fee
 
 
-def fetch(request: PayRequest, output: str | None, as_json: bool) -> ExitCode:
+class Output(NamedTuple):
+    """Where the answer goes, and how much of it."""
+
+    file_name: str | None
+    as_json: bool
+    with_head: bool
+    without_error_page: bool
+    without_cost: bool
+
+
+def fetch(request: PayRequest, output: Output) -> ExitCode:
     mute_library_log()
+    as_json = output.as_json
     events = _Events()
     # A person at the terminal answers at once, so there is nobody else to wait for.
     is_asked = at_terminal() and sys.stderr.isatty()
@@ -53,28 +66,43 @@ def fetch(request: PayRequest, output: str | None, as_json: bool) -> ExitCode:
     result = None
     try:
         with (
-            destination.reserved(output) as file,
+            destination.reserved(output.file_name) as file,
             request.payer(on_alert=on_alert, on_payment=events.note, **asking) as payer,
+            time_limit(request.max_time),
             request.response(payer, trace=events.headers.trace) as response,
         ):
             events.response = response
-            result = _deliver(response, file, output, events, as_json)
+            result = _deliver(response, file, output, events)
     except OSError:
         events.tell_cost()
         raise
     except (GuardError, KeyboardInterrupt, destination.Unsaved) as error:
-        if isinstance(error, KeyboardInterrupt) and result is not None:
+        is_ctrl_c = type(error) is KeyboardInterrupt
+        if is_ctrl_c and result is not None:
             events.tell_cost()  # Only the tidying up was cut short.
+        if is_ctrl_c and (result is not None or not events.sent):
             raise
-        if isinstance(error, KeyboardInterrupt) and not events.sent:
-            raise
-        # An error in JSON would go the way of the content that could not be printed.
-        in_json = as_json and not isinstance(error, destination.Unprinted)
-        return _failed(request, _as_guard_error(error), events, in_json)
+        if result is None or not isinstance(error, TimeUp):
+            # An error in JSON would go the way of the content that could not be printed.
+            in_json = as_json and not isinstance(error, destination.Unprinted)
+            return _failed(request, _as_guard_error(error), events, in_json)
+    return _conclude(request, response, result, output, events)
+
+
+def _conclude(
+    request: PayRequest,
+    response: httpx.Response,
+    result: dict[str, Any],
+    output: Output,
+    events: "_Events",
+) -> ExitCode:
     if response.is_error:
-        failure = _http_error(request, response, result["body"] if file else "", events)
-        return _failed(request, failure, events, as_json, result)
-    if not as_json:
+        unsaved_page = result["body"] if output.file_name not in (None, "-") else ""
+        failure = _http_error(request, response, unsaved_page, events)
+        return _failed(request, failure, events, output.as_json, result)
+    if output.without_cost and not output.as_json:
+        events.tell_alerts()
+    elif not output.as_json:
         _tell_success(response, events)
     return ExitCode.GOOD
 
@@ -139,16 +167,15 @@ def _ask(decision: Decision) -> bool:
 def _deliver(
     response: httpx.Response,
     file: BinaryIO | None,
-    name: str | None,
+    output: Output,
     events: _Events,
-    as_json: bool,
 ) -> dict[str, Any]:
     """Writes the body out. If that fails, it undoes the delivery that the guard has recorded."""
     try:
-        result = _receive(response, file, as_json)
-        if as_json and not response.is_error:
+        result = _receive(response, file, output)
+        if output.as_json and not response.is_error:
             response.close()
-            saved = name if file and response.is_success else None
+            saved = output.file_name if file and response.is_success else None
             show = show_json if saved else destination.print_json  # A saved file is not lost.
             show(result | {"output": saved} | events.to_json())
     except (KeyboardInterrupt, destination.Unsaved):
@@ -158,18 +185,25 @@ def _deliver(
     return result
 
 
-def _receive(response: httpx.Response, file: BinaryIO | None, as_json: bool) -> dict[str, Any]:
+def _receive(response: httpx.Response, file: BinaryIO | None, output: Output) -> dict[str, Any]:
     result: dict[str, Any] = {"status": response.status_code, "headers": dict(response.headers)}
     chunks = response.iter_bytes()
+    if output.with_head and (response.is_success if file else not output.as_json):
+        chunks = chain([_head(response) + next(chunks, b"")], chunks)
     if file and response.is_success:
         destination.save(chunks, file)
     elif file:  # An error page must not replace the user's file.
         result["body"] = next(response.iter_text(), "")
-    elif as_json:
+    elif output.as_json:
         result |= destination.json_fields(chunks)
-    else:
+    elif not (response.is_error and output.without_error_page):
         destination.stream_to_stdout(chunks)
     return result
+
+
+def _head(response: httpx.Response) -> bytes:
+    status = f"{response.http_version} {response.status_code} {response.reason_phrase}".encode()
+    return b"\r\n".join([status, *map(b": ".join, response.headers.raw), b"", b""])
 
 
 def _tell_success(response: httpx.Response, events: _Events) -> None:
@@ -202,7 +236,7 @@ def _as_guard_error(error: BaseException) -> GuardError:
         return error
     if isinstance(error, destination.Unsaved):
         return InputError("file_error", str(error))
-    interrupted = GuardError("interrupted", "Interrupted.")
+    interrupted = GuardError("interrupted", error.args[0] if error.args else "Interrupted.")
     interrupted.__cause__ = error
     return interrupted
 

@@ -1,7 +1,5 @@
 """Flags of the commands that probe, and the library arguments that they give."""
 
-import os
-import sys
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -17,6 +15,12 @@ Method = Annotated[
 Data = Annotated[
     str | None,
     typer.Option("-d", "--data", metavar="DATA", help="POST this: text, @file or @- for stdin."),
+]
+Headers = Annotated[
+    list[str] | None,
+    typer.Option(
+        "-H", "--header", metavar="'NAME: VALUE'", help="For that origin alone. It is not stored."
+    ),
 ]
 NetworkFlag = Annotated[
     str | None, typer.Option("--network", metavar="NAME", help="Expect this network, such as base.")
@@ -59,14 +63,22 @@ def given(**flags: Any) -> dict[str, Any]:
     return {name: value for name, value in flags.items() if value is not None}
 
 
+def request_arguments(
+    method: str | None, data: str | None, header_lines: list[str] | None
+) -> dict[str, Any]:
+    return {"method": method, "body": body_of(data), "headers": headers_of(header_lines)}
+
+
 def body_of(data: str | None) -> bytes | None:
-    return None if data is None else body_argument(data)
+    from guard402.entry_points.commands import text_or_file
+
+    return None if data is None else text_or_file(data)
 
 
-def body_argument(text: str) -> bytes:
-    if text == "@-":
-        return sys.stdin.buffer.read()
-    return Path(text[1:]).read_bytes() if text.startswith("@") else os.fsencode(text)
+def headers_of(lines: list[str] | None) -> dict[str, str] | None:
+    from guard402.entry_points.commands import header_lines
+
+    return dict(header_lines(lines)) if lines else None
 
 
 def url_or_file(argument: str) -> str | Path:

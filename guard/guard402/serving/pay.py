@@ -1,14 +1,12 @@
 """`guard402 pay`: checks a request given as curl-like flags, and sends it through a guard."""
 
-import os
-import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from decimal import Decimal
 from itertools import chain
 from pathlib import Path
-from typing import Any, Self
+from typing import Any
 
 import httpx
 
@@ -20,70 +18,49 @@ from guard402.facade.roster import payer_named
 from guard402.facade.run import Run
 from guard402.model import limits
 from guard402.model.challenge import SIGN_IN_HEADER
-from guard402.model.encoding import load_json
 from guard402.model.errors import GuardError, InputError
 from guard402.model.money import parse_dollars, to_decimal
 from guard402.model.redaction import payment_secrets, redacted, request_secrets
+from guard402.serving.curl import Message
 
 DEFAULT_TIMEOUT_SECONDS = 30
-_TOKEN = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
 
 
 @dataclass(frozen=True, slots=True, repr=False)
 class PayRequest:
-    """One request of `guard402 pay`. `most` is the cap in dollars from `--max`."""
+    """One request of `guard402 pay`, and how to pay for it."""
 
-    method: str
-    url: httpx.URL
-    headers: httpx.Headers
-    body: bytes | None
+    message: Message
     follow: bool
-    timeout: float | None
-    most: Decimal | None
+    timeout: float | None  # the longest silence
+    max_time: float | None  # for the whole exchange
+    most: str | None  # the cap in dollars, from `--max`
     agent: str | None
     run: str | None
     task: str | None
     config: Path | None
 
-    @classmethod
-    def from_flags(
-        cls,
-        url: str,
-        method: str | None,
-        headers: list[str],
-        data: Iterable[bytes],
-        follow: bool,
-        timeout: float | None,
-        most: str | None,
-        agent: str | None,
-        run: str | None,
-        task: str | None,
-        config: Path | None,
-    ) -> Self:
-        run = run and run.strip()
-        if task is not None and not (run or agent):
+    def __post_init__(self) -> None:
+        if self.task is not None and not (self.run or self.agent):
             raise InputError("usage", "--task labels a payment, so it needs --run or --agent.")
-        if method is not None and not _TOKEN.fullmatch(method):
-            raise InputError("usage", "-X takes a method, such as POST.")
-        if timeout is not None and not 0 < timeout <= limits.LONGEST_PAY_TIMEOUT_SECONDS:
-            raise InputError("usage", "--timeout is over 0 seconds, and a day at most.")
-        target, given = _url(url), httpx.Headers(list(map(_header, headers)))
-        for framing in ("Content-Length", "Transfer-Encoding"):
-            given.pop(framing, None)  # Pasted from a browser, they rarely fit the body.
-        cap = None if most is None else to_decimal(parse_dollars(most))
-        parts = list(data)
-        body = b"&".join(parts) if parts else None
-        if body is not None:
-            given.setdefault("Content-Type", _content_type(body))
-        method = method or ("POST" if parts else "GET")
-        return cls(method, target, given, body, follow, timeout, cap, agent, run, task, config)
+        for flag, seconds in (("--timeout", self.timeout), ("-m", self.max_time)):
+            if seconds is not None and not 0 < seconds <= limits.LONGEST_PAY_TIMEOUT_SECONDS:
+                raise InputError("usage", f"{flag} is over 0 seconds, and a day at most.")
+        self._cap()
+
+    @property
+    def host(self) -> str:
+        return self.message.url.host
+
+    def _cap(self) -> Decimal | None:
+        return None if self.most is None else to_decimal(parse_dollars(self.most))
 
     @contextmanager
     def payer(self, **overrides: Any) -> Iterator[Guard | Agent | Run]:
         """Opens the config's guard with this request's cap, and yields whoever is to pay."""
-        policy = policy_capped_at(self.config, self.most)
-        if self.timeout is not None:
-            overrides["paid_timeout"] = self.timeout
+        policy = policy_capped_at(self.config, self._cap())
+        if seconds := self.timeout or self.max_time:
+            overrides["paid_timeout"] = seconds
         with Guard.from_config(self.config, policy=policy, **overrides) as guard:
             payer = payer_named(guard, self.agent, self.run)
             with guard.scope(task=self.task):
@@ -96,26 +73,23 @@ class PayRequest:
         """Yields the response with its body unread. With no payer, a 402 comes back unpaid."""
         try:
             with payer.wrap(self._client()) if payer else self._client() as client:
-                request = client.build_request(
-                    self.method, self.url, headers=self.headers, content=self.body
-                )
+                method, url, headers, body = self.message
+                request = client.build_request(method, url, headers=headers, content=body)
                 request.extensions.update(extensions)
                 with closing(client.send(request, stream=True)) as response:
                     yield response
         except (httpx.HTTPError, httpx.InvalidURL) as error:
             cause = f"{str(error).rstrip('.') or 'no detail'} ({type(error).__name__})"
-            message = f"The request to {self.url.host} failed: {cause}."
+            message = f"The request to {self.host} failed: {cause}."
             raise GuardError("request_failed", message) from error
 
     def cap_hint(self, code: str | None) -> str:
         if code != "price-cap" or self.most is None:
             return ""
-        return (
-            f"For this call, per_payment is the lower of the configured one and --max {self.most}."
-        )
+        return f"Here per_payment is the lower of the configured one and --max {self._cap()}."
 
     def _client(self) -> httpx.Client:
-        timeout = self.timeout or DEFAULT_TIMEOUT_SECONDS
+        timeout = self.timeout or self.max_time or DEFAULT_TIMEOUT_SECONDS
         try:
             return httpx.Client(timeout=timeout, follow_redirects=self.follow)
         except (ValueError, ImportError, httpx.InvalidURL):
@@ -142,33 +116,5 @@ class SentPayments:
 
     def redacted(self, request: PayRequest, text: str) -> str:
         """Cuts the payments and the request's secrets from `text`, in case a seller echoes them."""
-        secrets = request_secrets(str(request.url), dict(request.headers.items()))
+        secrets = request_secrets(str(request.message.url), dict(request.message.headers.items()))
         return redacted(text, chain(secrets, *map(payment_secrets, self._headers + self._sign_ins)))
-
-
-def _url(text: str) -> httpx.URL:
-    try:
-        url = httpx.URL(text.strip())
-        url.raw_host.decode().encode("idna")  # as the resolver will
-        if url.scheme in ("http", "https") and url.host and 0 <= (url.port or 0) < 2**16:
-            return url
-    except (httpx.InvalidURL, ValueError):
-        pass
-    raise InputError("bad_url", "The URL must be whole, such as https://api.example.com/search.")
-
-
-def _header(text: str) -> tuple[bytes, bytes]:
-    name, colon, value = (part.strip() for part in text.partition(":"))
-    if not (colon and _TOKEN.fullmatch(name)) or re.search(r"[\0-\x08\n-\x1f\x7f]", value):
-        # It is not quoted, since a header often holds a key.
-        raise InputError("usage", "-H takes one line, such as 'Accept: application/json'.")
-    return name.encode(), os.fsencode(value)
-
-
-def _content_type(body: bytes) -> str:
-    try:
-        if isinstance(load_json(body), dict | list):
-            return "application/json"
-    except ValueError:
-        pass
-    return "application/x-www-form-urlencoded"
