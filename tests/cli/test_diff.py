@@ -13,7 +13,32 @@ QUOTE = challenge(resource={"url": URL, "description": "Marées"})
 HEADER = encode(QUOTE)
 CURL = f"HTTP/2 402 \r\npayment-required: {HEADER}\r\ncontent-length: 2\r\n\r\n{{}}"
 HOPS = "HTTP/1.1 200 Connection established\r\n\r\nHTTP/1.1 302 Found\r\nLocation: /data\r\n\r\n"
+
+
+def har(*answers):
+    """Each answer is (URL, status, request headers, response headers, content)."""
+
+    def listed(headers):
+        return [{"name": name, "value": value} for name, value in headers.items()]
+
+    entries = [
+        {
+            "request": {"method": "GET", "url": url, "headers": listed(sent)},
+            "response": {"status": status, "headers": listed(headers), "content": content},
+        }
+        for url, status, sent, headers, content in answers
+    ]
+    return json.dumps({"log": {"version": "1.2", "entries": entries}}, indent=2)
+
+
+PAYWALL = URL, 402, {}, {"Payment-Required": HEADER}, {"size": 0}
 FORMS = {
+    "har": har(
+        (f"{URL}.js", 200, {}, {}, {"text": "x" * 300_000}),
+        PAYWALL,
+        (URL, 402, {"PAYMENT-SIGNATURE": "x"}, {}, {"text": "{}"}),
+    ),
+    "har, base64 body": har((URL, 402, {}, {}, {"text": HEADER, "encoding": "base64"})),
     "submission": json.dumps({"status": 402, "body": None, "payment_required_header": HEADER}),
     "curl": CURL,
     "curl -L": HOPS + CURL,
@@ -54,6 +79,10 @@ def test_diff_and_preflight_read_every_saved_form(cli, save, home, no_network, f
     [
         (" \n", "empty"),
         ("<html>Pay</html>", "web page"),
+        ('\n\n{"a":\n}', "line 4"),
+        (har((URL, 200, {}, {}, {})), "no answer is a 402"),
+        (har((URL, 402, {}, {}, {})), "export it with content"),
+        (har(PAYWALL, (f"{URL}2", *PAYWALL[1:])), "402s for 2 URLs"),
         ('{"accepts": [', "not valid JSON"),
         (HEADER[:-21], "cut short"),
         ("* Trying\n< HTTP/2 402", "curl -v"),

@@ -128,3 +128,35 @@ def test_rules_lists_and_explains_every_slug(cli):
 def test_the_rules_page_is_current(cli):
     page = (Path(__file__).parents[2] / "docs" / "rules.md").read_text("utf-8")
     assert page == cli("rules", "--markdown").out, "Run: guard402 rules --markdown > docs/rules.md"
+
+
+@pytest.mark.parametrize(
+    ("setting", "rule"),
+    [
+        ('per_payment = "0.001"', "price-cap"),
+        ('per_day = "0.001"', "budget"),
+        ('deny_hosts = ["127.0.0.1"]', "host-denied"),
+        ('networks = ["polygon"]', "network-denied"),
+        ("require_agent = true", None),
+    ],
+)
+def test_check_says_when_the_users_own_policy_would_refuse(cli, stall, tmp_path, setting, rule):
+    (tmp_path / "config.toml").write_text(f"[policy]\n{setting}")
+    line = "check", stall.url, OWN, "--config", tmp_path / "config.toml"
+    outcome = cli(*line)
+    assert (outcome.code, "own policy would refuse" in outcome.out) == (0, rule is not None)
+    assert (cli(*line, "--json").json["policy_refusal"] or {}).get("rule") == rule
+
+
+def test_a_probe_that_we_refused_or_misdirected_leaves_the_reputation_alone(cli, stall, tmp_path):
+    def reputation():
+        return cli("history", "--json").json["sellers"][0]["reputation"]
+
+    cli("check", stall.url, OWN)
+    before = reputation()
+    listed = {"resource": stall.answer("/listed", 404), "method": "POST"}
+    (tmp_path / "page").write_text(json.dumps({"items": [listed]}))
+    cli("check", stall.url)
+    cli("check", stall.answer("/post-only", 405), OWN)
+    cli("scan", tmp_path / "page", OWN)
+    assert reputation() == before

@@ -40,8 +40,9 @@ def test_each_rule_has_a_case_that_passes_and_one_that_does_not(slug):
 )
 def test_a_case_gives_its_expected_finding_and_no_other_objection(slug, case):
     result = preflight(capture(case))
+    also = ["specification"] if slug == "declaration" else []  # Both ask for the same fields.
     found = [(f.status, f.blocking) for f in result.findings if f.rule == slug]
     assert found == ([(case["status"], case["blocking"])] if case["status"] else []), case["why"]
-    assert {f.rule for f in result.findings if f.status != "PASS"} <= {slug}
+    assert {f.rule for f in result.findings if f.status != "PASS"} <= {slug, *also}
     assert result.verdict == (case["status"] or "PASS")
     assert result.transport_would_pay != case["blocking"]

@@ -17,7 +17,7 @@ from guard402.model.errors import InputError
 from guard402.sellers.preflight import preflight
 from guard402.sellers.prober import Prober, Target
 from tests import stalls
-from tests.shop import challenge, encode
+from tests.shop import challenge, encode, v1_option
 
 open_stall, stall = stalls.open_stall, stalls.stall
 
@@ -86,7 +86,8 @@ def test_an_endless_body_or_header_is_cut_off(stall):
 
 
 def test_the_body_hash_is_of_the_bytes_as_they_came(stall):
-    packed = gzip.compress(json.dumps(challenge(url=f"{stall.url}/v1")).encode())
+    v1 = {"x402Version": 1, "accepts": [v1_option(resource=f"{stall.url}/v1")]}
+    packed = gzip.compress(json.dumps(v1).encode())
     result = preflight(
         stall.answer("/v1", 402, packed, content_encoding="gzip"), allow_private=True
     )

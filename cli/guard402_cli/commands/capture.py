@@ -23,6 +23,7 @@ def command(
     ] = None,
     method: flags.Method = None,
     data: flags.Data = None,
+    header_lines: flags.Headers = None,
     allow_private: flags.AllowPrivate = False,
     timeout: flags.Timeout = None,
     config: ConfigFile = None,
@@ -39,7 +40,7 @@ def command(
 
     options = flags.probe_arguments(allow_private, timeout, config)
     try:
-        saved = capture(url, method=method, body=flags.body_of(data), **options)
+        saved = capture(url, **flags.request_arguments(method, data, header_lines), **options)
     except NothingToCapture as error:
         show_error(error.to_json(), as_json)
         finish(ExitCode.NO if error.is_final else ExitCode.UNDETERMINED)

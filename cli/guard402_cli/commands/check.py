@@ -17,6 +17,7 @@ def command(
     network: flags.NetworkFlag = None,
     method: flags.Method = None,
     data: flags.Data = None,
+    header_lines: flags.Headers = None,
     allow_private: flags.AllowPrivate = False,
     timeout: flags.Timeout = None,
     ask_remote: AskRemote = False,
@@ -29,16 +30,17 @@ def command(
     It pays the endpoint nothing. Exits 0 on pay, 1 on skip and 3 on recheck.
     """
     from guard402 import check
+    from guard402.entry_points.commands import load_config
     from guard402_cli.probing.verdicts import show_check
 
-    body = flags.body_of(data)
+    request = flags.request_arguments(method, data, header_lines)
     result = check(
         url,
         claimed_price=claimed_price,
         pay_to=pay_to,
         network=network,
-        method=method,
-        body=body,
+        policy=load_config(config).policy,
+        **request,
         **flags.probe_arguments(allow_private, timeout, config),
     )
     remote = None
@@ -46,7 +48,7 @@ def command(
         from guard402.entry_points.commands import Target, beside_check
 
         with fee_guard(config) as guard:
-            remote = beside_check(guard, result, Target.of(url, method, body), send_query)
+            remote = beside_check(guard, result, Target.of(url, **request), send_query)
     if as_json:
         show_json(with_remote(result.to_json(), remote))
     else:

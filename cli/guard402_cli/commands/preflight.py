@@ -15,6 +15,7 @@ def command(
     ],
     method: flags.Method = None,
     data: flags.Data = None,
+    header_lines: flags.Headers = None,
     network: flags.NetworkFlag = None,
     asset: Annotated[
         str | None, typer.Option("--asset", metavar="TOKEN", help="Expect this address or symbol.")
@@ -43,7 +44,8 @@ def command(
     options = flags.probe_arguments(allow_private, timeout, config)
     subject = _subject(target, options.get("store"))
     terms = flags.given(network=network, asset=asset, amount=amount, price=price, pay_to=pay_to)
-    result = preflight(subject, method=method, body=flags.body_of(data), **terms, **options)
+    options |= flags.request_arguments(method, data, header_lines)
+    result = preflight(subject, **terms, **options)
     remote = None
     if ask_remote:
         from guard402.entry_points.commands import beside_preflight

@@ -12,7 +12,7 @@ def command(
         str,
         typer.Argument(
             metavar="FILE|URL",
-            help="A list of URLs, a TOML file, a Bazaar page or its URL; - is stdin.",
+            help="URLs, CSV, JSON, TOML, or a discovery page or its URL; - is stdin.",
         ),
     ],
     junit: Annotated[
@@ -30,6 +30,7 @@ def command(
     allow_post: Annotated[
         bool, typer.Option("--allow-post", help="POST {} where a listing declares POST.")
     ] = False,
+    header_lines: flags.Headers = None,
     allow_private: flags.AllowPrivate = False,
     timeout: flags.Timeout = None,
     config: ConfigFile = None,
@@ -44,6 +45,7 @@ def command(
 
     options = flags.probe_arguments(allow_private, timeout, config)
     options |= flags.given(concurrency=concurrency, per_origin=per_origin, limit=limit)
+    options["headers"] = flags.headers_of(header_lines)
     if junit:
         junit.open("ab").close()  # A bad path must show before the scan, not after it.
     try:

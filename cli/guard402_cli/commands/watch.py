@@ -29,6 +29,7 @@ def command(
     ] = None,
     method: flags.Method = None,
     data: flags.Data = None,
+    header_lines: flags.Headers = None,
     allow_private: flags.AllowPrivate = False,
     timeout: flags.Timeout = None,
     config: ConfigFile = None,
@@ -42,7 +43,8 @@ def command(
     from guard402.entry_points.commands import LiveConfig, Watcher, only_news, read_targets
 
     settings = LiveConfig(config)
-    targets = read_targets(map(flags.url_or_file, sources), method, flags.body_of(data))
+    request = flags.request_arguments(method, data, header_lines)
+    targets = read_targets(map(flags.url_or_file, sources), **request)
     if baseline and len(targets) > 1:
         raise typer.BadParameter("--baseline goes with one URL.")
     with Watcher(

@@ -34,6 +34,9 @@ def show_check(result: CheckResult) -> None:
     show(f"{printable(result.message)} ({result.reason_code}, {result.confidence} confidence)")
     if result.fix:
         show(f"Fix: {result.fix}")
+    if refusal := result.policy_refusal:
+        show(printable(f"Your own policy would refuse it: {refusal.message} ({refusal.rule})."))
+        show(f"Fix: {printable(refusal.fix)}")
     facts = {}
     if terms := result.payment:
         network = network_name(terms.network) + (", a testnet" if terms.testnet else "")

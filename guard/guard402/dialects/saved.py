@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from guard402.dialects.challenge import OTHER_CHALLENGE_HEADER, challenge_header
+from guard402.dialects.har import is_har, paywall_in
 from guard402.dialects.other_protocols import payment_schemes
 from guard402.io.input_files import bad_file, decoded, read_input
 from guard402.model import limits
@@ -92,16 +93,17 @@ def decode_text(data: bytes) -> str:
 def read_saved(text: str) -> dict[str, Any]:
     """Reads a saved 402 as a JSON object.
 
-    Text that is a JSON object is returned as it is. `curl -i` output and a bare base64 header are
-    converted to the submission form.
+    A HAR, `curl -i` output and a bare base64 header are converted to the submission form. Any other
+    JSON object is returned as it is.
     """
-    text = re.sub(r"\r{0,2}\n|\r", "\n", text).lstrip("\ufeff").strip()
+    whole = re.sub(r"\r{0,2}\n|\r", "\n", text).lstrip("\ufeff")
+    text = whole.strip()
     if not text:
         raise _unreadable("it is empty")
     if _STATUS_LINE.match(text):
         return _last_answer(text)
     if text.startswith(("{", "[")):
-        return _json_object(text)
+        return _json_object(whole)  # so that a syntax error counts every line
     named = _HEADER.match(text) or _OTHER_HEADER.match(text)
     header = named[1] if named else text
     if not _BASE64.fullmatch(header):
@@ -152,7 +154,10 @@ def _json_object(text: str) -> dict[str, Any]:
         raise _unreadable(f"it is not valid JSON: {error}") from None
     if not isinstance(document, dict):
         raise _unreadable("it is a JSON list, not an object")
-    return document
+    try:
+        return paywall_in(document) if is_har(document) else document
+    except ValueError as error:
+        raise _unreadable(str(error)) from None
 
 
 def _what_it_is(text: str) -> str:
@@ -164,7 +169,7 @@ def _what_it_is(text: str) -> str:
         return "it is a web page"
     if re.match(r"https?://", text):
         return "it is a URL, not an answer"
-    return "it is not JSON, `curl -i` output or a base64 header"
+    return "it is not JSON, a HAR, `curl -i` output or a base64 header"
 
 
 def _unreadable(problem: str) -> InputError:

@@ -2,7 +2,6 @@
 
 import os
 import re
-import tomllib
 from collections.abc import Mapping
 from decimal import Decimal
 from difflib import get_close_matches
@@ -16,7 +15,7 @@ from guard402.chain.settings import urls_by_network
 from guard402.facade import keys
 from guard402.facade.environment import store_in_environment, with_environment_caps
 from guard402.io.folders import config_folder
-from guard402.io.input_files import read_settings
+from guard402.io.input_files import load_toml, read_settings
 from guard402.model import limits
 from guard402.model.errors import InputError
 from guard402.model.settings import Settings
@@ -105,15 +104,13 @@ def read_config(path: ConfigPath) -> Config:
 def parse_config(text: str, file: Path) -> Config:
     """Raises InputError if `text`, which was read from `file`, is invalid."""
     try:
-        document = tomllib.loads(text)
+        document = load_toml(text)
         _check_places(document)
         config = Config(**document)
-        return config.model_copy(update=_located(config, file.parent))
-    except (tomllib.TOMLDecodeError, RecursionError) as error:
-        problem = f"It is not valid TOML: {error}"
+        return config.model_copy(update=_located(config, file.absolute().parent))
     except ValueError as error:
-        problem = str(error)
-    raise InputError("bad_config", f"{file}: {_SECRET.sub('…', problem)}")
+        problem = _SECRET.sub("…", str(error))
+    raise InputError("bad_config", f"{file}: {problem}")
 
 
 def guard_arguments(path: ConfigPath, overrides: Mapping[str, Any]) -> dict[str, Any]:
@@ -149,6 +146,8 @@ def policy_capped_at(path: ConfigPath, most: Decimal | None) -> Policy:
 
 def _named(path: ConfigPath) -> Path | None:
     name = path or os.environ.get("GUARD402_CONFIG", "").strip()
+    if name == Path("-"):
+        return name
     return Path(name).expanduser().absolute() if name else None
 
 

@@ -150,8 +150,8 @@ def _read(path: Path) -> dict[str, Any]:
     text = read_settings(path, "keystore")
     try:
         document = load_json(text)
-    except ValueError:
-        document = None
+    except ValueError as error:
+        raise _not_a_keystore(path, f" It is not valid JSON: {error}.") from None
     if not (isinstance(document, dict) and {"crypto", "Crypto"} & document.keys()):
         raise _not_a_keystore(path)
     return document
@@ -162,11 +162,11 @@ def _stated_address(document: dict[str, Any]) -> str | None:
     return checksummed(address) if is_evm_address(address) else None
 
 
-def _not_a_keystore(path: Path) -> InputError:
+def _not_a_keystore(path: Path, detail: str = "") -> InputError:
     return InputError(
         "bad_keystore",
-        f"{path}: This is not an encrypted keystore, or it is damaged.",
-        "Restore it from a backup, or move it away and run: guard402 init",
+        f"{path}: This is not an encrypted keystore, or it is damaged.{detail}",
+        "Keep the file, which may be the only copy of your key. Mend a copy, or use a backup.",
     )
 
 

@@ -1,11 +1,14 @@
-"""Reads the files that users hand over, each within its limit."""
+"""Reads the files that users hand over, each within its limit. The Path `-` is standard input."""
 
 import io
 import json
 import os
 import sys
+import tomllib
+from contextlib import nullcontext
+from functools import lru_cache
 from pathlib import Path
-from typing import Any, BinaryIO, Literal
+from typing import Any, BinaryIO, Literal, TextIO
 
 from guard402.model import limits
 from guard402.model.encoding import load_json
@@ -15,12 +18,7 @@ File = str | os.PathLike[str]
 
 
 def read_bytes(path: os.PathLike[str], max_bytes: int) -> bytes:
-    """Reads a file, or standard input for the path `-`.
-
-    It reads at most one byte more than `max_bytes`, so that the caller can detect an excess.
-    """
-    if os.fspath(path) == "-":
-        return _take(sys.stdin.buffer, max_bytes + 1)
+    """Reads at most one byte more than `max_bytes`, so that the caller can detect an excess."""
     return _head(path, max_bytes + 1)
 
 
@@ -47,7 +45,7 @@ def read_settings(path: Path, kind: Literal["config", "keystore"]) -> str:
 
 
 def read_input(path: os.PathLike[str], max_bytes: int) -> str:
-    """Reads a file, or standard input for `-`, as text. Raises InputError."""
+    """Reads a file as text. Raises InputError."""
     data = read_bytes(path, max_bytes)
     if len(data) > max_bytes:
         raise bad_file(path, f"It is over the limit of {max_bytes // limits.MIB} MiB.")
@@ -64,16 +62,37 @@ def parse_json(path: os.PathLike[str], text: str) -> Any:
         raise bad_file(path, f"It is not valid JSON: {error}") from None
 
 
+def load_toml(text: str) -> dict[str, Any]:
+    """Raises ValueError, which names the line."""
+    try:
+        return tomllib.loads(text)
+    except (tomllib.TOMLDecodeError, RecursionError) as error:
+        last = f"line {len(text.splitlines())}, the end"
+        problem = str(error).replace("end of document", last)
+        raise ValueError(f"It is not valid TOML: {problem}") from None
+
+
 def bad_file(path: os.PathLike[str], problem: str) -> InputError:
     return InputError("bad_file", f"{os.fspath(path)}: {problem}")
 
 
 def _head(file: File, size: int, code: str = "file_error", lead: str = "") -> bytes:
     try:
+        if file == Path("-"):
+            return _once(sys.stdin, size)
+        if Path(file).is_fifo():
+            return _once(Path(file), size)
         with Path(file).open("rb") as stream:
             return _take(stream, size)
     except OSError as error:
         raise InputError(code, f"{os.fspath(file)}: {lead}{error.strerror or error}.") from None
+
+
+@lru_cache(maxsize=4)
+def _once(pipe: TextIO | Path, size: int) -> bytes:
+    """A command may load a file twice, and a pipe would be empty the second time."""
+    with pipe.open("rb") if isinstance(pipe, Path) else nullcontext(pipe.buffer) as stream:
+        return _take(stream, size)
 
 
 def _take(stream: BinaryIO, size: int) -> bytes:

@@ -111,6 +111,13 @@ CHALLENGE_STATUS = Reason(
     "The challenge comes with status 402. Clients, ours too, pay no other answer.",
     SELLER_MUST_FIX,
 )
+SPECIFICATION = Reason(
+    "specification",
+    "advisory",
+    "The official SDKs can read the challenge: it is where its version belongs, in padded base64 "
+    "if it is a header, with that version's fields, types and names of networks.",
+    "guard402 reads it anyway, but other buyers cannot. Only the seller can mend this.",
+)
 EXPECTATION = Reason(
     "expectation",
     "advisory",
@@ -130,4 +137,10 @@ BAD_ENTRY = Reason(
     "A line, an entry or a page of a scan's input cannot be used. The rest is still scanned.",
     "Mend or remove that entry.",
 )
-SHELL_RULES = (CHALLENGE_STATUS, EXPECTATION, LISTING, BAD_ENTRY)
+NOT_PROBED = Reason(
+    "not-probed",
+    "advisory",
+    "A listed resource is not an HTTP endpoint, so a scan cannot tell. It is inconclusive.",
+    "An MCP tool is checked when a guarded session calls it.",
+)
+SHELL_RULES = (CHALLENGE_STATUS, SPECIFICATION, EXPECTATION, LISTING, BAD_ENTRY, NOT_PROBED)

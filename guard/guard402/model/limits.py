@@ -54,7 +54,7 @@ RECORD_TEXT_CHARACTERS = 10_000
 # Files and saved input
 SETTINGS_FILE_BYTES = 4 * MIB
 SOLANA_KEY_FILE_BYTES = 64 * KIB
-SAVED_BYTES = 8 * MIB
+SAVED_BYTES = 64 * MIB  # A browser's HAR holds a whole page.
 PAIR_BYTES = 256 * KIB  # also the cap of the quote diff and reconciliation services
 PAIR_OPTIONS = 2000  # in a header or a body; more than fit in PAIR_BYTES if they are real
 REFERENCE_CHARACTERS = 256 * KIB

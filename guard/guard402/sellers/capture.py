@@ -9,7 +9,7 @@ from guard402.model.encoding import load_json, object_at
 from guard402.model.errors import GuardError
 from guard402.model.times import iso
 from guard402.sellers.inspector import Inspector, StoreSetting
-from guard402.sellers.prober import Target
+from guard402.sellers.prober import Headers, Target
 
 
 class NothingToCapture(GuardError):
@@ -23,6 +23,7 @@ def capture(
     *,
     method: str | None = None,
     body: bytes | str | None = None,
+    headers: Headers = None,
     allow_private: bool = False,
     timeout: float = limits.PROBE_SECONDS,
     assets: Iterable[Asset] = (),
@@ -30,7 +31,7 @@ def capture(
 ) -> dict[str, Any]:
     """Sends one unpaid request, records it for `history`, and returns the answer as JSON."""
     with Inspector(allow_private, timeout, assets, store) as inspector:
-        seen = inspector.inspect(Target.of(url, method, body)).seen
+        seen = inspector.inspect(Target.of(url, method, body, headers)).seen
     if seen.challenge is None or seen.answered is None:
         why = seen.absence()
         error = NothingToCapture(why.rule, f"Nothing was captured: {why.message}.", why.fix)

@@ -1,29 +1,34 @@
 """`guard402 check`: says whether to pay, skip or recheck an endpoint, from one unpaid request."""
 
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from datetime import datetime
 from decimal import Decimal
 from typing import Any, Literal
 
 from guard402.io.runtime import on_a_thread
-from guard402.model import codes, limits
+from guard402.model import codes, limits, reasons
 from guard402.model.assets import Asset
 from guard402.model.codes import CheckVerdict, Code
 from guard402.model.findings import Finding
 from guard402.model.money import (
     Dollars,
+    format_dollars,
     to_decimal,
 )
 from guard402.model.probes import ProbedTerms
 from guard402.model.times import iso, utc
+from guard402.policy.budgets import host_budget, overall_budgets
+from guard402.policy.screening import request_findings, screen
+from guard402.policy.settings import Policy
+from guard402.schemes.registry import SCHEMES
 from guard402.sellers.approved_terms import ApprovedTerms
 from guard402.sellers.check_ruling import Ruling, rule_on
 from guard402.sellers.expectations import Expected
 from guard402.sellers.inspector import Inspector, StoreSetting
 from guard402.sellers.observation import Observation
 from guard402.sellers.probe_log import Stability, payee_changed, summarise
-from guard402.sellers.prober import Target
+from guard402.sellers.prober import Headers, Target
 from guard402.sellers.quality import quality_of
 
 Confidence = Literal["high", "medium", "low"]
@@ -54,6 +59,7 @@ class CheckResult:
         url: The URL of the probe.
         status: The HTTP status, or None if no answer came.
         probed_at: When the probe began.
+        policy_refusal: Why `policy` would refuse a seller whose verdict is "pay", or None.
     """
 
     verdict: CheckVerdict
@@ -76,6 +82,7 @@ class CheckResult:
     url: str
     status: int | None
     probed_at: datetime
+    policy_refusal: Finding | None = None
 
     @property
     def payment_terms_sha256(self) -> str | None:
@@ -107,6 +114,7 @@ class CheckResult:
             "quality": {"code": self.quality},
             "history": self.history.to_json() if self.history else None,
             "findings": [finding.to_json() for finding in self.findings],
+            "policy_refusal": self.policy_refusal and self.policy_refusal.to_json(),
             "probe": {
                 "method": self.method,
                 "url": self.url,
@@ -125,8 +133,10 @@ def check(
     network: str | None = None,
     method: str | None = None,
     body: bytes | str | None = None,
+    headers: Headers = None,
     allow_private: bool = False,
     timeout: float = limits.PROBE_SECONDS,
+    policy: Policy | None = None,
     assets: Iterable[Asset] = (),
     store: StoreSetting = None,
 ) -> CheckResult:
@@ -142,8 +152,10 @@ def check(
         network: The network that you expect, as a name or a CAIP-2 id.
         method: GET, HEAD, OPTIONS or POST. The default is GET, or POST if there is a body.
         body: The body of a POST.
+        headers: Sent to that origin alone, and never stored.
         allow_private: Allows http, any port and private addresses.
         timeout: Seconds for one whole probe, redirects included.
+        policy: Your own. It changes no verdict, and `policy_refusal` says if it would refuse.
         assets: Tokens to know besides the built-in ones.
         store: Where probes are recorded. None is the default store, and False records nothing.
 
@@ -154,13 +166,35 @@ def check(
         InputError: An argument cannot be used.
     """
     expected = Expected(price=claimed_price, pay_to=pay_to, network=network)
-    target = Target.of(url, method, body)
+    target = Target.of(url, method, body, headers)
     with Inspector(allow_private, timeout, assets, store) as inspector:
         seen, screening, probes = inspector.inspect(target)
-    return _result(seen, rule_on(seen, screening, expected), expected, probes)
+    result = _result(seen, rule_on(seen, screening, expected), expected, probes)
+    if policy and result.verdict == "pay":
+        return replace(result, policy_refusal=next(_refusals(policy, seen), None))
+    return result
 
 
 acheck = on_a_thread(check)
+
+
+def _refusals(policy: Policy, seen: Observation) -> Iterator[Finding]:
+    """What stops this payment whoever makes it, and however little has been spent."""
+    if seen.challenge is None or seen.answered is None:
+        return
+    found = request_findings(policy, seen.answered)
+    yield from (finding for finding in found if finding.rule != reasons.NO_AGENT.slug)
+    screening = screen(seen.challenge, seen.answered, policy, SCHEMES)
+    if not screening.quotes:
+        yield from screening.skipped
+        return
+    quote, own_cap = screening.quotes[0], screening.host.per_day
+    budgets = overall_budgets(policy, quote.asset.testnet)
+    for budget in budgets + host_budget(policy, own_cap, seen.answered.host, quote.asset.testnet):
+        if quote.micros > budget.micros:
+            price, whole = format_dollars(quote.micros), format_dollars(budget.micros)
+            message = f"{price} is more than the whole budget of {whole}"
+            yield reasons.BUDGET.failed(message, f"Raise {budget.setting}.")
 
 
 def _result(

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import time
 from collections.abc import Iterable, Mapping
 from contextlib import closing
@@ -12,6 +13,7 @@ from guard402.dialects.saved import as_submission, decode_text, read_saved
 from guard402.io.input_files import read_bytes
 from guard402.model import limits
 from guard402.model.assets import Asset, AssetTable
+from guard402.model.encoding import dump_json
 from guard402.model.errors import InputError
 from guard402.policy.drift.diff import QuoteDiff, diff_pair
 from guard402.policy.drift.pair import SIDES, bad_shape, check_size, read_pair
@@ -19,6 +21,8 @@ from guard402.sellers.endpoint_history import HISTORY_ID, HistoryQueries
 from guard402.store import StoreLocation, store_at
 
 Saved = str | bytes | os.PathLike[str] | Mapping[str, Any]
+
+_HAR_START, _HAR_START_BYTES = re.compile(r'\s*\{\s*"log"\s*:'), 256
 
 
 def diff(
@@ -70,7 +74,7 @@ def load_pair(first: Saved, second: Saved | None, store: StoreLocation) -> dict[
         given = dict(zip(SIDES, (first, second), strict=True))
     if all(isinstance(side, os.PathLike) and os.fspath(side) == "-" for side in (first, second)):
         raise InputError("usage", "Only one side can be standard input.")
-    data = {side: _as_bytes(saved, side, store) for side, saved in given.items()}
+    data = {side: _out_of_har(_as_bytes(saved, side, store), side) for side, saved in given.items()}
     # Size is checked first, and is measured in UTF-8 whatever encoding the file has.
     texts = (raw.decode(json.detect_encoding(raw), "replace") for raw in data.values())
     check_size(sum(len(text.encode()) for text in texts))
@@ -78,6 +82,14 @@ def load_pair(first: Saved, second: Saved | None, store: StoreLocation) -> dict[
     return documents.get(None) or {
         side: as_submission(document) for side, document in documents.items() if side
     }
+
+
+def _out_of_har(data: bytes, side: str | None) -> bytes:
+    """The cap on size is for the 402, and not for the other traffic that was saved with it."""
+    start = data[:_HAR_START_BYTES].decode(json.detect_encoding(data), "replace")
+    if len(data) > limits.SAVED_BYTES or not _HAR_START.match(start):
+        return data
+    return dump_json(_document(data, side)).encode()
 
 
 def _document(data: bytes, side: str | None) -> dict[str, Any]:

@@ -10,6 +10,7 @@ from itertools import groupby
 from typing import Any, NamedTuple
 
 from guard402.dialects.challenge import from_capture
+from guard402.model import codes
 from guard402.model.findings import Finding
 from guard402.model.json_form import json_fields
 from guard402.model.probes import PaymentTerms, ProbedTerms
@@ -22,6 +23,11 @@ from guard402.sellers.probe_log import SUMMARISED_PROBES, Stability, summarise
 from guard402.store.sql import Table, key_of
 
 HISTORY_ID = re.compile(r"q_[0-9]{1,18}", re.IGNORECASE)
+
+# A probe that we refused to send, or sent with the wrong method, says nothing about a seller.
+_ABOUT_THE_SELLER = (
+    f"code <> '{codes.SSRF_BLOCKED.slug}' AND (code <> '{codes.NO_PAYWALL.slug}' OR status <> 405)"
+)
 
 
 class StoredQuote(NamedTuple):
@@ -169,11 +175,12 @@ class HistoryQueries(Table):
 
     def endpoints(self, host: str | None) -> list[Endpoint]:
         """Returns the endpoints of `host`, or of all hosts, the most recently seen first."""
-        where, values = ("WHERE host = ?", [host] * 2) if host else ("", [])
+        where, values = ("host = ?", [host] * 2) if host else ("1 = 1", [])
         rows = self._rows(
             "SELECT method, RTRIM(url, '/'), host FROM ("
-            f" SELECT method, url, host, last_seen AS seen FROM quotes {where} UNION ALL"
-            f" SELECT method, url, host, observed_at FROM observations {where}) AS sightings"
+            f" SELECT method, url, host, last_seen AS seen FROM quotes WHERE {where} UNION ALL"
+            f" SELECT method, url, host, observed_at FROM observations"
+            f" WHERE {where} AND {_ABOUT_THE_SELLER}) AS sightings"
             " GROUP BY 1, 2, 3 ORDER BY MAX(seen) DESC, 2, 1",
             *values,
         )
@@ -190,7 +197,7 @@ class HistoryQueries(Table):
     def probes(self, endpoint: Endpoint) -> list[StoredProbe]:
         rows = self._rows(
             "SELECT observed_at, verdict, quality, terms FROM observations"
-            " WHERE endpoint IN (?, ?) ORDER BY seq",
+            f" WHERE endpoint IN (?, ?) AND {_ABOUT_THE_SELLER} ORDER BY seq",
             *_keys(endpoint),
         )
         return [

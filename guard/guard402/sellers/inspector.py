@@ -60,11 +60,14 @@ class Inspector:
         except GuardError as error:
             self._rest(error)
 
-    def inspect(self, target: Target) -> Inspection:
+    def inspect(self, target: Target, *, is_a_guess: bool = False) -> Inspection:
+        """A guess is not the request that the seller listed, so a miss is kept off its record."""
         seen = self.prober.probe(target)
         screening = None
         if seen.challenge and seen.answered:
             screening = screen(seen.challenge, seen.answered, self.policy, SCHEMES)
+        if is_a_guess and seen.challenge is None:
+            return Inspection(seen, None, None)
         return Inspection(seen, screening, self._record(target.describe(), seen, screening))
 
     def _record(
@@ -80,7 +83,8 @@ class Inspector:
 
         def work(ledger: SqlLedger) -> list[ProbedTerms]:
             if seen.challenge and seen.answered and seen.status == 402:
-                ledger.quotes.record(seen.answered, seen.challenge, terms_digest(seen.challenge))
+                quoted = seen.challenge.without(request.secrets)
+                ledger.quotes.record(seen.answered, quoted, terms_digest(quoted))
                 if code.verdict == "pay":
                     ledger.probes.keep_evidence(seen.answered, terms)
             ledger.probes.record(request, seen.status, code, quality, terms)

@@ -36,14 +36,14 @@ class ListingCutShort(Exception):
         self.place, self.problem = place, problem
 
 
-def listing_pages(url: str, prober: Prober) -> Iterator[list[Any]]:
+def listing_pages(target: Target, prober: Prober) -> Iterator[list[Any]]:
     """Yields each page's items. A bad first page is a GuardError, a later one ListingCutShort."""
     seconds = max(prober.seconds, limits.LISTING_PAGE_SECONDS)
     prober = replace(prober, max_bytes=limits.LISTING_PAGE_BYTES, seconds=seconds)
     previous = None
     for number in range(1, limits.LISTING_PAGES + 1):
         try:
-            page = _fetch(url, prober)
+            page = _fetch(target, prober)
             items = items_of(page)
         except GuardError as error:
             if number == 1:
@@ -52,23 +52,25 @@ def listing_pages(url: str, prober: Prober) -> Iterator[list[Any]]:
         if not items or items == previous:  # Some servers ignore the offset.
             return
         yield items
-        following = _next_page(url, object_at(page, "pagination"), len(items))
+        following = _next_page(target.url, object_at(page, "pagination"), len(items))
         if following is None:
             return
-        url, previous = following, items
+        target, previous = replace(target, url=following), items
     raise ListingCutShort("the listing", f"It has over {limits.LISTING_PAGES} pages.")
 
 
 def items_of(page: Any) -> list[Any]:
-    items = object_at(page).get("items", object_at(page).get("resources"))
-    if not isinstance(items, list):
+    holders = object_at(page), object_at(page, "data")
+    found = (holder.get(name) for holder in holders for name in ("items", "resources", "data"))
+    items = next((value for value in found if isinstance(value, list)), None)
+    if items is None:
         fix = "For one endpoint: guard402 preflight URL"
         raise InputError("bad_listing", "It is not a Bazaar listing: it has no `items` list.", fix)
     return items
 
 
-def _fetch(url: str, prober: Prober) -> Any:
-    seen = prober.probe(Target.of(url))
+def _fetch(target: Target, prober: Prober) -> Any:
+    seen = prober.probe(target)
     if seen.error and seen.error.rule in codes.CODES:
         failure = InputError if seen.error.status == "FAIL" else GuardError
         message = f"The listing cannot be fetched: {seen.error.message}."

@@ -12,9 +12,11 @@ from decimal import Decimal
 from typing import Any
 
 from guard402.dialects.saved import SavedAnswer, is_submission, read_saved_file, read_submission
+from guard402.dialects.specification import departures
 from guard402.io.runtime import on_a_thread
-from guard402.model import limits
+from guard402.model import codes, limits
 from guard402.model.assets import Asset, AssetTable
+from guard402.model.challenge import CHALLENGE_HEADER, Challenge
 from guard402.model.errors import InputError
 from guard402.model.findings import Finding, FindingStatus
 from guard402.model.money import Dollars
@@ -28,13 +30,15 @@ from guard402.sellers.expectations import Expected, check_expectations
 from guard402.sellers.inspector import Inspector, StoreSetting
 from guard402.sellers.observation import Observation, answer_findings, observe_saved
 from guard402.sellers.preflight_request import read_preflight_input
-from guard402.sellers.prober import Target
+from guard402.sellers.prober import Headers, Target
 
 FORMAT = "guard402-preflight/1"
 NOT_PROVED = (
     "A PASS means that this one unpaid answer met the rules. It does not prove that a payment "
     "will settle, that a retry is safe, that the content is right or that the seller is honest."
 )
+
+_DEPARTURES_SHOWN = 6
 
 
 @dataclass(frozen=True, slots=True)
@@ -147,6 +151,7 @@ def preflight(
     *,
     method: str | None = None,
     body: bytes | str | None = None,
+    headers: Headers = None,
     network: str | None = None,
     asset: str | None = None,
     amount: int | str | None = None,
@@ -167,6 +172,7 @@ def preflight(
             is always a URL, so that text from an agent cannot name a file.
         method: GET, HEAD, OPTIONS or POST. The default is GET, or POST if there is a body.
         body: The body of a POST.
+        headers: Sent to that origin alone, and never stored.
         network: The network that you expect. One option must meet all that you expect.
         asset: The token that you expect, as an address or a symbol.
         amount: The amount that you expect, in atomic units.
@@ -186,12 +192,16 @@ def preflight(
     expected = Expected(network=network, asset=asset, amount=amount, price=price, pay_to=pay_to)
     subject: Target | SavedAnswer
     if isinstance(target, str):
-        subject = Target.of(target, method, body)
+        subject = Target.of(target, method, body, headers)
     elif method is not None or body is not None:
         raise InputError("usage", "A method or a body goes with a URL, not with a JSON document.")
     else:
         subject, written = read_target(target)
         expected = Expected(**written.to_json() | expected.to_json())
+        if isinstance(subject, Target):
+            subject = subject.with_headers(headers)
+        elif headers:
+            raise InputError("usage", "A header goes with a request, not with a saved answer.")
     with Inspector(allow_private, timeout, assets, store) as inspector:
         if isinstance(subject, SavedAnswer):
             seen = observe_saved(subject, time.time())
@@ -228,6 +238,8 @@ def judge_preflight(
     assets, challenge, request = asset_table(policy), seen.challenge, seen.request
     by_option = list(_check_options(seen, assets, ignored))
     findings = [*answer_findings(seen), *_merged([found for _, found in by_option])]
+    if challenge and seen.status == 402:
+        findings.append(_specification_finding(challenge, seen))
     if challenge and (expectation := check_expectations(challenge, expected, assets)):
         findings.append(expectation)
     options = tuple(_summary(option, found, assets) for option, found in by_option)
@@ -252,6 +264,16 @@ def judge_preflight(
         requests=seen.requests,
         bytes_read=seen.bytes_read,
     )
+
+
+def _specification_finding(challenge: Challenge, seen: Observation) -> Finding:
+    header = seen.headers.get(CHALLENGE_HEADER.lower())
+    found = list(departures(challenge, header, is_live=seen.requests > 0))
+    if not found:
+        return codes.SPECIFICATION.passed("the challenge keeps to the specification")
+    more = len(found) - _DEPARTURES_SHOWN
+    message = "; ".join(found[:_DEPARTURES_SHOWN]) + (f"; and {more} more" if more > 0 else "")
+    return codes.SPECIFICATION.failed(message)
 
 
 def _check_options(

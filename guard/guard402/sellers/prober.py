@@ -2,6 +2,7 @@
 
 import re
 import time
+from collections.abc import Iterable, Mapping
 from contextlib import closing
 from dataclasses import dataclass, field, replace
 from urllib.parse import urljoin, urlsplit
@@ -9,7 +10,7 @@ from urllib.parse import urljoin, urlsplit
 import httpcore
 import httpx
 
-from guard402.dialects.http import challenge_in
+from guard402.dialects.http import PAYMENT_HEADERS, challenge_in
 from guard402.io.body import read_body
 from guard402.io.destinations import AddressRefused, Destinations
 from guard402.io.http import REQUEST_HEADERS
@@ -19,6 +20,7 @@ from guard402.model import codes, limits
 from guard402.model.challenge import CHALLENGE_HEADER
 from guard402.model.errors import ChallengeError, InputError
 from guard402.model.findings import Finding
+from guard402.model.headers import given_header
 from guard402.model.reasons import unreadable
 from guard402.model.request import RequestFacts, describe_request
 from guard402.model.text import excerpt, quoted
@@ -27,6 +29,11 @@ from guard402.sellers.observation import Observation
 METHODS = ("GET", "HEAD", "OPTIONS", "POST")
 
 _REDIRECT_STATUSES = (301, 302, 303, 307, 308)
+# These would address another site, reframe the request, or pay.
+_OWN_HEADERS = {"host", "content-length", "transfer-encoding"}
+_OWN_HEADERS |= {name.lower() for name in PAYMENT_HEADERS.values()}
+
+Headers = Mapping[str, str] | None
 
 
 @dataclass(frozen=True, slots=True)
@@ -36,15 +43,28 @@ class Target:
     url: str
     method: str = "GET"
     body: bytes = field(default=b"", repr=False)
+    given: tuple[tuple[bytes, bytes], ...] = field(default=(), repr=False)  # the user's headers
 
     @classmethod
-    def of(cls, url: str, method: str | None = None, body: bytes | str | None = None) -> "Target":
+    def of(
+        cls,
+        url: str,
+        method: str | None = None,
+        body: bytes | str | None = None,
+        headers: Headers = None,
+    ) -> "Target":
         """As with curl, a body means POST. A POST with no body sends an empty JSON object."""
         method = (method or ("GET" if body is None else "POST")).strip().upper()
         if body is None:
             body = b"{}" if method == "POST" else b""
         content = body.encode(errors="surrogateescape") if isinstance(body, str) else body
-        return cls(url.strip(), method, content)
+        return cls(url.strip(), method, content).with_headers(headers)
+
+    def with_headers(self, headers: Headers) -> "Target":
+        given = [given_header(name.lower(), value) for name, value in (headers or {}).items()]
+        if own := _OWN_HEADERS.intersection(name.decode() for name, _ in given):
+            raise InputError("usage", f"A probe cannot carry the header {min(own)}.")
+        return replace(self, given=tuple(given))
 
     def __post_init__(self) -> None:
         if self.method not in METHODS:
@@ -69,13 +89,22 @@ class Target:
 
     @property
     def headers(self) -> dict[str, str]:
+        given = {name.decode(): value.decode("latin-1") for name, value in self.given}
         if not self.body:
-            return {}
+            return given
         is_form = not self.body.lstrip().startswith((b"{", b"[")) and b"=" in self.body
-        return {"content-type": f"application/{'x-www-form-urlencoded' if is_form else 'json'}"}
+        kind = f"application/{'x-www-form-urlencoded' if is_form else 'json'}"
+        return {"content-type": kind} | given
 
     def describe(self) -> RequestFacts:
         return describe_request(self.method, self.url, self.headers, [self.body])
+
+
+def require_one_origin(targets: Iterable[Target]) -> None:
+    """A header is usually one seller's key, which the others in a list must not get."""
+    if len({target.describe().origin for target in targets}) > 1:
+        message = "Headers go to one origin, and these endpoints have several."
+        raise InputError("usage", message, "Give each seller's endpoints in a call of their own.")
 
 
 @dataclass(frozen=True, slots=True)
@@ -117,13 +146,15 @@ class Prober:
     def _follow(
         self, wire: PinnedTransport, target: Target, deadline: Deadline, sent: list[str]
     ) -> Observation:
-        url = target.url
+        url, origin = target.url, target.describe().origin
         for _ in range(limits.REDIRECTS + 1):
             sent.append(url)
             # Checked first, since httpx would call an oddly spelled private address just invalid.
             self.destinations.check_url(url)
             target = replace(target, url=url)
-            headers = REQUEST_HEADERS | target.headers
+            if target.given and target.describe().origin != origin:
+                target = replace(target, given=())
+            headers = httpx.Headers(REQUEST_HEADERS | target.headers, encoding="latin-1")
             request = httpx.Request(target.method, target.url, headers=headers, content=target.body)
             with closing(wire.handle_request(request)) as response:
                 location = response.headers.get("location")
@@ -132,7 +163,7 @@ class Prober:
                     return self._read(response, as_sent, deadline)
             url = urljoin(url, location)
             if target.method == "POST" and response.status_code not in (307, 308):
-                target = Target(target.url)
+                target = Target(target.url, given=target.given)
         message = f"it redirects more than {limits.REDIRECTS} times"
         return Observation(None, error=codes.UNREACHABLE.finding(message))
 

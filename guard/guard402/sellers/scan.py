@@ -22,7 +22,9 @@ from guard402.sellers.inspector import Inspector, StoreSetting
 from guard402.sellers.listing import Difference, differences, listing_finding
 from guard402.sellers.observation import TRY_POST
 from guard402.sellers.preflight import PreflightResult, judge_preflight, verdict_of
-from guard402.sellers.scan_input import Entry, ScanSource, read_entries
+from guard402.sellers.prober import Headers
+from guard402.sellers.scan_entry import Entry
+from guard402.sellers.scan_input import ScanSource, read_entries
 
 CONCURRENCY = 32
 PER_ORIGIN = 4
@@ -136,6 +138,7 @@ def scan(
     per_origin: int = PER_ORIGIN,
     limit: int | None = None,
     allow_post: bool = False,
+    headers: Headers = None,
     on_progress: Progress = None,
     allow_private: bool = False,
     timeout: float = limits.PROBE_SECONDS,
@@ -146,11 +149,12 @@ def scan(
 
     Args:
         source: A list of URLs, a page of a Bazaar listing as a mapping, the URL of a listing, or
-            the Path of a file of URLs, of TOML endpoints or of a saved listing.
+            the Path of a file: URLs, CSV, a JSON list, TOML or a saved listing.
         concurrency: How many probes run at once.
         per_origin: How many of them may go to one origin.
         limit: Scans only this many endpoints, from the start of the source.
         allow_post: Sends a POST of `{}` where a listing declares POST, in place of a GET.
+        headers: For the listing's URL, or for endpoints that all have one origin. Never stored.
         on_progress: Called with `(done, total)` before the first endpoint and after each.
         allow_private: Allows http, any port and private addresses.
         timeout: Seconds for one whole probe, redirects included.
@@ -178,7 +182,7 @@ def scan(
         return ScanReport(ordered, len(entries), time.monotonic() - began)
 
     with Inspector(allow_private, timeout, assets, store) as inspector:
-        entries = read_entries(source, inspector.prober, allow_post, limit)
+        entries = read_entries(source, inspector.prober, allow_post, limit, headers)
         work = partial(_scan_entry, inspector)
         try:
             report_progress(0, len(entries))
@@ -215,8 +219,8 @@ def _origin(entry: Entry) -> str:
 
 def _scan_entry(inspector: Inspector, entry: Entry) -> ScanResult:
     if entry.target is None:
-        return ScanResult(entry.place, (codes.BAD_ENTRY.failed(entry.problem),))
-    seen = inspector.inspect(entry.target).seen
+        return ScanResult(entry.place, (entry.problem,) if entry.problem else ())
+    seen = inspector.inspect(entry.target, is_a_guess=entry.is_a_guess).seen
     # A listing gives no query and no body, so our bare request is not the seller's fault.
     ignored = () if entry.listed is None else (bazaar_request.RULE.slug,)
     result = judge_preflight(seen, entry.expected, inspector.policy, ignored)
@@ -229,8 +233,7 @@ def _scan_entry(inspector: Inspector, entry: Entry) -> ScanResult:
 
 def _for_scan(entry: Entry, finding: Finding) -> Finding:
     """Softens "no paywall" if the route may take POST, as such routes often give a GET a 404."""
-    other_method = entry.target is not None and entry.listed_method not in ("", entry.target.method)
-    if finding.rule == codes.NO_PAYWALL.slug and (other_method or finding.fix == TRY_POST):
+    if finding.rule == codes.NO_PAYWALL.slug and (entry.is_a_guess or finding.fix == TRY_POST):
         return replace(finding, status="INCONCLUSIVE", fix=_ASK_FOR_POST)
     return finding
 

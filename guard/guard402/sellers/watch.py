@@ -36,7 +36,7 @@ from guard402.purchase.decision import Alert
 from guard402.sellers.change_tracker import ChangeTracker, TrackedTerms, note_unreadable
 from guard402.sellers.inspector import Inspector, probe_policy
 from guard402.sellers.observation import Observation, observe_saved
-from guard402.sellers.prober import Prober, Target
+from guard402.sellers.prober import Headers, Prober, Target, require_one_origin
 from guard402.sellers.scan import CONCURRENCY, PER_ORIGIN
 from guard402.sellers.scan_input import read_entries
 from guard402.store import StoreLocation, store_at
@@ -61,7 +61,10 @@ class WatchResult(JsonForm):
 
 
 def read_targets(
-    sources: Iterable[str | os.PathLike[str]], method: str | None = None, body: bytes | None = None
+    sources: Iterable[str | os.PathLike[str]],
+    method: str | None = None,
+    body: bytes | None = None,
+    headers: Headers = None,
 ) -> list[Target]:
     """Returns each distinct request once. A string is a URL, and a Path is a file as for `scan`."""
     targets = []
@@ -72,10 +75,13 @@ def read_targets(
         if method or body is not None:
             raise InputError("usage", "A method or a body goes with a URL, not with a file.")
         for entry in read_entries(source, Prober(), False, None):
-            if entry.target is None:  # Skipping it would silently leave it unwatched.
-                raise InputError("bad_file", f"{os.fspath(source)}, {entry.place}: {entry.problem}")
-            targets.append(entry.target)
-    return list({probe_key(target.describe()): target for target in targets}.values())
+            if entry.problem:  # Skipping it would silently leave it unwatched.
+                where = f"{os.fspath(source)}, {entry.place}"
+                raise InputError("bad_file", f"{where}: {entry.problem.message}")
+            targets += filter(None, [entry.target])
+    if headers:
+        require_one_origin(targets)
+    return list({probe_key(t.describe()): t.with_headers(headers) for t in targets}.values())
 
 
 def only_news(results: Iterable[WatchResult]) -> Iterator[WatchResult]:

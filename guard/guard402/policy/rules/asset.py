@@ -1,4 +1,5 @@
-from guard402.model.findings import Finding, Reason
+from guard402.model.addresses import FAMILIES
+from guard402.model.findings import SELLER_MUST_FIX, Finding, Reason
 from guard402.model.networks import network_name
 from guard402.model.text import quoted
 from guard402.policy.rules.subject import Subject
@@ -17,6 +18,10 @@ def check(subject: Subject) -> Finding | None:
         return RULE.passed(f"the token is {subject.asset.symbol}")
     if option.network not in subject.assets.networks:
         return None
+    family = FAMILIES.get(option.family)
+    if family and not family.is_address(option.asset):
+        message = f"the asset {quoted(option.asset)} is malformed: it is not an address"
+        return RULE.failed(message, SELLER_MUST_FIX)
     return RULE.unknown(
         f"the token {quoted(option.asset)} on {network_name(option.network)} is unknown"
     )
