@@ -9,6 +9,8 @@ from typing import TYPE_CHECKING, Any, Literal, Self, TypeVar
 
 from guard402.alerts.dispatch import Dispatcher
 from guard402.alerts.settings import AlertSinks
+from guard402.alerts.telemetry.counters import count_money
+from guard402.alerts.telemetry.spans import trace_of
 from guard402.chain.follower import Follower
 from guard402.chain.funds import CachedFunds
 from guard402.chain.rpcs import Rpcs
@@ -111,6 +113,7 @@ class Guard:
         scopes = Scopes(checked_label("GUARD402_RUN", run) if run else None)
         self._alerts = Dispatcher(on_alert, alerts)
         self._store = store_at(store)
+        self._store.on_payments_changed = count_money
         self._rpcs = Rpcs(rpc)
         self._follower = Follower(self._store, self._rpcs)
         self._ports = Ports(
@@ -131,6 +134,7 @@ class Guard:
             approval_wait=approval_wait,
             follow_on_chain=self._follower.follow,
             on_decision=on_decision,
+            trace_of=trace_of,
         )
         if self._rpcs.networks and self._ports.wallets:
             self._ports = replace(self._ports, funds=CachedFunds(self._rpcs, self._ports.wallets))

@@ -159,6 +159,7 @@ class Attempt:
         if isinstance(error, GeneratorExit):
             self.end_later(ending)  # Nothing can be awaited any more.
             return
+        self._context.trace.note_error(error)
         try:
             await self.end("never sent" if never_sent else ending)
         except BaseException as later:
@@ -188,12 +189,17 @@ class Attempt:
         finally:
             self._is_ending = False
             self._close_or_defer(_nothing)
+            self._context.trace.note_ending(self.purchase, self._ending)
 
     def end_later(self, ending: Ending) -> None:
         """Like `end`, where nothing may wait: in a finalizer, or in an event loop's callback."""
         if self._ending is None and os.getpid() == self._pid:
             self._ending = ending
-            self._close_or_defer(self._announce)
+            self._close_or_defer(self._announce_late)
+
+    async def _announce_late(self, runtime: Runtime) -> None:
+        self._context.trace.note_ending(self.purchase, str(self._ending))
+        await self._announce(runtime)
 
     async def make_way(self, runtime: Runtime) -> bool:
         if self._ending is None and self.is_abandoned is not None:

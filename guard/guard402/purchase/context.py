@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, TypeVar
 
@@ -19,6 +19,7 @@ from guard402.purchase.ledger import Hold, Ledger
 from guard402.purchase.payment import Purchase
 from guard402.purchase.ports import Attribution, Ports, Runtime
 from guard402.purchase.states import apply_chain_outcome
+from guard402.purchase.trace import NO_TRACE, Trace
 
 T = TypeVar("T")
 log = logging.getLogger("guard402")
@@ -30,6 +31,12 @@ class CallContext:
     runtime: Runtime
     request: RequestFacts
     attribution: Attribution
+    trace: Trace = field(init=False)
+
+    def __post_init__(self) -> None:
+        trace_of = self.ports.trace_of
+        trace = trace_of and trace_of(self.ports.policy, self.request, self.attribution)
+        object.__setattr__(self, "trace", trace or NO_TRACE)
 
     async def write(self, work: Callable[[Ledger], T], *, once: bool = False) -> T:
         store = self.ports.store
@@ -69,6 +76,7 @@ class CallContext:
         return self.attribution.named_in(decision, self.request)
 
     async def announce(self, decision: Decision) -> None:
+        self.trace.note_decision(decision)
         if self.ports.on_decision is not None:
             await self.notify(self.ports.on_decision, decision)
 

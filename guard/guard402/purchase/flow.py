@@ -70,6 +70,10 @@ class Flow:
         self, seller: Seller[R], taken: pay_once.Taken | None = None
     ) -> tuple[Attempt, R]:
         """Pays. The caller ends the attempt when the content has arrived, or has failed to."""
+        with self._context.trace.running():
+            return await self._buy(seller, taken)
+
+    async def _buy(self, seller: Seller[R], taken: pay_once.Taken | None) -> tuple[Attempt, R]:
         attempt = await self._committed_attempt(taken, anew=False)
         answer = await attempt.send(seller)
         if attempt.made_room:
@@ -236,6 +240,7 @@ class Flow:
         return self._attribution.named_in(decision, self._request)
 
     async def _announce_payment(self, purchase: Purchase) -> None:
+        self._context.trace.note_payment(purchase, is_resend=self._plan.earlier is not None)
         if self._ports.on_decision is None:
             return
         plan, paid = self._plan, purchase.to_payment()
@@ -244,7 +249,7 @@ class Flow:
             terms = ("network", "asset", "symbol", "amount", "usd", "pay_to")
             decision = replace(decision, **{name: getattr(paid, name) for name in terms})
             decision = replace(decision, scheme=purchase.scheme.partition("-")[0])
-        await self._context.announce(decision)
+        await self._context.notify(self._ports.on_decision, decision)
 
     async def _sign(self, plan: Plan) -> Purchase:
         order = booking.order_for(self._planner, plan, self._payment_id, self._attribution)
@@ -274,7 +279,8 @@ class Flow:
 
     async def clear(self) -> Quote:
         """The one option that the payer above us may sign."""
-        return await self._or_refuse(self._clearance)
+        with self._context.trace.running():
+            return await self._or_refuse(self._clearance)
 
     async def preview(self) -> Decision:
         """The local decision. No service is asked, and no approver."""

@@ -19,6 +19,7 @@ from guard402.policy.settings import Policy
 from guard402.purchase.decision import Alert, Decision
 from guard402.purchase.ledger import Store
 from guard402.purchase.payment import Payment, Purchase
+from guard402.purchase.trace import Trace
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -338,6 +339,7 @@ class Ports:
     follow_on_chain: Callable[[str], None] | None = None
     approval_wait: float = 0
     on_decision: Callable[[Decision], Any] | None = None
+    trace_of: Callable[[Policy, RequestFacts, Attribution], Trace | None] | None = None
     check_only: bool = False  # Another payer signs, so budgets and pay-once do not apply.
     # Stands for these settings in a cache, which must not keep the store open.
     identity: object = field(default_factory=object, init=False)

@@ -74,6 +74,8 @@ class SqlStore:
     def __init__(self, database: Database, clock: Clock | None = None) -> None:
         self.database, self.location = database, database.location
         self._clock = clock  # By default, the database tells the time.
+        # Is given `Payments.changed` after a commit. It must not raise.
+        self.on_payments_changed: Callable[[list[tuple[Purchase, Purchase]]], None] | None = None
 
     def read(self, work: Callable[[SqlLedger], T]) -> T:
         def reading(transaction: Transaction) -> T:
@@ -85,13 +87,17 @@ class SqlStore:
         return self.database.read(reading, self._clock)
 
     def write(self, work: Callable[[SqlLedger], T], *, once: bool = False) -> T:
+        def drafting(transaction: Transaction) -> tuple[T, list[tuple[Purchase, Purchase]]]:
+            ledger = SqlLedger(transaction)
+            return work(ledger), ledger.payments.changed
+
         self.database.users.add(self)
         patience, pause = current_patience(), 0.001
         while True:
-            result, transaction = self.database.draft(
-                lambda transaction: work(SqlLedger(transaction)), self._clock, patience
-            )
+            (result, changed), transaction = self.database.draft(drafting, self._clock, patience)
             if not transaction.has_changes or self.database.commit(transaction, patience):
+                if changed and self.on_payments_changed:
+                    self.on_payments_changed(changed)
                 return result
             if once:
                 raise StalePlan

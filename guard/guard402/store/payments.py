@@ -41,6 +41,7 @@ class Payments(Table):
         super().__init__(transaction)
         self._tallies = tallies
         self._spend_totals = SpendTotals(transaction)
+        self.changed: list[tuple[Purchase, Purchase]] = []  # each as it was, and as it will be
 
     def where(self, condition: str, *values: Any) -> list[Purchase]:
         rows = self._rows(f"SELECT {_COLUMNS} FROM payments WHERE {condition}", *values)
@@ -135,6 +136,7 @@ class Payments(Table):
         self._change_revision(f"UPDATE payments SET {columns}", list(changed.values()), old)
         self._tallies.recount(old, new)
         self._spend_totals.recount(old, new)
+        self.changed.append((old, new))
         return new
 
     def _change_revision(self, update: str, values: list[Any], old: Purchase) -> None:
