@@ -26,6 +26,7 @@ bench: $(VENV)/.dev
 	$(BIN)/python -m benchmarks.overhead
 	$(BIN)/python -m benchmarks.fleet
 	$(BIN)/python -m benchmarks.export
+	$(BIN)/python -m benchmarks.spend
 	$(BIN)/python -m benchmarks.scan
 	$(BIN)/python -m benchmarks.reconcile
 

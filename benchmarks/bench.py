@@ -33,12 +33,7 @@ class Bench:
         when = f"{time.time()} - ({rows} - n) * {864_000 / rows}"
         changed = {"id": "id || n", "created_at": when, "expires_at": when}
         values = ", ".join(changed.get(name, name) for name in Purchase._fields)
-        connection = (
-            sqlite3.connect(store)
-            if isinstance(store, Path)
-            else psycopg.connect(store, options="-c search_path=guard402")
-        )
-        with closing(connection):
+        with closing(connect(store)) as connection:
             connection.execute(
                 "WITH RECURSIVE numbers (n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM numbers"
                 f" WHERE n < {rows}) INSERT INTO payments ({', '.join(Purchase._fields)})"
@@ -58,12 +53,24 @@ class Bench:
         return self._stack.enter_context(process)
 
 
+def connect(store: Path | str) -> sqlite3.Connection | psycopg.Connection:
+    if isinstance(store, Path):
+        return sqlite3.connect(store)
+    return psycopg.connect(store, options="-c search_path=guard402")
+
+
 def call(buyer: subprocess.Popen[str], count: int) -> tuple[float, int]:
     """CPU seconds for `count` calls, and peak memory since the process began."""
     assert buyer.stdin and buyer.stdout
     print(count, file=buyer.stdin, flush=True)
     seconds, peak = buyer.stdout.readline().split()
     return float(seconds), int(peak)
+
+
+def seconds_to_pay(buyer: subprocess.Popen[str]) -> float:
+    started = time.perf_counter()
+    call(buyer, 1)
+    return time.perf_counter() - started
 
 
 def report(*parts: Callable[[Bench], Iterator[Row]]) -> None:

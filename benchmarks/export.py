@@ -8,7 +8,7 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
-from benchmarks.bench import Bench, Row, call, report
+from benchmarks.bench import Bench, Row, call, report, seconds_to_pay
 from tests.rig.postgres import postgres_server
 
 SMALL, LARGE = 10_000, 1_000_000
@@ -35,10 +35,10 @@ def _export(bench: Bench, name: str, small: Path | str, large: Path | str) -> It
     least = _peak_memory(_start(bench, bench.filled(small, SMALL)), SMALL)
     buyer = bench.buyer("guard", "/data", bench.filled(large, LARGE))
     call(buyer, 10)
-    usual = [_seconds_to_pay(buyer) for _ in range(2000)]
+    usual = [seconds_to_pay(buyer) for _ in range(2000)]
     started, export, during = time.perf_counter(), _start(bench, large), []
     while export.poll() is None:
-        during.append(_seconds_to_pay(buyer))
+        during.append(seconds_to_pay(buyer))
     median = statistics.median(usual)
     yield f"{name}: seconds to export 1,000,000 payments", time.perf_counter() - started, None
     yield "  peak memory, over that for 10,000", _peak_memory(export, LARGE) / least, 1.5
@@ -58,12 +58,6 @@ def _peak_memory(export: subprocess.Popen[str], rows: int) -> int:
     status, lines, peak = map(int, export.communicate()[0].split())
     assert status == 0 and lines > rows
     return peak
-
-
-def _seconds_to_pay(buyer: subprocess.Popen[str]) -> float:
-    started = time.perf_counter()
-    call(buyer, 1)
-    return time.perf_counter() - started
 
 
 if __name__ == "__main__":

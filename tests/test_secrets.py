@@ -172,6 +172,7 @@ def purchases(parrot, folder):
     yield "pay", f"http://me:{LOGIN}@{parrot.dead}/?k={QUERY}", *HEADER_FLAGS
     yield from [("approve",), ("freeze",), ("freeze", "--off"), ("budget",), ("wallet",)]
     yield from [("payments",), ("payments", "--undelivered"), ("payments", "--csv")]
+    yield from [("spend", "--by", "host"), ("spend", "--csv"), ("spend", "--refused")]
     yield from [("status",), ("reconcile", "--run", "job"), ("lookup", "web-search")]
     yield "reconcile", "--run", "job", "--export"
     yield from [("demo",), ("rules",), ("init",)]

@@ -1,26 +1,22 @@
 """Payments as a table, as evidence for a refund, as JSON and as CSV."""
 
-import csv
 import json
-import re
-import sys
 from collections.abc import Iterable
 from dataclasses import fields
 
 from guard402 import Payment
-from guard402.entry_points.commands import Totals
-from guard402.entry_points.formatting import METERED, cost_of, is_open_ceiling, iso, printable
+from guard402.entry_points.commands import Totals, real_spend
+from guard402.entry_points.formatting import METERED, Json, cost_of, is_open_ceiling, iso, printable
+from guard402_cli import spreadsheet
 from guard402_cli.output import show, show_table
 from guard402_cli.wording import CEILING_NOTE, dollars, network_label
 
 _STANDING = {"settled": "settled", "exposed": "at risk", "lapsed": "lapsed"}
 # A query often holds a key, and a spreadsheet gets passed around.
 _CSV_COLUMNS = [field.name for field in fields(Payment) if field.name != "url"]
-# Where the list separator is a semicolon, a spreadsheet starts a new cell after each one.
-_FORMULA_START = re.compile(r'(^|;)(?=[ "]*[-=+@\uff0b\uff0d\uff1d\uff20])')
 
 
-def show_json(payments: Iterable[Payment]) -> None:
+def show_json(payments: Iterable[Payment], period: Json) -> None:
     """Prints one document as `json.dumps` would indent it, without holding all of it."""
     totals, separator = Totals(), "\n    "
     print('{\n  "payments": [', end="")
@@ -29,7 +25,7 @@ def show_json(payments: Iterable[Payment]) -> None:
         separator = ",\n    "
     sums = {"totals": _sums(totals, testnet=False), "testnet_totals": _sums(totals, testnet=True)}
     end_of_list = "\n  ]" if separator.startswith(",") else "]"
-    print(f"{end_of_list},{json.dumps(sums, indent=2).removeprefix('{')}", flush=True)
+    print(f"{end_of_list},{json.dumps(sums | period, indent=2).removeprefix('{')}", flush=True)
 
 
 def _sums(totals: Totals, testnet: bool) -> dict[str, str]:
@@ -40,11 +36,8 @@ def _sums(totals: Totals, testnet: bool) -> dict[str, str]:
 
 
 def show_csv(payments: Iterable[Payment]) -> None:
-    writer = csv.writer(sys.stdout, lineterminator="\n")
-    writer.writerow(_CSV_COLUMNS)
-    for values in map(Payment.to_json, payments):
-        writer.writerow(_cell(values[name]) for name in _CSV_COLUMNS)
-    sys.stdout.flush()
+    rows = (payment.to_json() | {"spent_usd": real_spend(payment)} for payment in payments)
+    spreadsheet.show_csv([*_CSV_COLUMNS, "spent_usd"], rows)
 
 
 def show_list(payments: Iterable[Payment]) -> None:
@@ -120,11 +113,3 @@ def _show_totals(totals: Totals) -> None:
             show(f"{label}: {settled} settled, {at_risk} at risk{part}.")
     if any(map(totals.open_ceilings, (False, True))):
         show(f"{CEILING_NOTE}: guard402 status")
-
-
-def _cell(value: object) -> str:
-    if isinstance(value, bool):
-        return str(value).lower()
-    text = "" if value is None else printable(str(value))
-    is_plain = text[:1].isalnum() and ";" not in text  # The pattern is slow, and seldom matches.
-    return text if is_plain or not text else _FORMULA_START.sub(r"\1'", text)

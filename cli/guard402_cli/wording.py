@@ -23,6 +23,11 @@ def dollars(amount: Decimal | None) -> str:
     return "-" if amount is None else f"${amount:,f}"
 
 
+def narrowed_to(host: str | None, agent: str | None) -> str:
+    """Such as " at api.example.com for agent scout". Empty if a report is about everything."""
+    return (f" at {host}" if host else "") + (f" for agent {agent}" if agent else "")
+
+
 def network_label(network: str, testnet: bool) -> str:
     return network_name(network) + (" (testnet)" if testnet else "")
 

@@ -3,6 +3,7 @@
 import json
 import threading
 import time
+from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import httpx
@@ -33,6 +34,15 @@ class Relay(ThreadingHTTPServer):
         self.takes_batches = True
         self.calls, self.requests = [], []
         self._upstream = upstream
+
+    @contextmanager
+    def serving(self):
+        with self:
+            threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
+            try:
+                yield self
+            finally:
+                self.shutdown()
 
     def answer(self, request):
         if isinstance(request, list):
@@ -118,10 +128,8 @@ def refusal():
 
 @pytest.fixture
 def relay(evm):
-    with Relay(evm) as server:
-        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+    with Relay(evm).serving() as server:
         yield server
-        server.shutdown()
 
 
 @pytest.fixture

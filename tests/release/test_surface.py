@@ -138,12 +138,14 @@ def outcomes(cli, home, tmp_path, monkeypatch):
         f"approve {hold}",
         "freeze",
         "payments",
+        "spend",
         "budget",
         "history",
         "forget 127.0.0.1",
         "reconcile --run job",
     ):
         run(line)
+    run("spend --refused", "refused")
     run(f"status {paid['id']}", "undetermined")
     run("diff before.json after.json")
     run("diff before.json after.json --precheck", "precheck")

@@ -60,6 +60,18 @@ def test_an_open_purchase_is_resent(old, new, shop, url, headers):
     assert shop.headers == [shop.headers[0]] * 2
 
 
+def test_old_payments_are_in_reports_and_move_when_they_settle(old, new, shop, url):
+    def reported():
+        [row] = new.guard.spend("host").rows
+        return [str(dollars) for dollars in (row.settled, row.at_risk, row.undelivered)]
+
+    shop.answers = [httpx.Response(502)]
+    assert [old("GET", f"{url}/{n}") for n in range(2)] == [502, 200]
+    assert reported() == ["0.01", "0.01", "0.01"]
+    assert new("GET", f"{url}/0") == 200
+    assert reported() == ["0.02", "0.00", "0.00"]
+
+
 def test_a_used_key_stays_used(old, new, shop, url):
     keyed = {"headers": {"Idempotency-Key": "k"}}
     assert old("POST", url, **keyed, **SEARCH) == 200

@@ -82,6 +82,7 @@ def check_reports(guard, rows, rng, zone):
         assert listed == [row.id for row in chosen][-(limit or len(rows)) :]
 
 
+@pytest.mark.slow
 @on_both_stores
 @pytest.mark.parametrize("seed", range(len(ZONES)))
 def test_every_report_equals_a_plain_sum(guard, seed):

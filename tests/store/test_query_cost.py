@@ -2,11 +2,14 @@
 
 import sqlite3
 from contextlib import closing
+from datetime import UTC, datetime
+from functools import partial
 
 import pytest
 
 from guard402.facade.roster import list_agents
 from guard402.purchase.payment import Purchase
+from tests.reports.ledgers import book, purchase
 from tests.shop import URL
 
 
@@ -69,3 +72,31 @@ def test_a_report_does_not_scan_an_agents_past(make_guard, shop, store, clock, s
     few = steps_to_report()
     multiply_payments(store)
     assert 0 < steps_to_report() < 2 * few
+
+
+@pytest.mark.slow
+def test_a_months_report_and_the_latest_payments_do_not_scan_the_month(guard, steps):
+    def steps_of_each():
+        counts = []
+        for report in reports:
+            steps.clear()
+            report()
+            counts.append(len(steps))
+        return counts
+
+    month = {"since": "2026-10-31T18:37Z", "until": "2026-11-30T18:37Z"}
+    reports = [
+        partial(guard.spend, by, **month) for by in ("day", "month", "host", "agent", "run", "task")
+    ]
+    reports += [partial(guard.spend, **month, **f) for f in ({"host": "a.test"}, {"agent": "ann"})]
+    filters = ({}, {"undelivered": True}, {"host": "rare.test"})
+    reports += [partial(guard.payments, limit=1, **f) for f in filters]
+    noon = datetime(2026, 11, 10, 12, tzinfo=UTC).timestamp()
+    usual = partial(purchase, noon, host="a.test", agent="ann", run="job", task="search")
+    book(guard, *[purchase(noon, host="rare.test", delivered=False) for _ in "12"], usual())
+    guard.spend()
+    few = steps_of_each()
+    book(guard, *[usual() for _ in range(500)])
+    assert [after < 2 * before for before, after in zip(few, steps_of_each(), strict=True)] == [
+        True
+    ] * len(reports)

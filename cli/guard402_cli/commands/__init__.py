@@ -9,6 +9,6 @@ COMMANDS = (
     *("pay", "approve", "deny", "forget", "freeze"),
     *("preflight", "check", "scan", "rules", "lookup"),
     *("capture", "diff", "history", "watch"),
-    *("payments", "budget", "status", "reconcile", "verify"),
+    *("spend", "payments", "budget", "status", "reconcile", "verify"),
     *("serve", "mcp", "agents"),
 )

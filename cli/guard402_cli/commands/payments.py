@@ -4,13 +4,15 @@ from typing import Annotated
 import typer
 
 import guard402
-from guard402_cli.output import AsJson, ConfigFile, show
+from guard402_cli.output import AsJson, ConfigFile, show, tell
+from guard402_cli.report_flags import AsCsv, OnlyAgent, OnlyHost, Since, Until, check_one_format
 
 
 def command(
-    agent: Annotated[
-        str | None, typer.Option("--agent", metavar="NAME", help="Only this agent.")
-    ] = None,
+    since: Since = None,
+    until: Until = None,
+    host: OnlyHost = None,
+    agent: OnlyAgent = None,
     run: Annotated[str | None, typer.Option("--run", metavar="ID", help="Only this run.")] = None,
     undelivered: Annotated[
         bool,
@@ -19,28 +21,34 @@ def command(
     limit: Annotated[
         int | None, typer.Option("--limit", min=1, metavar="N", help="Only the latest N.")
     ] = None,
-    as_csv: Annotated[bool, typer.Option("--csv", help="Print CSV.")] = False,
+    as_csv: AsCsv = False,
     config: ConfigFile = None,
     as_json: AsJson = False,
 ) -> None:
-    """List payments, oldest first, with settled and at-risk totals."""
-    from guard402.entry_points.commands import known_agent, select, stream_payments
+    """List payments, oldest first, with settled and at-risk totals.
+
+    In the CSV, sum the last column, spent_usd. It leaves out testnets and lapsed payments.
+    """
+    from guard402.entry_points.commands import known_agent, period_of, select, stream_payments
+    from guard402.entry_points.formatting import describe_period
     from guard402_cli import statement
 
-    if as_csv and as_json:
-        raise typer.BadParameter("use --csv or --json, not both.")
+    check_one_format(as_csv, as_json)
     with guard402.Guard.from_config(config, signers=()) as guard:
         name = None if agent is None else known_agent(guard, agent).name
-        which = select(guard, None, None, None, name)
+        which = select(guard, since, until, host, name)
         rest = stream_payments(guard, which._replace(run_id=run, undelivered=undelivered), limit)
         first = list(islice(rest, 1))  # A store that cannot be read fails before any output.
-        payments = chain(first, rest)
+        payments, period = chain(first, rest), period_of(which)
+        if which.has_period and not as_json:
+            (tell if as_csv else show)(describe_period(period))
         if as_json:
-            statement.show_json(payments)
+            statement.show_json(payments, period.to_json())
         elif as_csv:
             statement.show_csv(payments)
         elif not first:
-            show(f"No {'undelivered ' * undelivered}payments{' in that run' if run else ''}.")
+            where = f" to {which.host}" * bool(host) + " in that run" * bool(run)
+            show(f"No {'undelivered ' * undelivered}payments{where}.")
         elif undelivered:
             statement.show_evidence(payments)
         else:

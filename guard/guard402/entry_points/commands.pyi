@@ -33,8 +33,12 @@ from guard402.model.errors import require_extra as require_extra
 from guard402.model.limits import REFERENCE_CHARACTERS as REFERENCE_CHARACTERS
 from guard402.policy.agents import agent_command as agent_command
 from guard402.policy.drift.options import OptionDiff as OptionDiff
+from guard402.reports.filters import period_of as period_of
 from guard402.reports.reconcile.record import record_schema as record_schema
+from guard402.reports.refused import Refused as Refused
+from guard402.reports.refused import RefusedRow as RefusedRow
 from guard402.reports.usage import Totals as Totals
+from guard402.reports.usage import real_spend as real_spend
 from guard402.sellers.capture import NothingToCapture as NothingToCapture
 from guard402.sellers.capture import capture as capture
 from guard402.sellers.diff import load_pair as load_pair

@@ -14,4 +14,5 @@ from guard402.purchase.decision import booked_to as booked_to
 from guard402.purchase.decision import price_of as price_of
 from guard402.purchase.payment import cost_of as cost_of
 from guard402.purchase.payment import is_open_ceiling as is_open_ceiling
+from guard402.reports.filters import describe_period as describe_period
 from guard402.sellers.preflight import NOT_PROVED as NOT_PROVED

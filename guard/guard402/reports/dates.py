@@ -39,6 +39,7 @@ _CLOCK = re.compile(
 )
 _YEAR_FIRST = re.compile(r"(\d{4})(?:[-/.](\d\d?)(?:[-/.](\d\d?))?)?|(\d{4})(\d\d)(\d\d)")
 _YEAR_LAST = re.compile(r"(\d\d?)[-/.](\d\d?)[-/.](\d{4})")
+_NO_FULL_YEAR = re.compile(r"\d\d?([-/.]\d\d?){1,2}")
 _NAMED_MONTH = re.compile(
     r"(?:(\d\d?)(?:st|nd|rd|th)?[ -]?)?([a-z]{3,9})\.?"
     r"(?:[ -]?(\d\d?)(?:st|nd|rd|th)?(?!\d))?(?:[ -]?(\d{4}))?"
@@ -152,6 +153,8 @@ def _numeric(words: str) -> _Days | None:
                 f"Write {first.first} or {others[0].first}."
             )
         return first
+    if _NO_FULL_YEAR.fullmatch(words):
+        raise _Ambiguous("is ambiguous, since its order is not plain. Write it like 2026-11-01.")
     return None
 
 

@@ -56,17 +56,18 @@ def _time_zone() -> str:
     seconds_west = dict.fromkeys((time.timezone, time.altzone))
     offsets = "/".join(str(timezone(timedelta(seconds=-west))) for west in seconds_west)
     names = "/".join(dict.fromkeys(time.tzname[: len(seconds_west)]))
-    return offsets if offsets == "UTC" else f"{names} ({offsets})"
+    # Some zones have only a number for a name, such as "+0545".
+    return f"{names} ({offsets})" if names[:1].isalpha() and offsets != "UTC" else offsets
 
 
 def read_period(since: When | None, until: When | None, now: float) -> Selection:
     """A day or a month counts from its start as `since`, and to its end as `until`."""
     start = None if since is None else read_span("since", since, now).start
-    end = None if until is None else read_span("until", until, now, not_before=start).end
-    if start is not None and end is not None and start > end:
-        message = f"since ({local_time(utc(start))}) is after until ({local_time(utc(end))})."
+    last = None if until is None else read_span("until", until, now, not_before=start)
+    if start is not None and last is not None and start >= last.end and start > last.start:
+        message = f"since {quoted(str(since))} is after until {quoted(str(until))}."
         raise InputError("bad_date", message, "Put the earlier one in since.")
-    return Selection(since=start, until=end)
+    return Selection(since=start, until=None if last is None else last.end)
 
 
 def read_host(host_or_url: str) -> str:

@@ -6,8 +6,10 @@ from dataclasses import dataclass
 from datetime import datetime
 from decimal import Decimal
 
+from guard402.model.errors import InputError
 from guard402.model.json_form import JsonForm
 from guard402.model.money import to_decimal
+from guard402.model.text import quoted
 from guard402.model.times import utc
 from guard402.reports.filters import Period, period_of
 from guard402.store.ledger import SqlStore
@@ -32,6 +34,7 @@ class RefusedRow(JsonForm):
 
 @dataclass(frozen=True, slots=True)
 class Refused(Period):
+    by: tuple[str, ...]
     host: str | None
     agent: str | None
     rows: tuple[RefusedRow, ...]  # the most frequent first
@@ -39,6 +42,9 @@ class Refused(Period):
 
 
 def refused(store: SqlStore, which: Selection, by: Collection[str] = REFUSED_BY) -> Refused:
+    for name in set(by) - set(REFUSED_BY):
+        message = f"Refusals go by reason, host or agent, not {quoted(name)}."
+        raise InputError("bad_setting", message)
     counts = store.read(lambda ledger: ledger.refusals.counts(which))
     groups: dict[tuple[str, ...], list[RefusalCount]] = defaultdict(list)
     for count in counts:
@@ -49,6 +55,7 @@ def refused(store: SqlStore, which: Selection, by: Collection[str] = REFUSED_BY)
     period = period_of(which)
     return Refused(
         *(period.since, period.until, period.time_zone),
+        by=tuple(by),
         host=which.host,
         agent=which.agent,
         rows=tuple(rows),

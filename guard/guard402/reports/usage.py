@@ -1,12 +1,13 @@
 """How much of each budget is used."""
 
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from decimal import Decimal
 
 from guard402.model.json_form import JsonForm
 from guard402.model.limits import DAY
-from guard402.model.money import to_decimal
+from guard402.model.money import cap_micros, to_decimal
 from guard402.model.request import describe_request
 from guard402.policy import budgets
 from guard402.policy.budgets import FOR_GOOD, Budget, Scope
@@ -50,26 +51,28 @@ class Totals:
     """Adds up payments as they stream past, for real money and for testnets apart."""
 
     def __init__(self) -> None:
-        self._dollars: dict[tuple[bool, str], Decimal] = {}
+        self._micros: Counter[tuple[bool, str]] = Counter()
 
     def counting(self, payments: Iterable[Payment]) -> Iterator[Payment]:
         for payment in payments:
-            key = payment.testnet, "ceiling" if is_open_ceiling(payment) else payment.state
-            self._dollars[key] = self._dollars.get(key, _NOTHING) + payment.usd
+            standing = "ceiling" if is_open_ceiling(payment) else payment.state
+            self._micros[payment.testnet, standing] += cap_micros(payment.usd)
             yield payment
 
     def has(self, testnet: bool) -> bool:
-        return any(key[0] == testnet for key in self._dollars)
+        return any(key[0] == testnet for key in self._micros)
 
     def settled_and_at_risk(self, testnet: bool) -> tuple[Decimal, Decimal]:
-        at_risk = self._of(testnet, "exposed") + self.open_ceilings(testnet)
-        return self._of(testnet, "settled"), at_risk
+        at_risk = self._micros[testnet, "exposed"] + self._micros[testnet, "ceiling"]
+        return to_decimal(self._micros[testnet, "settled"]), to_decimal(at_risk)
 
     def open_ceilings(self, testnet: bool) -> Decimal:
-        return self._of(testnet, "ceiling")
+        return to_decimal(self._micros[testnet, "ceiling"])
 
-    def _of(self, testnet: bool, standing: str) -> Decimal:
-        return self._dollars.get((testnet, standing), _NOTHING)
+
+def real_spend(payment: Payment) -> Decimal:
+    """What it adds to the real money that is settled or at risk."""
+    return _NOTHING if payment.testnet or payment.state == "lapsed" else payment.usd
 
 
 def usage(

@@ -1,0 +1,122 @@
+"""Reports on a large ledger: `python -m benchmarks.spend [sqlite] [postgres]`."""
+
+import os
+import statistics
+import subprocess
+import sys
+import time
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+from benchmarks.bench import Bench, Row, call, report, seconds_to_pay
+from benchmarks.large_ledger import BUSIEST_HOST, RAREST_HOST, large_ledger
+from guard402 import Guard
+from guard402.facade.guard import select, what_was_refused
+from tests.rig.postgres import postgres_server
+
+SMALL, LARGE = 10_000, 1_000_000
+# Its midnight is on a half hour, so no day lines up with the store's days.
+TIME_ZONE = "Asia/Kolkata"
+MONTH = {"since": "last month", "until": "last month"}
+TURNS, PAYMENTS = 15, 1000
+_GROUPINGS = ("day", "month", "host", "agent", "run", "task")
+
+# Each is timed on both ledgers.
+VIEWS: dict[str, Callable[[Guard], object]] = {
+    **{f"a month by {by}": lambda guard, by=by: guard.spend(by, **MONTH) for by in _GROUPINGS},
+    "30d by host": lambda guard: guard.spend("host", since="30d"),
+    "a month by day, of one host": lambda guard: guard.spend(host=BUSIEST_HOST, **MONTH),
+    "a month by day, of one agent": lambda guard: guard.spend(agent="agent0", **MONTH),
+    "a month's refusals": lambda guard: what_was_refused(
+        guard, select(guard, **MONTH, host=None, agent=None)
+    ),
+    "the latest 20 payments": lambda guard: guard.payments(limit=20),
+    "the latest 20 undelivered": lambda guard: guard.payments(undelivered=True, limit=20),
+    "the latest 20 of a rare host": lambda guard: guard.payments(host=RAREST_HOST, limit=20),
+}
+# These read the month's payments one by one, so they have no target.
+UNSUMMED: dict[str, Callable[[Guard], object]] = {
+    "a month by host, of one agent": lambda guard: guard.spend("host", agent="agent0", **MONTH),
+}
+# Each is repeated without a pause in a process of its own, beside a payer.
+_REPORTING = """
+import sys
+from benchmarks.spend import VIEWS, Guard
+guard = Guard(store=sys.argv[1])
+print(flush=True)
+while True:
+    for view in VIEWS.values():
+        view(guard)
+"""
+_REFUSING = """
+import contextlib, logging, sys
+from guard402 import EvmSigner, Guard, PaymentRefused, Policy
+from tests.shop import URL, Shop
+logging.disable()
+guard = Guard([EvmSigner.from_key("42" * 32)], Policy(per_payment=0), store=sys.argv[1])
+client = Shop().client(guard)  # The seller is in memory, so nothing holds the loop back.
+print(flush=True)
+while True:
+    with contextlib.suppress(PaymentRefused):
+        client.get(URL)
+"""
+_SPINNING = "print(flush=True)\nwhile True: pass"
+
+
+def sqlite(bench: Bench) -> Iterator[Row]:
+    yield from _measure(bench, "SQLite", bench.store(), bench.store())
+
+
+def postgres(bench: Bench) -> Iterator[Row]:
+    with postgres_server() as server:
+        small, large = (server.url(server.new_database()) for _ in range(2))
+        yield from _measure(bench, "PostgreSQL", small, large)
+
+
+def _measure(bench: Bench, name: str, small: Path | str, large: Path | str) -> Iterator[Row]:
+    large_ledger(bench, small, SMALL)
+    large_ledger(bench, large, LARGE)
+    with Guard(store=small) as few, Guard(store=large) as many:
+        counts = [guard.spend("month", **MONTH).totals.payments for guard in (few, many)]
+        yield f"{name}: a month's payments, over those of 10,000", counts[1] / counts[0], None
+        for what, view in (VIEWS | UNSUMMED).items():
+            turns = [[_seconds(view, guard) for guard in (few, many)] for _ in range(TURNS)]
+            little, much = map(statistics.median, zip(*turns, strict=True))
+            most = 10 if what in VIEWS else None
+            yield f"  {what} ({much * 1000:.1f} ms), over 10,000", much / little, most
+    yield from _beside_a_payer(bench, large)
+
+
+def _seconds(view: Callable[[Guard], object], guard: Guard) -> float:
+    started = time.perf_counter()
+    view(guard)
+    return time.perf_counter() - started
+
+
+def _beside_a_payer(bench: Bench, store: Path | str) -> Iterator[Row]:
+    """The yardstick is a process that only takes a core, as any busy neighbour does."""
+    buyer = bench.buyer("guard", "/data", store)
+    call(buyer, 10)
+    loads = {"reports": _REPORTING, "a loop of refusals": _REFUSING, "spin": _SPINNING}
+    times: dict[str, list[float]] = {load: [] for load in loads}
+    for _ in range(5):
+        for load, script in loads.items():
+            command = [sys.executable, "-c", script, str(store)]
+            with subprocess.Popen(command, stdout=subprocess.PIPE) as other:
+                try:
+                    other.stdout.readline()
+                    times[load] += [seconds_to_pay(buyer) for _ in range(PAYMENTS // 5)]
+                    assert other.poll() is None
+                finally:
+                    other.kill()
+    usual = statistics.quantiles(times.pop("spin"), n=100)
+    for load, seconds in times.items():
+        beside = statistics.quantiles(seconds, n=100)
+        yield f"  a payment beside {load}: median, over usual", beside[49] / usual[49], 1.5
+        yield "    99th percentile, over the usual one", beside[98] / usual[98], 2
+
+
+if __name__ == "__main__":
+    os.environ["TZ"] = TIME_ZONE
+    time.tzset()
+    report(sqlite, postgres)

@@ -1,0 +1,1 @@
+"""How `spend` prints its reports."""
