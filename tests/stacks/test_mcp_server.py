@@ -127,6 +127,7 @@ async def test_an_answer_past_the_cap_is_cut_and_says_so(guard, monkeypatch, zip
         answer = await fetch()
     assert (answer["body"], answer["cut_short"]) == ("é" * 500, True)
     assert answer["payment"]["delivered"] and "would pay again" in answer["note"]
+    assert guard.payments()[0].delivered
 
 
 @pytest.mark.parametrize("headers", [{"content-encoding": "gzip"}, {"content-length": "99"}])

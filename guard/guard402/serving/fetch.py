@@ -3,7 +3,7 @@
 import re
 import time
 from collections.abc import Mapping
-from contextlib import aclosing
+from contextlib import aclosing, suppress
 from dataclasses import dataclass, replace
 from decimal import Decimal
 
@@ -71,7 +71,10 @@ class CappedPayer:
 
 
 class AgentFetch:
-    """One fetch. It has an HTTP client of its own, so that no cookie passes to the next fetch."""
+    """One fetch. It has an HTTP client of its own, so that no cookie passes to the next fetch.
+
+    A paid answer stays undecided after `run`, until `deliver` or `undo_delivery`.
+    """
 
     def __init__(self, payer: HasBinding, destinations: Destinations) -> None:
         self._payer, self._destinations = payer, destinations
@@ -96,15 +99,29 @@ class AgentFetch:
             raise  # They say what was paid.
         except GuardError as error:
             raise GuardError(error.code, error.message + self._cost(error), error.fix) from None
-        except (httpx.HTTPError, httpx.InvalidURL, TimeoutError, ValueError, _Corrupt) as error:
+        except (httpx.HTTPError, httpx.InvalidURL, TimeoutError, ValueError, _Interrupted) as error:
             cause = excerpt(self.redacted(str(error)), 200) or type(error).__name__
             message = f"The request failed: {cause}.{self._cost(error)}"
             raise GuardError("request_failed", message) from None
 
+    async def deliver(self) -> None:
+        if self._response is not None and not self._response.is_closed:
+            await self._response.aclose()
+
     async def undo_delivery(self) -> None:
         """For content that will never reach the model, so that a repeat is the same purchase."""
         if self._response is not None:
-            await undo_delivery(self._response)
+            try:
+                await self.drop_answer()
+            finally:
+                await undo_delivery(self._response)
+
+    async def drop_answer(self) -> None:
+        """Closes any answer that is still open, as undelivered."""
+        if self._response is not None and not self._response.is_closed:
+            with suppress(_Interrupted):
+                async with aclosing(self._response):
+                    raise _Interrupted
 
     def redacted(self, text: str) -> str:
         """Cuts our payments and sign-ins from `text`, whose reader could use an echoed one."""
@@ -117,10 +134,9 @@ class AgentFetch:
             response = self._response = await client.send(request, stream=True)
             # Without its `next_request`, the guard takes a redirect for one that is followed.
             next_request, response.next_request = response.next_request, None
-            async with aclosing(response):
-                body = Body() if next_request else await _read(response)
             if next_request is None:
-                return self._fetched(response, body, is_redirected=hop > 0)
+                return self._fetched(response, await _read(response), is_redirected=hop > 0)
+            await response.aclose()
             request = next_request
         await self.undo_delivery()
         raise httpx.TooManyRedirects(f"it redirects more than {limits.REDIRECTS} times")
@@ -135,7 +151,7 @@ class AgentFetch:
             # Latin-1 keeps every byte, so content that is not text comes through whole.
             content=self.redacted(body.content.decode("latin-1")).encode("latin-1"),
             cut_short=body.problem is not None,
-            payment=payment_of(response),
+            payment=_once_delivered(response),
             retry_advice=retry_advice_on(response),
             demand=demand_note(response, body.content),
         )
@@ -148,7 +164,7 @@ class AgentFetch:
         return ""
 
 
-class _Corrupt(BaseException):
+class _Interrupted(BaseException):
     """Not an Exception, so that the guard sees an interrupted read and keeps the purchase open."""
 
 
@@ -167,6 +183,15 @@ class _Wire(AsyncPinnedTransport):
         return await super().handle_async_request(request)
 
 
+def _once_delivered(response: httpx.Response) -> Payment | None:
+    """The payment as it will stand once the model has this answer."""
+    payment = payment_of(response)
+    if payment is None or response.status_code >= 400:
+        return payment
+    is_only_accepted = payment.http_status == 202 and payment.state == "exposed"
+    return replace(payment, delivered=not is_only_accepted)
+
+
 async def _read(response: httpx.Response) -> Body:
     """Reads a body up to our limits. One that we cut counts as delivered; a broken one raises."""
     expect_whole_read(response)
@@ -175,7 +200,7 @@ async def _read(response: httpx.Response) -> Body:
     if body.error is not None:
         raise body.error
     if body.problem == "undecodable":
-        raise _Corrupt("the body cannot be decompressed")
+        raise _Interrupted("the body cannot be decompressed")
     body.content = body.content[: limits.TOOL_ANSWER_BYTES]
     return body
 

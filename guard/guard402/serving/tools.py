@@ -1,7 +1,7 @@
 """`guard402 mcp`: all that a model may do with a guard. It cannot change the operator's limits."""
 
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from collections.abc import AsyncIterator, Callable, Iterator, Mapping
+from contextlib import asynccontextmanager, contextmanager, suppress
 from decimal import Decimal
 from typing import Any
 
@@ -64,7 +64,13 @@ class AgentTools:
         self._probing: Json = {"allow_private": allow_private, "store": store}
         self._kept = KeptAnswers()
 
-    async def fetch(
+    async def fetch(self, *arguments: Any) -> Json:
+        """`fetching`, for a caller that has the result as soon as it is returned."""
+        async with self.fetching(*arguments) as result:
+            return result
+
+    @asynccontextmanager
+    async def fetching(
         self,
         url: str,
         method: str | None,
@@ -72,8 +78,11 @@ class AgentTools:
         body: Any,
         max_price: Dollars | None = None,
         as_image: bool = False,
-    ) -> Json:
-        """An image comes under "image", which the server takes out and sends as such."""
+    ) -> AsyncIterator[Json]:
+        """Yields the result. Paid content is delivered only if the block ends without an error.
+
+        An image comes under "image", which the server takes out and sends as such.
+        """
         method = method or ("GET" if body is None else "POST")
         cap = _checked_cap(max_price)
         await ASYNC.call(self._guards.refresh)
@@ -82,16 +91,20 @@ class AgentTools:
             payer = CappedPayer(payer_named(guard, self._agent, self._run), cap)
             call = AgentFetch(payer, self._destinations)
             try:
-                fetched = await call.run(method, url, headers or {}, _encoded(body) or b"")
-                result = _outcome(fetched) | await _fees(guard, fetched.payment)
-                result |= self._content(fetched, as_image)
-            except GuardError as error:
-                result = await _failed_fetch(guard, call, error)
+                try:
+                    fetched = await call.run(method, url, headers or {}, _encoded(body) or b"")
+                except GuardError as error:
+                    await call.drop_answer()
+                    result = await _failed_fetch(guard, call, error)
+                else:
+                    result = _outcome(fetched) | await _fees(guard, fetched.payment)
+                    result |= self._content(fetched, as_image)
+                yield with_ignored(result, ignored)
+                await call.deliver()
             except BaseException as error:
                 if not isinstance(error, GeneratorExit):
-                    await call.undo_delivery()  # It may be cancelled after the content has come.
+                    await call.undo_delivery()
                 raise
-        return with_ignored(result, ignored)
 
     def _idle_cap(self, guard: Guard, max_price: Decimal) -> dict[str, str]:
         """Says so if `max_price` is too high to have any effect."""
