@@ -1,11 +1,15 @@
-"""The tools behind `guard402 mcp`."""
+"""The tools behind `guard402 mcp` and the gateway's /mcp."""
 
 import asyncio
 
+import httpx
+
 from guard402.model import limits
 from guard402.serving.content import Content, KeptAnswers
+from guard402.serving.gateway.mcp import McpRoute
 from guard402.serving.tools import AgentTools
-from tests.limits.trial import ceiling, deadline, padded, taken
+from tests.gateway.rig import gateway_on_a_thread
+from tests.limits.trial import ceiling, deadline, either, padded, taken
 from tests.shop import URL
 
 
@@ -15,6 +19,16 @@ def tools_at(site, **arguments):
 
 def fetch(tools, url):
     return asyncio.run(tools.fetch(url, None, None, None))
+
+
+@ceiling("TOOL_REQUEST_BYTES")
+def request_over_http(site, size):
+    opening = gateway_on_a_thread(site.guard(), routes={"/mcp": McpRoute().answer})
+    gateway, ping = site.enter_context(opening), b'{"jsonrpc": "2.0", "id": 1, "method": "ping"}'
+    headers = {"Guard402-Token": gateway.token, "Content-Type": "application/json"}
+    chunks = iter([ping, b" " * (size - len(ping))])
+    answer = httpx.post(f"{gateway.url}/mcp", headers=headers, content=chunks, trust_env=False)
+    return either(answer.text, '"result"', "request_too_large")
 
 
 @ceiling("TOOL_ANSWER_BYTES")

@@ -166,6 +166,13 @@ async def test_what_is_no_whole_image_comes_in_the_body(guard, monkeypatch, stat
     assert "not a whole PNG" in answer["ignored"]["as_image"]
 
 
+async def test_check_says_if_the_policy_would_refuse(guard):
+    with SandboxSeller("2").serve() as url:
+        async with connected(guard) as client:
+            checked = await use(client, "check", url=url)
+    assert (checked["verdict"], checked["policy_refusal"]["rule"]) == ("pay", "price-cap")
+
+
 async def test_every_tool_names_an_unknown_argument(guard):
     with answering(text="x" * 50_000).serve() as url:
         async with connected(guard) as client:

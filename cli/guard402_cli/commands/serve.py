@@ -38,14 +38,14 @@ def command(
     as_json: AsJson = False,
     config: ConfigFile = None,
 ) -> None:
-    """Pay for any program's requests: by URL prefix, or as its HTTP proxy.
+    """Pay for any program's requests: by URL prefix, as its HTTP proxy, or as MCP tools.
 
     Each request needs the token of an agent, from `guard402 agents add`. The key stays in this
     process. A changed config applies from the next request.
     """
     from guard402.entry_points.commands import require_extra
 
-    require_extra("serve", "cryptography", "h11")
+    require_extra("serve", "cryptography", "h11", "mcp")
 
     from guard402.entry_points.commands import LiveConfig, LiveGuard
     from guard402.serving.serve import Options, serve
@@ -64,4 +64,5 @@ def _show_ready(ready: "Ready") -> None:
     show(f"By prefix:  {ready.gateway}/https://api.example.com/search, with Guard402-Token: TOKEN")
     show(f"As a proxy: HTTPS_PROXY={ready.gateway.replace('//', '//agent:TOKEN@')}")
     show(f"            SSL_CERT_FILE={ready.ca}")
+    show(f"As MCP:     {ready.gateway}/mcp, with Authorization: Bearer TOKEN")
     show("To make a token: guard402 agents add NAME --per-day DOLLARS")

@@ -25,7 +25,7 @@ from guard402.schemes.registry import SCHEMES
 from guard402.sellers.approved_terms import ApprovedTerms
 from guard402.sellers.check_ruling import Ruling, rule_on
 from guard402.sellers.expectations import Expected
-from guard402.sellers.inspector import Inspector, StoreSetting
+from guard402.sellers.inspector import Inspection, Inspector, StoreSetting
 from guard402.sellers.observation import Observation
 from guard402.sellers.probe_log import Stability, payee_changed, summarise
 from guard402.sellers.prober import Headers, Target
@@ -168,14 +168,18 @@ def check(
     expected = Expected(price=claimed_price, pay_to=pay_to, network=network)
     target = Target.of(url, method, body, headers)
     with Inspector(allow_private, timeout, assets, store) as inspector:
-        seen, screening, probes = inspector.inspect(target)
+        return judge_check(inspector.inspect(target), expected, policy)
+
+
+acheck = on_a_thread(check)
+
+
+def judge_check(inspection: Inspection, expected: Expected, policy: Policy | None) -> CheckResult:
+    seen, screening, probes = inspection
     result = _result(seen, rule_on(seen, screening, expected), expected, probes)
     if policy and result.verdict == "pay":
         return replace(result, policy_refusal=next(_refusals(policy, seen), None))
     return result
-
-
-acheck = on_a_thread(check)
 
 
 def _refusals(policy: Policy, seen: Observation) -> Iterator[Finding]:

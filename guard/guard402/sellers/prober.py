@@ -2,7 +2,7 @@
 
 import re
 import time
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import closing
 from dataclasses import dataclass, field, replace
 from urllib.parse import urljoin, urlsplit
@@ -115,6 +115,7 @@ class Prober:
     seconds: float = limits.PROBE_SECONDS
     max_bytes: int = limits.CHALLENGE_BODY_BYTES
     backend: httpcore.NetworkBackend | None = None  # stands in for the sockets
+    transport: Callable[[Deadline], httpx.BaseTransport] | None = None  # or for all of the sending
 
     def __post_init__(self) -> None:
         if not 0 < self.seconds <= limits.LONGEST_PROBE_SECONDS:
@@ -128,9 +129,7 @@ class Prober:
         deadline = Deadline(self.seconds)
         sent: list[str] = []
         try:
-            with PinnedTransport(
-                self.destinations, deadline=deadline, backend=self.backend
-            ) as wire:
+            with self._wire(deadline) as wire:
                 seen = self._follow(wire, target, deadline, sent)
         except (AddressRefused, httpx.TransportError, httpx.InvalidURL, ValueError) as error:
             seen = Observation(None, error=self._failure(error, redirected=len(sent) > 1))
@@ -143,8 +142,13 @@ class Prober:
             requests=len(sent) - refused,
         )
 
+    def _wire(self, deadline: Deadline) -> httpx.BaseTransport:
+        if self.transport:
+            return self.transport(deadline)
+        return PinnedTransport(self.destinations, deadline=deadline, backend=self.backend)
+
     def _follow(
-        self, wire: PinnedTransport, target: Target, deadline: Deadline, sent: list[str]
+        self, wire: httpx.BaseTransport, target: Target, deadline: Deadline, sent: list[str]
     ) -> Observation:
         url, origin = target.url, target.describe().origin
         for _ in range(limits.REDIRECTS + 1):

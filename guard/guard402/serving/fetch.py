@@ -18,7 +18,6 @@ from guard402.dialects.http import PAYMENT_HEADERS
 from guard402.io.body import Body, read_body
 from guard402.io.destinations import Destinations
 from guard402.io.http import USER_AGENT
-from guard402.io.pinning import AsyncPinnedTransport
 from guard402.io.runtime import ASYNC
 from guard402.model import limits
 from guard402.model.challenge import SIGN_IN_HEADER
@@ -76,9 +75,12 @@ class AgentFetch:
     A paid answer stays undecided after `run`, until `deliver` or `undo_delivery`.
     """
 
-    def __init__(self, payer: HasBinding, destinations: Destinations) -> None:
+    def __init__(
+        self, payer: HasBinding, destinations: Destinations, transport: httpx.AsyncBaseTransport
+    ) -> None:
+        """`transport` must keep to `destinations`, for redirects too."""
         self._payer, self._destinations = payer, destinations
-        self._wire = _Wire(destinations)
+        self._wire = _Wire(transport)
         self._response: httpx.Response | None = None  # of the latest hop
 
     async def run(self, method: str, url: str, headers: Mapping[str, str], body: bytes) -> Fetched:
@@ -168,11 +170,11 @@ class _Interrupted(BaseException):
     """Not an Exception, so that the guard sees an interrupted read and keeps the purchase open."""
 
 
-class _Wire(AsyncPinnedTransport):
+class _Wire(httpx.AsyncBaseTransport):
     """Notes each payment and sign-in that goes out, to cut it from whatever the seller says."""
 
-    def __init__(self, destinations: Destinations) -> None:
-        super().__init__(destinations)
+    def __init__(self, inner: httpx.AsyncBaseTransport) -> None:
+        self._inner = inner
         self.secrets: list[str] = []
         self.sign_ins: list[str] = []
 
@@ -180,7 +182,10 @@ class _Wire(AsyncPinnedTransport):
         for header in filter(None, map(request.headers.get, PAYMENT_HEADERS.values())):
             self.secrets += payment_secrets(header)
         self.sign_ins += payment_secrets(request.headers.get(SIGN_IN_HEADER, ""))
-        return await super().handle_async_request(request)
+        return await self._inner.handle_async_request(request)
+
+    async def aclose(self) -> None:
+        await self._inner.aclose()
 
 
 def _once_delivered(response: httpx.Response) -> Payment | None:

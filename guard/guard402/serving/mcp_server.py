@@ -5,6 +5,7 @@ from collections.abc import Callable
 from importlib import metadata
 from typing import Any
 
+from anyio import CapacityLimiter, to_thread
 from mcp.server.mcpserver import MCPServer
 from mcp.types import CallToolResult, ContentBlock, ImageContent, TextContent, ToolAnnotations
 from pydantic import StrictFloat
@@ -21,6 +22,7 @@ _INSTRUCTIONS = (
 _SPENDS = ToolAnnotations(read_only_hint=False, idempotent_hint=False, open_world_hint=True)
 _PROBES = ToolAnnotations(destructive_hint=False, open_world_hint=True)
 _READS = ToolAnnotations(read_only_hint=True, open_world_hint=False)
+_PROBERS = 40
 
 RequestBody = str | dict[str, Any] | list[Any] | None
 
@@ -43,10 +45,21 @@ class _Server(MCPServer):
         return result
 
 
-def build_server(tools: AgentTools) -> MCPServer:
-    # At INFO, httpx would log each URL with its query.
-    version = metadata.version("guard402")
-    server = _Server("guard402", instructions=_INSTRUCTIONS, version=version, log_level="WARNING")
+def build_server(given: AgentTools | Callable[[], AgentTools]) -> MCPServer:
+    """Takes the tools, or a function that gives those of the request in hand."""
+    tools = given if callable(given) else lambda: given
+    server = _Server(
+        "guard402",
+        instructions=_INSTRUCTIONS,
+        version=metadata.version("guard402"),
+        log_level=None,  # The SDK would set logging up, and at INFO httpx logs each query.
+        subscriptions=False,  # The tools never change.
+    )
+    # Slow sellers must not take the threads that payments and look-ups of names run on.
+    probers = CapacityLimiter(_PROBERS)
+
+    async def on_a_probes_thread(work: Callable[[], Json]) -> CallToolResult:
+        return await to_thread.run_sync(_attempt, work, limiter=probers)
 
     @server.tool(annotations=_SPENDS)
     async def fetch(
@@ -64,17 +77,17 @@ def build_server(tools: AgentTools) -> MCPServer:
         success, a repeat pays again. If the result has `more`, read the rest with read_more.
         """
         try:
-            return _result(await tools.fetch(url, method, headers, body, max_price, as_image))
+            return _result(await tools().fetch(url, method, headers, body, max_price, as_image))
         except GuardError as error:
             return _failure(error)
 
     @server.tool(annotations=_READS)
     def read_more(answer_id: str, offset: int) -> CallToolResult:
         """Read on in a long answer, free. Pass the values in its `more`."""
-        return _attempt(lambda: tools.read_more(answer_id, offset))
+        return _attempt(lambda: tools().read_more(answer_id, offset))
 
     @server.tool(annotations=_PROBES)
-    def preflight(
+    async def preflight(
         url: str,
         method: str | None = None,
         body: RequestBody = None,
@@ -87,10 +100,10 @@ def build_server(tools: AgentTools) -> MCPServer:
         price (dollars), pay_to and network are what you expect, if you expect anything.
         """
         terms = {"price": price, "pay_to": pay_to, "network": network}
-        return _attempt(lambda: tools.preflight(url, body, method=method, **terms))
+        return await on_a_probes_thread(lambda: tools().preflight(url, method, body, terms))
 
     @server.tool(annotations=_PROBES)
-    def check(
+    async def check(
         url: str,
         method: str | None = None,
         body: RequestBody = None,
@@ -102,8 +115,8 @@ def build_server(tools: AgentTools) -> MCPServer:
 
         claimed_price (dollars), pay_to and network are what a listing or a person told you.
         """
-        terms = {"claimed_price": claimed_price, "pay_to": pay_to, "network": network}
-        return _attempt(lambda: tools.check(url, body, method=method, **terms))
+        terms = {"price": claimed_price, "pay_to": pay_to, "network": network}
+        return await on_a_probes_thread(lambda: tools().check(url, method, body, terms))
 
     @server.tool(annotations=_READS)
     def budget() -> CallToolResult:
@@ -111,12 +124,12 @@ def build_server(tools: AgentTools) -> MCPServer:
 
         open_ceilings is the part of spent that metered calls may cost at most, and often do not.
         """
-        return _attempt(tools.budget)
+        return _attempt(tools().budget)
 
     @server.tool(annotations=_READS)
     def payments(limit: int = 20, undelivered: bool = False) -> CallToolResult:
         """List the latest payments, oldest first, or only those for which no content came."""
-        return _attempt(lambda: tools.payments(limit, undelivered))
+        return _attempt(lambda: tools().payments(limit, undelivered))
 
     return server
 

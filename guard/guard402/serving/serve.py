@@ -3,7 +3,8 @@
 import asyncio
 import signal
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from importlib import import_module
 from pathlib import Path
 from urllib.parse import urlsplit
 
@@ -11,11 +12,15 @@ import anyio
 
 from guard402.facade.reloading import LiveGuard
 from guard402.io.folders import state_folder
+from guard402.io.runtime import ASYNC
 from guard402.model.json_form import JsonForm
 from guard402.model.limits import DAY
+from guard402.serving.gateway.admission import Call
 from guard402.serving.gateway.certificates import Authority
 from guard402.serving.gateway.options import Options as Options
+from guard402.serving.gateway.options import Route
 from guard402.serving.gateway.server import open_gateway
+from guard402.serving.gateway.upstream import Pool
 
 _CA_SECONDS = 800 * DAY  # Apple's clients refuse a certificate that lasts over 825 days.
 
@@ -35,6 +40,7 @@ def serve(
         _ = guard.frozen  # A store that cannot be used should stop us now, and not each request.
     # The config may come to allow any host, so the CA is limited to none.
     authority = Authority(None, _CA_SECONDS)
+    options = replace(options, routes={"/mcp": _McpOnFirstUse(), **options.routes})
 
     async def run(stop: anyio.Event) -> None:
         async with open_gateway(guards, authority, options) as url:
@@ -44,6 +50,18 @@ def serve(
             await stop.wait()
 
     anyio.run(_until_signalled, run)
+
+
+class _McpOnFirstUse:
+    """The MCP SDK takes a second to import, which a gateway that nobody asks for it is spared."""
+
+    _answer: Route | None = None
+
+    async def __call__(self, call: Call, pool: Pool) -> None:
+        if self._answer is None:
+            module = await ASYNC.call(import_module, "guard402.serving.gateway.mcp")
+            self._answer = self._answer or module.McpRoute().answer
+        await self._answer(call, pool)
 
 
 def _usual_bundle(url: str) -> Path:

@@ -1,15 +1,18 @@
-"""`guard402 mcp`: all that a model may do with a guard. It cannot change the operator's limits."""
+"""The MCP tools: all that a model may do with a guard. It cannot change the operator's limits."""
 
-from collections.abc import AsyncIterator, Callable, Iterator, Mapping
+from collections.abc import AsyncIterator, Iterator, Mapping
 from contextlib import asynccontextmanager, contextmanager, suppress
 from decimal import Decimal
 from typing import Any
+
+import httpx
 
 from guard402.facade.guard import Guard
 from guard402.facade.headroom import Headroom
 from guard402.facade.reloading import LiveGuard
 from guard402.facade.roster import agent_named, payer_named
 from guard402.io.destinations import Destinations
+from guard402.io.pinning import AsyncPinnedTransport
 from guard402.io.runtime import ASYNC
 from guard402.model import limits
 from guard402.model.encoding import dump_json, load_json
@@ -19,9 +22,11 @@ from guard402.model.money import Dollars, parse_dollars, to_decimal
 from guard402.model.option import METERED
 from guard402.purchase.errors import PaymentRefused
 from guard402.purchase.payment import Payment, is_open_ceiling
-from guard402.sellers.check import check
-from guard402.sellers.inspector import StoreSetting
-from guard402.sellers.preflight import preflight
+from guard402.sellers.check import judge_check
+from guard402.sellers.expectations import Expected
+from guard402.sellers.inspector import Inspector, StoreSetting
+from guard402.sellers.preflight import judge_preflight
+from guard402.sellers.prober import Prober, Target
 from guard402.serving.content import Content, KeptAnswers, image_in
 from guard402.serving.fetch import AgentFetch, CappedPayer, Fetched
 from guard402.serving.notes import job_note
@@ -60,8 +65,7 @@ class AgentTools:
             # The store keeps the budget, for every later guard too.
             self._booked_to = payer_named(first, agent, run, budget)._binding().attribution
         self._agent, self._run = self._booked_to.agent, run or None
-        self._destinations = Destinations(allow_private)
-        self._probing: Json = {"allow_private": allow_private, "store": store}
+        self._destinations, self._store = Destinations(allow_private), store
         self._kept = KeptAnswers()
 
     async def fetch(self, *arguments: Any) -> Json:
@@ -89,7 +93,7 @@ class AgentTools:
         with self._guards.use() as guard:
             ignored = {} if cap is None else await ASYNC.call(self._idle_cap, guard, cap)
             payer = CappedPayer(payer_named(guard, self._agent, self._run), cap)
-            call = AgentFetch(payer, self._destinations)
+            call = AgentFetch(payer, self._destinations, self._transport())
             try:
                 try:
                     fetched = await call.run(method, url, headers or {}, _encoded(body) or b"")
@@ -99,6 +103,8 @@ class AgentTools:
                 else:
                     result = _outcome(fetched) | await _fees(guard, fetched.payment)
                     result |= self._content(fetched, as_image)
+                    if fetched.payment and not fetched.payment.delivered:
+                        await call.deliver()  # It stays open, and a quick poll must find it free.
                 yield with_ignored(result, ignored)
                 await call.deliver()
             except BaseException as error:
@@ -126,11 +132,17 @@ class AgentTools:
     def read_more(self, answer_id: str, offset: int) -> Json:
         return self._kept.page(self._agent, answer_id, offset)
 
-    def preflight(self, url: str, body: Any, **expected: Any) -> Json:
-        return self._probe(preflight, url, body, expected)
+    def preflight(self, url: str, method: str | None, body: Any, expected: Json) -> Json:
+        terms, target = Expected(**expected), Target.of(url, method, _encoded(body))
+        with self._newest_guard() as guard, self._inspector(guard) as inspector:
+            result = judge_preflight(inspector.inspect(target).seen, terms, inspector.policy)
+        return self._report(result.to_json())
 
-    def check(self, url: str, body: Any, **claimed: Any) -> Json:
-        return self._probe(check, url, body, claimed)
+    def check(self, url: str, method: str | None, body: Any, claimed: Json) -> Json:
+        terms, target = Expected(**claimed), Target.of(url, method, _encoded(body))
+        with self._newest_guard() as guard, self._inspector(guard) as inspector:
+            result = judge_check(inspector.inspect(target), terms, guard.policy)
+        return self._report(result.to_json())
 
     def budget(self) -> Json:
         with self._newest_guard() as guard:
@@ -149,11 +161,17 @@ class AgentTools:
         with self._guards.use() as guard:
             yield guard
 
-    def _probe(self, probe: Callable[..., Any], url: str, body: Any, terms: Json) -> Json:
-        with self._newest_guard() as guard:
-            assets = guard.policy.assets
-            result = probe(url, body=_encoded(body), assets=assets, **terms, **self._probing)
-        return self._report(result.to_json())
+    def _inspector(self, guard: Guard) -> Inspector:
+        private = self._destinations.allow_private
+        inspector = Inspector(private, limits.PROBE_SECONDS, guard.policy.assets, self._store)
+        inspector.prober = self._prober()
+        return inspector
+
+    def _prober(self) -> Prober:
+        return Prober(self._destinations)
+
+    def _transport(self) -> httpx.AsyncBaseTransport:
+        return AsyncPinnedTransport(self._destinations)
 
     def _report(self, report: Json) -> Json:
         """A report grows with the seller's challenge, so a long one is paged like any answer."""

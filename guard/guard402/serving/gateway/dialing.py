@@ -41,7 +41,7 @@ class Dialer:
     """Its methods raise AddressRefused, or httpx's errors of connection."""
 
     def __init__(self, destinations: Destinations, own_ports: Collection[int]) -> None:
-        self._destinations, self._own_ports = destinations, own_ports
+        self.destinations, self._own_ports = destinations, own_ports
         self._settings = getproxies_environment()
         urls = {name: self._settings.get(name, self._settings.get("all")) for name in DEFAULT_PORTS}
         self._proxies = {scheme: _proxy_at(url) for scheme, url in urls.items() if url}
@@ -55,10 +55,10 @@ class Dialer:
 
     async def check(self, origin: Origin) -> None:
         """Refuses what `open` would refuse, and connects to nothing."""
-        self._destinations.check_host(origin.host)
+        self.destinations.check_host(origin.host)
         seconds = limits.GATEWAY_CONNECT_SECONDS
         try:
-            addresses = await ASYNC.call(self._destinations.addresses, origin.host, seconds)
+            addresses = await ASYNC.call(self.destinations.addresses, origin.host, seconds)
         except (socket.gaierror, TimeoutError):
             # Behind a proxy, it may be that only the proxy can resolve outside names.
             if self.proxy_for(origin) and origin.port not in self._own_ports:
@@ -78,8 +78,8 @@ class Dialer:
     async def tunnel(self, origin: Origin) -> Peer:
         """A connection whose stream carries bytes to the origin, with no TLS of ours."""
         if (proxy := self.proxy_for(origin)) is None:
-            self._destinations.check_host(origin.host)
-            return await self._connect(origin, self._destinations)
+            self.destinations.check_host(origin.host)
+            return await self._connect(origin, self.destinations)
         await self.check(origin)
         peer = await self._secured(proxy.origin, await self._connect(proxy.origin, _ANYWHERE))
         place = origin.host_and_port.encode()

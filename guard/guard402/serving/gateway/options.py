@@ -5,9 +5,10 @@ from dataclasses import dataclass, field
 
 from guard402.serving.gateway.admission import Admission, Call, stored_agents
 from guard402.serving.gateway.refusal import Refusal
+from guard402.serving.gateway.upstream import Pool
 
 # Answers through `call.incoming`, or raises Refusal. It is cancelled if the agent hangs up.
-Route = Callable[[Call], Awaitable[None]]
+Route = Callable[[Call, Pool], Awaitable[None]]
 
 
 def _ignore(event: object) -> None:

@@ -127,7 +127,7 @@ class Connection:
             if is_url(incoming.target[1:]):
                 await self._forward(call, absolute_target(incoming.target[1:], prefix))
             elif route := self._options.routes.get(path.rstrip("/")):
-                await route(call)
+                await route(call, self._shared.pool)
             else:
                 fix = (
                     f"Put the seller's whole URL after it: {prefix}/https://api.example.com/search"
