@@ -29,7 +29,7 @@ SLOW_PATHS = (
     *("facade/test_start_up.py", "test_examples.py", "test_secrets.py", "store/test_postgres.py"),
     *("purchase/test_ceilings.py", "purchase/test_funded_network.py", "clients/test_sign_in.py"),
     "policy/test_series.py",
-    "telemetry",
+    *("telemetry", "gateway"),
     # They import large SDKs.
     *("metered", "rig", "stacks", "*/test_*on_chain.py"),
 )

@@ -1,5 +1,6 @@
 """A running gateway, and the clients that reach it."""
 
+import http.client
 import json
 import os
 import socket
@@ -19,6 +20,7 @@ from guard402.facade.roster import add_agent
 from guard402.serving.gateway.certificates import Authority
 from guard402.serving.gateway.options import Options
 from guard402.serving.gateway.server import open_gateway
+from guard402.store.payments import Selection
 from tests.cli.processes import COMMAND
 
 WAYS = ("prefix", "proxy")  # For an https seller, "proxy" is by CONNECT.
@@ -66,6 +68,54 @@ class Gateway(ExitStack):
 
     def connect(self):
         return self.enter_context(socket.create_connection(("127.0.0.1", self.port), PATIENCE))
+
+    def head(self, url, *lines, method="GET"):
+        """The bytes of a request by prefix."""
+        own = [f"Host: 127.0.0.1:{self.port}", f"Guard402-Token: {self.token}"]
+        return "\r\n".join([f"{method} /{url} HTTP/1.1", *own, *lines, "", ""]).encode()
+
+    def ask(self, request):
+        """Sends bytes on a new connection, and gives its socket."""
+        connection = self.connect()
+        connection.sendall(request)
+        return connection
+
+    def tunnel(self, authority, token=None):
+        """A connection, and the status with which its CONNECT was answered."""
+        login = f"Proxy-Authorization: Bearer {token or self.token}"
+        request = f"CONNECT {authority} HTTP/1.1\r\nHost: {authority}\r\n{login}\r\n\r\n"
+        connection = self.ask(request.encode())
+        return connection, int(read_until(connection, b"\r\n\r\n").split()[1])
+
+    def payments_once_ended(self, count=1):
+        """The payments, once there are so many and no call owns any."""
+
+        def ended():
+            rows = list(self.guard._store.payments(Selection()))
+            return len(rows) == count and not any(row.owner for row in rows)
+
+        wait_until(ended)
+        return self.guard.payments()
+
+
+def read_until(connection, end):
+    received = b""
+    while not received.endswith(end):
+        byte = connection.recv(1)
+        assert byte, f"it closed after {received!r}"
+        received += byte
+    return received
+
+
+def read_answer(connection):
+    """(status, body)."""
+    answer = http.client.HTTPResponse(connection)
+    answer.begin()
+    return answer.status, answer.read()
+
+
+def code_of(answer):
+    return answer.status_code, answer.json()["error"]["code"]
 
 
 class _Prefixed(httpx.Client):

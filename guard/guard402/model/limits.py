@@ -88,6 +88,7 @@ TOOL_FETCH_SECONDS = 300  # on top of paid_timeout
 # The gateway
 GATEWAY_CONNECTIONS = 2000
 GATEWAY_HEAD_BYTES = 128 * KIB  # an answer's may hold a challenge of CHALLENGE_HEADER_BYTES
+GATEWAY_PAID_UPLOAD_BYTES = 256 * MIB
 GATEWAY_HEAD_SECONDS = 30.0
 GATEWAY_IDLE_SECONDS = 120.0  # Go's client keeps a connection for 90 s.
 GATEWAY_CONNECT_SECONDS = 15.0

@@ -12,44 +12,47 @@ from guard402.io.runtime import ASYNC
 from guard402.model.findings import Finding
 from guard402.purchase.attempt import Attempt
 from guard402.purchase.payment import Purchase
-from guard402.serving.gateway.hops import Hop
+from guard402.serving.gateway.delivery import Delivery
+from guard402.serving.gateway.relay import readable_codings
+from guard402.serving.gateway.uploads import BoundedUpload
 from guard402.serving.gateway.upstream import Transport
 
 
 class GatewayAdapter(HttpxAdapter):
-    """Only the agent's socket shows what was delivered, so the attempt is left for others to end.
+    """`upload` is the request's body, if that is not in the request itself."""
 
-    Attributes:
-        attempt: The attempt that the answer belongs to, if any.
-        signed: The payments and sign-ins that its purchase has sent.
-        met_paywall: Whether the request was a paid redirect's next hop, and was asked to pay too.
-    """
-
-    def __init__(self, transport: Transport, request: httpx.Request, hop: Hop | None) -> None:
+    def __init__(
+        self,
+        transport: Transport,
+        request: httpx.Request,
+        upload: BoundedUpload | None,
+        delivery: Delivery,
+    ) -> None:
         super().__init__(httpx, ASYNC, transport, request)
-        self._transport, self._hop = transport, hop
-        self.attempt = hop.attempt if hop else None
-        self.signed = list(hop.signed) if hop else []
-        self.met_paywall = False
-        is_safe = request.method in ("GET", "HEAD", "OPTIONS")
-        transport.may_repeat = is_safe and isinstance(request.stream, httpx.ByteStream)
+        self._transport, self._delivery = transport, delivery
+        if upload:
+            self._upload = upload
+            self._sent = self._copy()
+        transport.may_repeat = not upload and request.method in ("GET", "HEAD", "OPTIONS")
 
     def earlier_payment(self) -> tuple[Finding, Purchase] | None:
-        if self._hop is None:
+        if self._delivery.attempt is None:
             return None
-        self.met_paywall = True
-        return paywall_after_payment(self._request), self._hop.attempt.purchase
+        self._delivery.note_paywall()
+        return paywall_after_payment(self._request), self._delivery.attempt.purchase
 
     async def send_payment(
         self, fields: Mapping[str, Any], timeout: float
     ) -> tuple[httpx.Response, Reply]:
-        self.signed += fields.values()
+        self._delivery.signed += fields.values()
         self._transport.may_repeat = self._transport.has_written = False
+        if accepted := self._request.headers.get("accept-encoding"):
+            fields = {**fields, "Accept-Encoding": readable_codings(accepted)}
         return await super().send_payment(fields, timeout)
 
     def never_sent(self) -> bool:
         return not self._transport.has_written
 
     async def hand_over(self, response: httpx.Response, attempt: Attempt) -> httpx.Response:
-        self.attempt = attempt
+        self._delivery.take_on(attempt)
         return await self.hand_over_unpaid(response, None)  # which passes the 402's cookies on

@@ -49,7 +49,8 @@ class Dialer:
 
     def proxy_for(self, origin: Origin) -> Proxy | None:
         proxy = self._proxies.get(origin.scheme)
-        if proxy is None or proxy_bypass_environment(origin.host_and_port, self._settings):
+        names = (origin.host, origin.host_and_port)
+        if proxy is None or any(proxy_bypass_environment(name, self._settings) for name in names):
             return None
         return proxy
 

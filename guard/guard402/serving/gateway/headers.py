@@ -60,14 +60,6 @@ def without(headers: Headers, *names: bytes) -> Headers:
     return [(name, value) for name, value in headers if name.lower() not in names]
 
 
-def located(target: Target, location: str) -> httpx.URL | None:
-    """Where a `Location` leads, if that can be read."""
-    try:
-        return target.url.join(location)
-    except (httpx.InvalidURL, ValueError):
-        return None
-
-
 def _end_to_end(headers: Headers) -> Headers:
     listed = b",".join(value for name, value in headers if name.lower() == b"connection")
     # A body that lost its length would be read as the next message.
@@ -84,7 +76,7 @@ def _end_to_end(headers: Headers) -> Headers:
 def _behind_prefix(name: bytes, value: bytes, target: Target) -> bytes:
     if name == b"set-cookie":
         return _scoped_cookie(value, target)
-    if name != b"location" or (url := located(target, value.decode(errors="replace"))) is None:
+    if name != b"location" or (url := target.resolve(value.decode(errors="replace"))) is None:
         return value
     if Origin.of(url) == target.origin:
         return f"{target.prefix}/{url}".encode()

@@ -19,7 +19,7 @@ class Hop:
     attempt: Attempt
     signed: list[str]
     method: str  # of the request that was redirected
-    unfollowed: Ending | None  # what it is if nobody asks for it; None once somebody has
+    unfollowed: Ending | None  # how it ends if nobody asks; None once that is out of our hands
     since: float = field(default_factory=time.monotonic)
 
     def is_abandoned(self) -> bool | None:
@@ -43,6 +43,7 @@ class Hops:
         for hop in sorted(hops, key=lambda hop: hop.unfollowed is None):
             if method in ("GET", hop.method):
                 hops.remove(hop)
+                hop.unfollowed = None
                 return hop
         return None
 
@@ -52,7 +53,7 @@ class Hops:
     async def let_agents_follow(self) -> None:
         """Before a stop. A redirect that is unfollowed after this was the content."""
         began = time.monotonic()
-        if any(hop.since > began - _FOLLOW_SECONDS for hop in self._all()):
+        if any(hop.unfollowed and hop.since > began - _FOLLOW_SECONDS for hop in self._all()):
             await anyio.sleep(_FOLLOW_SECONDS)
         await self._end_older(began)
 

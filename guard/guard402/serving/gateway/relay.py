@@ -1,4 +1,4 @@
-"""Writes a seller's answer to the agent, and decides from that whether it was delivered."""
+"""Writes a seller's answer to the agent."""
 
 import time
 import zlib
@@ -6,7 +6,6 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import cast
 
-import anyio
 import httpx
 
 from guard402.clients.http.adapter import is_short_page
@@ -16,15 +15,22 @@ from guard402.clients.httpx.streams import relay
 from guard402.io.body import read_body
 from guard402.io.runtime import ASYNC
 from guard402.model import limits
-from guard402.purchase.attempt import Attempt
-from guard402.purchase.outcome import Ending
+from guard402.serving.gateway.delivery import Delivery
 from guard402.serving.gateway.echoes import Echoes
 from guard402.serving.gateway.headers import without
 from guard402.serving.gateway.incoming import Incoming
 from guard402.serving.gateway.streams import Headers
 
-INFLATED_CODINGS = ("gzip", "x-gzip", "deflate")
+_INFLATED_CODINGS = ("gzip", "x-gzip", "deflate")
+_EITHER_HEADER = 32 + zlib.MAX_WBITS  # gzip's or zlib's
 _INFLATE_STEP = 256 * limits.KIB
+
+
+def readable_codings(accepted: str) -> str:
+    """An `Accept-Encoding` for a paid request, without what would hide an echo from us."""
+    offers = map(str.strip, accepted.split(","))
+    kept = [each for each in offers if each.partition(";")[0].strip().lower() in _INFLATED_CODINGS]
+    return ", ".join(kept) or "identity"
 
 
 async def relay_free(incoming: Incoming, response: httpx.Response, headers: Headers) -> None:
@@ -35,48 +41,45 @@ async def relay_free(incoming: Incoming, response: httpx.Response, headers: Head
 
 
 class PaidRelay:
-    """An answer to a payment or a sign-in, or a later hop of one. Its body is searched for echoes.
+    """For the answer to a payment or a sign-in, and its later hops.
 
-    `attempt` is to be ended as delivered once the content is written. It is None if there is no
-    such attempt, or if this answer does not decide it.
+    Its body is read on the way, for echoes and for a closing event. A compressed one goes on as it
+    came, unless it has an echo.
     """
 
     def __init__(
-        self, incoming: Incoming, response: httpx.Response, echoes: Echoes, attempt: Attempt | None
+        self, incoming: Incoming, response: httpx.Response, echoes: Echoes, delivery: Delivery
     ) -> None:
         self._incoming, self._response = incoming, response
-        self._echoes, self._attempt = echoes, attempt
+        self._echoes, self._delivery = echoes, delivery
         self._events = Events(response.headers.get("content-type", ""))
         coding = response.headers.get("content-encoding", "").strip().lower()
-        # The window's size lets zlib take either header.
-        self._inflater = zlib.decompressobj(32 + 15) if coding in INFLATED_CODINGS else None
-        self._stays_compressed, self._withheld = self._inflater is not None, b""
-        self.is_delivered = False
+        self._stays_compressed = coding in _INFLATED_CODINGS
+        self._inflater = zlib.decompressobj(_EITHER_HEADER) if self._stays_compressed else None
+        self._withheld = b""  # compressed bytes that end in what may be the start of an echo
 
     async def run(self, headers: Headers) -> None:
-        response, echoes = self._response, self._echoes
-        if self._inflater and await self._starts_with_an_echo():
+        incoming, response, echoes = self._incoming, self._response, self._echoes
+        if self._stays_compressed and await self._starts_with_an_echo():
             self._stays_compressed = False
             headers = without(headers, b"content-encoding", b"content-length")
-        reason = echoes.masked(response.extensions.get("reason_phrase", b"")) or None
-        await self._incoming.start(response.status_code, headers, reason)
+        await incoming.start(response.status_code, headers)
         await self._note_progress()
         async for chunk in _raw(response):
             await self._pass_on(chunk)
             await self._note_progress()
-        await self._incoming.write(self._withheld if self._stays_compressed else echoes.held)
-        await self._incoming.finish()
+        await incoming.write(self._withheld if self._stays_compressed else echoes.held)
+        await incoming.finish()
         await self._note_progress()
 
     async def _starts_with_an_echo(self) -> bool:
         """A compressed body can be masked only if that is known before its headers go."""
         response = self._response
-        if not is_short_page(response.headers):
+        if not (response.is_error or is_short_page(response.headers)):
             return False
         deadline = time.monotonic() + limits.CHALLENGE_READ_SECONDS
         body = await read_body(httpx, ASYNC, response, limits.CHALLENGE_BODY_BYTES, deadline)
-        if body.rest is not None:
-            response.stream = relay(httpx, Replay(ASYNC, response.stream, body))
+        response.stream = relay(httpx, Replay(ASYNC, response.stream, body))
         return self._echoes.masked(body.content) != body.content
 
     async def _pass_on(self, chunk: bytes) -> None:
@@ -94,29 +97,19 @@ class PaidRelay:
                 await self._incoming.write(ready)
 
     def _inflated(self, chunk: bytes) -> Iterator[bytes]:
-        if self._inflater is None:
+        inflater = self._inflater
+        if inflater is None:
             yield chunk
             return
-        # What we cannot inflate, such as a range of a compressed file, goes on as it came.
+        # What we cannot inflate, such as a range of a compressed file, goes on unread.
         with suppress(zlib.error):
-            while not self._inflater.eof and (
-                plain := self._inflater.decompress(chunk, _INFLATE_STEP)
-            ):
-                chunk = self._inflater.unconsumed_tail
+            while not inflater.eof and (plain := inflater.decompress(chunk, _INFLATE_STEP)):
+                chunk = inflater.unconsumed_tail
                 yield plain
 
     async def _note_progress(self) -> None:
-        has_closing_event = self._events.are_complete and not self._withheld
-        if (self._incoming.is_answered or has_closing_event) and not self.is_delivered:
-            self.is_delivered = True
-            if self._attempt:
-                await end(self._attempt, "delivered")
-
-
-async def end(attempt: Attempt, ending: Ending) -> None:
-    """The agent may hang up the moment that it has the content, which must not undo this."""
-    with anyio.CancelScope(shield=True):
-        await attempt.end(ending, is_final=True)
+        if self._incoming.is_answered or (self._events.are_complete and not self._withheld):
+            await self._delivery.note_written()
 
 
 def _raw(response: httpx.Response) -> httpx.AsyncByteStream:

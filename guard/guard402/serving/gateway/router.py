@@ -1,57 +1,24 @@
 """Reads the requests on one connection, and sends each its way: prefix, proxy, tunnel or ours."""
 
-import re
 from contextlib import suppress
-from dataclasses import dataclass
-from functools import partial
 from ipaddress import ip_address
 
 import anyio
 import h11
-import httpx
-from anyio.streams.tls import TLSStream
 
-from guard402.io.destinations import AddressRefused
-from guard402.model import limits
-from guard402.model.request import describe_request
-from guard402.policy.settings import matches
-from guard402.serving.gateway.admission import Call, direct_token, proxy_token
-from guard402.serving.gateway.certificates import Authority
-from guard402.serving.gateway.forwarding import Forwarding, unreachable
-from guard402.serving.gateway.hops import Hops
+from guard402.serving.gateway.admission import direct_token, proxy_token
+from guard402.serving.gateway.forwarding import forward
 from guard402.serving.gateway.incoming import Incoming, read_head, refuse
-from guard402.serving.gateway.options import Options
 from guard402.serving.gateway.refusal import Refusal, bad_request
-from guard402.serving.gateway.streams import BROKEN, Peer, Socket, splice
+from guard402.serving.gateway.shared import Shared
+from guard402.serving.gateway.streams import BROKEN, Peer, Socket
 from guard402.serving.gateway.targets import (
     Origin,
-    Target,
     absolute_target,
     is_url,
     tunnelled_target,
 )
-from guard402.serving.gateway.tokens import Tokens
-from guard402.serving.gateway.upstream import Pool
-
-_TLS_HANDSHAKE = b"\x16"
-_HTTP_METHOD = re.compile(rb"[A-Z]+( |$)")
-
-
-@dataclass(frozen=True, slots=True)
-class Shared:
-    """What all of a gateway's connections use."""
-
-    options: Options
-    authority: Authority
-    tokens: Tokens
-    pool: Pool
-    hops: Hops
-
-
-@dataclass(frozen=True, slots=True)
-class _Tunnel:
-    origin: Origin
-    token: str
+from guard402.serving.gateway.tunnels import Intercepted, open_tunnel
 
 
 class Connection:
@@ -60,7 +27,7 @@ class Connection:
     def __init__(self, shared: Shared, socket: Socket) -> None:
         self._shared, self._options, self._socket = shared, shared.options, socket
         self._peer = Peer(h11.SERVER, socket, socket)
-        self._tunnel: _Tunnel | None = None  # once a CONNECT is intercepted
+        self._tunnel: Intercepted | None = None
         self._scope = anyio.CancelScope()
         self._is_answering = self._is_stopping = False
 
@@ -95,23 +62,22 @@ class Connection:
         return self._peer is not peer or peer.start_next_request()
 
     async def _route(self, incoming: Incoming) -> None:
-        admit = partial(self._shared.tokens.admit, incoming)
-        if tunnel := self._tunnel:
-            async with admit(tunnel.token, as_proxy=True) as call:
+        shared, tunnel = self._shared, self._tunnel
+        if tunnel:
+            async with shared.tokens.admit(incoming, tunnel.token, as_proxy=True) as call:
                 if incoming.method == "CONNECT":
                     raise bad_request("A tunnel cannot hold another.")
-                host = incoming.header("host")
-                await self._forward(call, tunnelled_target(tunnel.origin, incoming.target, host))
+                target = tunnelled_target(tunnel.origin, incoming.target, incoming.header("host"))
+                await forward(shared, call, target)
         elif incoming.method == "CONNECT":
-            async with admit(proxy_token(incoming), as_proxy=True) as call:
-                origin = Origin.parse("https", incoming.target)
-                may_pay = self._may_pay(call, origin)
-            await self._connect(incoming, _Tunnel(origin, call.token), may_pay)
+            self._tunnel = await open_tunnel(shared, incoming)
+            if self._tunnel:
+                self._peer = self._tunnel.peer
         elif incoming.target.startswith("/"):
             await self._route_direct(incoming)
         else:
-            async with admit(proxy_token(incoming), as_proxy=True) as call:
-                await self._forward(call, absolute_target(incoming.target))
+            async with shared.tokens.admit(incoming, proxy_token(incoming), as_proxy=True) as call:
+                await forward(shared, call, absolute_target(incoming.target))
 
     async def _route_direct(self, incoming: Incoming) -> None:
         """For a request to the gateway itself, which a web page could make too."""
@@ -125,7 +91,7 @@ class Connection:
         token = direct_token(incoming)
         async with self._shared.tokens.admit(incoming, token, as_proxy=False) as call:
             if is_url(incoming.target[1:]):
-                await self._forward(call, absolute_target(incoming.target[1:], prefix))
+                await forward(self._shared, call, absolute_target(incoming.target[1:], prefix))
             elif route := self._options.routes.get(path.rstrip("/")):
                 await route(call, self._shared.pool)
             else:
@@ -145,62 +111,3 @@ class Connection:
                 fix = "Use its address, or start it with --name for that name."
                 raise Refusal(403, "wrong_host", "The Host is not this gateway's.", fix) from None
         return str(named)
-
-    async def _forward(self, call: Call, target: Target) -> None:
-        shared = self._shared
-        self._options.on_request(str(target.origin))
-        await Forwarding(call, target, shared.pool, shared.hops, shared.tokens.while_admitted).run()
-
-    def _may_pay(self, call: Call, origin: Origin) -> bool:
-        """Whether any path of this host could be paid. If none could, its traffic stays unread."""
-        try:
-            request, policy = describe_request("GET", str(origin)), call.guard.policy
-        except ValueError:
-            raise bad_request("The request's host cannot be read.") from None
-        barred = (*self._options.tunnel, *(each for each in policy.deny_hosts if "/" not in each))
-        return not any(matches(pattern, request) for pattern in barred) and all(
-            allowed is None or any(matches(each.partition("/")[0], request) for each in allowed)
-            for allowed in (policy.allow_hosts, call.admitted.allow_hosts)
-        )
-
-    async def _connect(self, incoming: Incoming, tunnel: _Tunnel, may_pay: bool) -> None:
-        dialer, seller = self._shared.pool.dialer, None
-        try:
-            if may_pay:
-                await dialer.check(tunnel.origin)
-            else:
-                seller = await dialer.tunnel(tunnel.origin)
-            await incoming.switch([])
-            self._socket.put_back(self._peer.unparsed)
-            with self._shared.tokens.while_admitted(tunnel.token), suppress(*BROKEN):
-                if seller is None and await self._intercept(tunnel):
-                    return
-                seller = seller or await dialer.tunnel(tunnel.origin)
-                self._options.on_request(str(tunnel.origin))
-                await self._socket.send(seller.unparsed)
-                await splice(self._socket, seller.stream)
-        except (AddressRefused, httpx.RequestError) as error:
-            raise unreachable(tunnel.origin, error) from None
-        finally:
-            if seller is not None:
-                seller.socket.close()
-
-    async def _intercept(self, tunnel: _Tunnel) -> bool:
-        """Takes the seller's place in the tunnel. False if it carries neither TLS nor HTTP."""
-        socket, origin = self._socket, tunnel.origin
-        with anyio.fail_after(limits.GATEWAY_IDLE_SECONDS):
-            socket.put_back(first := await socket.receive())
-        if first.startswith(_TLS_HANDSHAKE):
-            context = self._shared.authority.context_for(origin.host)
-            with anyio.fail_after(limits.GATEWAY_HEAD_SECONDS):
-                stream = await TLSStream.wrap(
-                    socket, server_side=True, ssl_context=context, standard_compatible=False
-                )
-            self._peer, self._tunnel = Peer(h11.SERVER, socket, stream), tunnel
-        elif _HTTP_METHOD.match(first):  # Node's fetch tunnels plain http too.
-            plain = Origin("http", origin.host, origin.port)
-            self._peer, self._tunnel = (
-                Peer(h11.SERVER, socket, socket),
-                _Tunnel(plain, tunnel.token),
-            )
-        return self._tunnel is not None

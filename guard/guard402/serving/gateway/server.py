@@ -22,7 +22,8 @@ from guard402.serving.gateway.hops import Hops
 from guard402.serving.gateway.incoming import log, refuse
 from guard402.serving.gateway.options import Options
 from guard402.serving.gateway.refusal import Refusal
-from guard402.serving.gateway.router import Connection, Shared
+from guard402.serving.gateway.router import Connection
+from guard402.serving.gateway.shared import Shared
 from guard402.serving.gateway.streams import Peer, Socket
 from guard402.serving.gateway.targets import Origin
 from guard402.serving.gateway.tokens import Tokens

@@ -126,7 +126,7 @@ async def splice(
             if isinstance(sink, Socket):  # TLS cannot close one way alone.
                 await sink.send_eof()
                 if sink is seller:
-                    return  # The seller may still be answering.
+                    await anyio.sleep(limits.GATEWAY_SILENCE_SECONDS)  # It may still be answering.
         both.cancel_scope.cancel()
 
     async with anyio.create_task_group() as both:

@@ -10,7 +10,7 @@ from guard402.serving.gateway.refusal import Refusal, bad_request
 
 _AUTHORITY = re.compile(r"(?P<host>[\w.-]{1,254}|\[[0-9a-f:.]+\])(?::(?P<port>[0-9]{0,5}))?", re.A)
 # Some clients merge the two slashes of a URL that stands in a path.
-_URL = re.compile(r"(?i)(?P<scheme>https?)://?(?P<authority>[^/?#]*)(?P<path>[^#]*)")
+_URL = re.compile(r"(?i)(?:http|ws)(?P<secure>s?)://?(?P<authority>[^/?#]*)(?P<path>[^#]*)")
 _DOT_SEGMENT = re.compile(r"[^?]*/\.\.?(/|\?|$)")
 
 
@@ -53,6 +53,13 @@ class Target:
     path: str  # with the query, as it goes to the seller
     prefix: str | None = None  # the gateway's URL as the agent spelt it, if it came by prefix
 
+    def resolve(self, location: str) -> httpx.URL | None:
+        """Where a `Location` in the answer leads, if that can be read."""
+        try:
+            return self.url.join(location)
+        except (httpx.InvalidURL, ValueError):
+            return None
+
 
 def is_url(text: str) -> bool:
     return _URL.match(text) is not None
@@ -61,7 +68,7 @@ def is_url(text: str) -> bool:
 def absolute_target(text: str, prefix: str | None = None) -> Target:
     if (match := _URL.match(text)) is None:
         raise bad_request("The request names no http or https URL.")
-    origin = Origin.parse(match["scheme"].lower(), match["authority"])
+    origin = Origin.parse("https" if match["secure"] else "http", match["authority"])
     return _target(origin, match["path"], prefix)
 
 

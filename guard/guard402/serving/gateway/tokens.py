@@ -9,6 +9,7 @@ import anyio
 
 from guard402.facade.guard import Guard
 from guard402.facade.reloading import LiveGuard
+from guard402.model import limits
 from guard402.model.errors import StoreError
 from guard402.serving.gateway.admission import Admission, Admitted, Call, no_entry
 from guard402.serving.gateway.incoming import Incoming, log
@@ -63,7 +64,7 @@ class Tokens:
                     scope.cancel()
 
     def close(self) -> None:
-        self._threads.shutdown(cancel_futures=True)
+        self._threads.shutdown(wait=False, cancel_futures=True)
 
     async def _look_up(self, token: str) -> tuple[Guard, Admitted | None]:
         def look_up() -> tuple[Guard, Admitted | None]:
@@ -71,4 +72,6 @@ class Tokens:
             with self._guards.use() as guard:
                 return guard, self._admission(guard, token)
 
-        return await asyncio.wrap_future(self._threads.submit(look_up))
+        with anyio.move_on_after(limits.STORE_WAIT_SECONDS):
+            return await asyncio.wrap_future(self._threads.submit(look_up))
+        raise StoreError("store_unavailable", "the store did not answer in time")

@@ -61,11 +61,13 @@ class Transport:
 
     Attributes:
         has_written: Whether any of the latest send may have left.
+        may_repeat: Whether the next send is safe to make twice.
     """
 
     def __init__(self, pool: Pool, target: Target, tasks: TaskGroup) -> None:
         self._pool, self._target, self._tasks = pool, target, tasks
         self.has_written = self.may_repeat = False
+        self._answers: list[_Content] = []
 
     async def handle_async_request(self, request: httpx.Request) -> httpx.Response:
         self.has_written = False
@@ -78,8 +80,13 @@ class Transport:
                     raise
         return await self._exchange(await self._pool.dialer.open(self._target.origin), request)
 
+    async def aclose(self) -> None:
+        while self._answers:
+            await self._answers.pop().aclose()
+
     async def _exchange(self, peer: Peer, request: httpx.Request) -> httpx.Response:
         content = _Content(self._pool, self._target.origin, peer, request)
+        self._answers.append(content)
         try:
             with _as_httpx_errors():
                 self.has_written = True
