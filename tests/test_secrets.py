@@ -18,10 +18,12 @@ from solders.keypair import Keypair
 
 from guard402 import Guard, GuardError
 from guard402.model.redaction import redacted
+from guard402.serving.console.views import VIEWS
 from guard402.serving.tools import AgentTools
 from guard402.testing.serving import on_loopback
 from guard402_cli import main
 from tests.cli.processes import COMMAND
+from tests.console.visitors import visit
 from tests.shop import SignInShop, challenge, encode, option, paywall, receipt
 
 EVM_KEY, STORED_KEY = "5ec2e7" * 10 + "0001", "c0ffee" * 10 + "0002"
@@ -197,6 +199,7 @@ def slips(parrot, folder):
         yield "budget", "--config", folder / f"{number}.toml"
     yield "mcp", "--config", folder / "3.toml"
     yield "serve", "--config", folder / "3.toml"
+    yield "console", "--config", folder / "0.toml"
     yield "allowance", "--network", "base"
     yield "allowance", "1", "--network", "base", "--yes"
     yield "allowance", EVM_KEY, "--network", "base"
@@ -230,6 +233,8 @@ def test_no_command_lets_a_secret_out(cli, parrot, home, caplog, tmp_path, monke
         run("status", payment["id"])
     run("deny", cli("approve", "--json").json["holds"][0]["id"])
     run("agents")
+    with Guard.from_config(signers=()) as guard, visit(guard) as console:
+        output += [console.view(name, host="127.0.0.1") for name in VIEWS]
     run("forget", parrot.url("ok/url"))
     run("forget", f"me:{LOGIN}@{parrot.dead}/nowhere")
     for variable, key in [("GUARD402_EVM_KEY", EVM_KEY), ("GUARD402_SOLANA_KEY", SOLANA_KEY)]:

@@ -1,10 +1,10 @@
 """How every command words an amount, a network, a fee and a decision."""
 
-from datetime import UTC, datetime
 from decimal import Decimal
 from typing import TYPE_CHECKING
 
 from guard402.entry_points.formatting import (
+    ago,
     booked_to,
     cost_of,
     iso,
@@ -73,11 +73,3 @@ def describe_hold(hold: "Decision") -> str:
     ]
     lines = [f"{hold.id}  {hold.request}", *(f"  {name:<6} {fact}" for name, fact in facts)]
     return "\n".join(map(printable, lines))
-
-
-def ago(moment: datetime) -> str:
-    seconds = max(int((datetime.now(UTC) - moment).total_seconds()), 0)
-    for unit, length in (("days", 86_400), ("hours", 3600), ("minutes", 60)):
-        if seconds >= 2 * length:
-            return f"{seconds // length} {unit} ago"
-    return f"{seconds} s ago"

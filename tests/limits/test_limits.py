@@ -17,6 +17,7 @@ ROOT = Path(__file__).parents[2]
 MODULES = (
     "allowances",
     "challenges",
+    "console",
     "inputs",
     "probes",
     "tools",

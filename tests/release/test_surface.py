@@ -110,6 +110,7 @@ def outcomes(cli, home, tmp_path, monkeypatch):
         Path("urls.txt").write_text(url)
         run("scan urls.txt --allow-private")
         run(f"serve --port {url.rpartition(':')[2]}", "on a taken port")
+        run(f"console --port {url.rpartition(':')[2]}", "on a taken port")
         run("capture {probe} -o before.json")
         run("watch --once {probe}")
         run("pay {url} --dry-run", "dry")

@@ -1,11 +1,38 @@
-from guard402_cli.output import AsJson, mute_library_log, show, show_json
+from typing import Annotated
+
+import typer
+
+from guard402_cli.output import AsJson, mute_library_log, show, show_json, tell
 
 
-def command(as_json: AsJson = False) -> None:
+def command(
+    console: Annotated[
+        bool, typer.Option("--console", help="Serve the console, filled from sandbox sellers.")
+    ] = False,
+    as_json: AsJson = False,
+) -> None:
     """See the guard at work. It needs no network, key or config."""
+    mute_library_log()
+    if console:
+        _serve_console(as_json)
+    else:
+        _show_steps(as_json)
+
+
+def _serve_console(as_json: bool) -> None:
+    from guard402.entry_points.commands import LiveGuard, require_extra
+    from guard402_cli.console import serve_console, until_stopped
+    from guard402_cli.demo_console import filled_market
+
+    require_extra("serve", "starlette", "uvicorn")
+    tell("Paying sandbox sellers with a throw-away key. No money moves.")
+    with until_stopped(), filled_market() as market:
+        serve_console(LiveGuard(market.guard), 0, as_json, market.repeat_answered)
+
+
+def _show_steps(as_json: bool) -> None:
     from guard402_cli.demo import BUDGET, run_demo
 
-    mute_library_log()
     demo = run_demo()
     if as_json:
         show_json(demo.to_json())

@@ -15,6 +15,10 @@ def command(
     port: Annotated[
         int, typer.Option("--port", metavar="N", min=0, max=65535, help="0 picks a free port.")
     ] = 8402,
+    console_port: Annotated[
+        int,
+        typer.Option("--console-port", metavar="N", min=0, max=65535, help="A free one if unset."),
+    ] = 0,
     host: Annotated[
         str, typer.Option("--host", metavar="ADDRESS", help="Listen on this address.")
     ] = "127.0.0.1",
@@ -45,14 +49,14 @@ def command(
     """
     from guard402.entry_points.commands import require_extra
 
-    require_extra("serve", "cryptography", "h11", "mcp")
+    require_extra("serve", "cryptography", "h11", "mcp", "starlette", "uvicorn")
 
     from guard402.entry_points.commands import LiveConfig, LiveGuard
     from guard402.serving.serve import Options, serve
 
     options = Options(host, port, allow_private, tunnel=tunnel or (), names=name or ())
     with closing(LiveGuard.following(LiveConfig(config))) as guards:
-        serve(guards, options, ca, _show_line if as_json else _show_ready)
+        serve(guards, options, console_port, ca, _show_line if as_json else _show_ready)
 
 
 def _show_line(ready: "Ready") -> None:
@@ -66,3 +70,4 @@ def _show_ready(ready: "Ready") -> None:
     show(f"            SSL_CERT_FILE={ready.ca}")
     show(f"As MCP:     {ready.gateway}/mcp, with Authorization: Bearer TOKEN")
     show("To make a token: guard402 agents add NAME --per-day DOLLARS")
+    show(f"The console, which is for you and never for an agent: {ready.console}")

@@ -63,6 +63,7 @@ from guard402.sellers.watch import Watcher as Watcher
 from guard402.sellers.watch import WatchResult as WatchResult
 from guard402.sellers.watch import only_news as only_news
 from guard402.sellers.watch import read_targets as read_targets
+from guard402.serving.console.server import open_console as open_console
 from guard402.serving.curl import header_lines as header_lines
 from guard402.serving.curl import read_message as read_message
 from guard402.serving.curl import text_or_file as text_or_file

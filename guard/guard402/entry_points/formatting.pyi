@@ -7,6 +7,7 @@ from guard402.model.option import METERED as METERED
 from guard402.model.text import excerpt as excerpt
 from guard402.model.text import printable as printable
 from guard402.model.text import quoted as quoted
+from guard402.model.times import ago as ago
 from guard402.model.times import iso as iso
 from guard402.policy.drift.diff import SCOPE as SCOPE
 from guard402.policy.drift.fields import printed as printed

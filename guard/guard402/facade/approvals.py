@@ -3,8 +3,10 @@
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 
 from guard402.model import reasons
+from guard402.model.digests import digest
 from guard402.model.errors import InputError
 from guard402.model.json_form import JsonForm
 from guard402.model.request import describe_request
@@ -26,12 +28,29 @@ def waiting(store: SqlStore) -> list[Decision]:
     return [hold.shown for hold in store.read(lambda ledger: ledger.holds.waiting())]
 
 
-def approve(store: SqlStore, hold_id: str) -> Decision:
-    return _answer(store, hold_id, lambda ledger, hold: holds.approve(ledger, hold, for_later=True))
+def count_waiting(store: SqlStore) -> int:
+    return store.read(lambda ledger: ledger.holds.count_waiting())
 
 
-def deny(store: SqlStore, hold_id: str) -> Decision:
-    return _answer(store, hold_id, holds.deny)
+def page_of_waiting(store: SqlStore, count: int, offset: int) -> list[Decision]:
+    return [hold.shown for hold in store.read(lambda ledger: ledger.holds.page(count, offset))]
+
+
+def approve(store: SqlStore, hold_id: str, shown: str | None = None) -> Decision:
+    return _answer(store, hold_id, partial(holds.approve, for_later=True), shown)
+
+
+def deny(store: SqlStore, hold_id: str, shown: str | None = None) -> Decision:
+    return _answer(store, hold_id, holds.deny, shown)
+
+
+def shown_digest(held: Decision) -> str:
+    """An id fixes the request, the price and the payee. A later call can still change the reasons.
+
+    An answer that comes with this digest is taken only while the hold waits for the same ones.
+    """
+    rules = sorted(finding.rule for finding in held.findings)
+    return digest(held.id, rules, str(held.old_usd), held.old_pay_to)
 
 
 def approve_repricing(store: SqlStore, host: str) -> Repricing:
@@ -65,7 +84,12 @@ def _is_only_a_rise(held: Decision) -> bool:
     return {finding.rule for finding in held.findings} == {reasons.PRICE_RISE.slug}
 
 
-def _answer(store: SqlStore, hold_id: str, answer: Callable[[SqlLedger, Hold], None]) -> Decision:
+def _answer(
+    store: SqlStore,
+    hold_id: str,
+    answer: Callable[[SqlLedger, Hold], None],
+    shown: str | None = None,
+) -> Decision:
     def work(ledger: SqlLedger) -> Decision:
         hold = ledger.holds.with_id(hold_id.strip().lower())
         if hold is None:
@@ -74,6 +98,9 @@ def _answer(store: SqlStore, hold_id: str, answer: Callable[[SqlLedger, Hold], N
                 "seller's terms may have changed."
             )
             raise InputError("unknown_hold", message, "To list them: guard402 approve")
+        if shown is not None and not (hold.is_waiting and shown == shown_digest(hold.decision)):
+            message = f"The hold {hold.id} was answered or has changed since it was shown."
+            raise InputError("unknown_hold", message, "Nothing was done. Look at it again.")
         answer(ledger, hold)
         return hold.shown
 

@@ -96,6 +96,11 @@ GATEWAY_SILENCE_SECONDS = 3600.0  # A model may think for many minutes before it
 GATEWAY_NEXT_HOP_SECONDS = 60.0
 GATEWAY_STOP_SECONDS = 25.0  # Kubernetes kills a process 30 s after SIGTERM.
 
+# The console
+CONSOLE_PAGE_ROWS = 50
+CONSOLE_TOP_ROWS = 10
+CONSOLE_SELLER_RECORDS = 2000
+
 # Chains, services and alerts
 RPC_ANSWER_BYTES = 8 * MIB
 RPC_CALL_SECONDS = 5.0

@@ -10,6 +10,7 @@ from guard402.model.limits import DAY
 from guard402.model.money import cap_micros, to_decimal
 from guard402.model.request import describe_request
 from guard402.policy import budgets
+from guard402.policy.agents import StoredAgent
 from guard402.policy.budgets import FOR_GOOD, Budget, Scope
 from guard402.policy.settings import Policy, host_policy
 from guard402.purchase.payment import Payment, is_open_ceiling
@@ -83,6 +84,11 @@ def usage(
     return real + [row for row in test if row.spent]
 
 
+def agent_usage(ledger: SqlLedger, policy: Policy, agent: StoredAgent) -> list[BudgetUsage]:
+    """Returns the rows of `usage` for the agent's own caps on real money."""
+    return _rows(ledger, policy, {}, budgets.agent_budgets(policy, agent, testnet=False))
+
+
 def _usage(
     ledger: SqlLedger, policy: Policy, agent: str | None, run: str | None, testnet: bool
 ) -> list[BudgetUsage]:
@@ -103,7 +109,13 @@ def _usage(
             request = describe_request("GET", url)
             own_cap = host_policy(policy, request).per_day
             capped += budgets.host_budget(policy, own_cap, request.host, testnet)
-    names |= {budget.scope: budget.name for budget in capped}
+    return _rows(ledger, policy, names, capped)
+
+
+def _rows(
+    ledger: SqlLedger, policy: Policy, names: dict[Scope, str], capped: list[Budget]
+) -> list[BudgetUsage]:
+    names = names | {budget.scope: budget.name for budget in capped}
     limits = {budget.scope: budget.micros for budget in capped}
     return [
         _row(ledger, name, scope, limits.get(scope), policy.max_validity)

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from datetime import datetime
 from decimal import Decimal
 from itertools import groupby
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 from guard402.dialects.challenge import from_capture
 from guard402.model import codes
@@ -23,6 +23,7 @@ from guard402.sellers.probe_log import SUMMARISED_PROBES, Stability, summarise
 from guard402.store.sql import Table, key_of
 
 HISTORY_ID = re.compile(r"q_[0-9]{1,18}", re.IGNORECASE)
+QUOTE_COLUMNS = "seq, fingerprint, refusal, first_seen, last_seen, sightings, capture"
 
 # A probe that we refused to send, or sent with the wrong method, says nothing about a seller.
 _ABOUT_THE_SELLER = (
@@ -40,6 +41,11 @@ class StoredQuote(NamedTuple):
     last_seen: float
     sightings: int
     capture: str
+
+    @classmethod
+    def of(cls, row: Sequence[Any]) -> Self:
+        """From the values of `QUOTE_COLUMNS`."""
+        return cls._make((f"q_{row[0]}", *row[1:]))
 
 
 class StoredProbe(NamedTuple):
@@ -188,11 +194,10 @@ class HistoryQueries(Table):
 
     def quotes(self, endpoint: Endpoint) -> list[StoredQuote]:
         rows = self._rows(
-            "SELECT seq, fingerprint, refusal, first_seen, last_seen, sightings, capture"
-            " FROM quotes WHERE endpoint IN (?, ?) ORDER BY seq",
+            f"SELECT {QUOTE_COLUMNS} FROM quotes WHERE endpoint IN (?, ?) ORDER BY seq",
             *_keys(endpoint),
         )
-        return [StoredQuote._make((f"q_{seq}", *rest)) for seq, *rest in rows]
+        return [StoredQuote.of(row) for row in rows]
 
     def probes(self, endpoint: Endpoint) -> list[StoredProbe]:
         rows = self._rows(

@@ -61,7 +61,9 @@ def history(
         for name in dict.fromkeys(endpoint.host for endpoint in wanted[:limit]):
             shown = [endpoint for endpoint in wanted[:limit] if endpoint.host == name]
             rated = [endpoint for endpoint in known if endpoint.host == name][:RATED_ENDPOINTS]
-            read = {endpoint: _read(opened, endpoint, tracker) for endpoint in {*shown, *rated}}
+            read = {
+                endpoint: read_endpoint(opened, endpoint, tracker) for endpoint in {*shown, *rated}
+            }
             delivered, paid = deliveries.get(name, (0, 0))
             reputation = rate(name, [read[endpoint] for endpoint in rated], delivered, paid, now)
             endpoints = tuple(read[endpoint] for endpoint in shown)
@@ -81,7 +83,7 @@ def _is_under(endpoint: Endpoint, prefix: str) -> bool:
     return prefix in ("", label, label.partition("/")[0])
 
 
-def _read(store: SqlStore, endpoint: Endpoint, tracker: ChangeTracker) -> EndpointHistory:
+def read_endpoint(store: SqlStore, endpoint: Endpoint, tracker: ChangeTracker) -> EndpointHistory:
     """Reads one endpoint in short transactions, so that a long report never holds the store."""
     quotes = store.read(lambda ledger: HistoryQueries(ledger.transaction).quotes(endpoint))
     probes = store.read(lambda ledger: HistoryQueries(ledger.transaction).probes(endpoint))

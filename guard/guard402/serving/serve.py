@@ -15,6 +15,7 @@ from guard402.io.folders import state_folder
 from guard402.io.runtime import ASYNC
 from guard402.model.json_form import JsonForm
 from guard402.model.limits import DAY
+from guard402.serving.console.server import open_console
 from guard402.serving.gateway.admission import Call
 from guard402.serving.gateway.certificates import Authority
 from guard402.serving.gateway.options import Options as Options
@@ -28,16 +29,18 @@ _CA_SECONDS = 800 * DAY  # Apple's clients refuse a certificate that lasts over 
 @dataclass(frozen=True, slots=True)
 class Ready(JsonForm):
     gateway: str
-    console: str | None
+    console: str
     ca: str
 
 
 def serve(
-    guards: LiveGuard, options: Options, ca: Path | None, on_ready: Callable[[Ready], None]
+    guards: LiveGuard,
+    options: Options,
+    console_port: int,
+    ca: Path | None,
+    on_ready: Callable[[Ready], None],
 ) -> None:
     """Blocks until SIGTERM or Ctrl-C. A second signal cuts the wait for open calls short."""
-    with guards.use() as guard:
-        _ = guard.frozen  # A store that cannot be used should stop us now, and not each request.
     # The config may come to allow any host, so the CA is limited to none.
     authority = Authority(None, _CA_SECONDS)
     options = replace(options, routes={"/mcp": _McpOnFirstUse(), **options.routes})
@@ -46,10 +49,12 @@ def serve(
         async with open_gateway(guards, authority, options) as url:
             bundle = (ca or _usual_bundle(url)).absolute()
             authority.write_bundle(bundle)
-            on_ready(Ready(url, None, str(bundle)))
+            on_ready(Ready(url, console.url, str(bundle)))
             await stop.wait()
 
-    anyio.run(_until_signalled, run)
+    with open_console(guards, console_port) as console:
+        options = replace(options, own_ports=[console.port])
+        anyio.run(_until_signalled, run)
 
 
 class _McpOnFirstUse:

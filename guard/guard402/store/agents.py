@@ -6,7 +6,7 @@ from typing import Any
 
 from guard402.model import limits
 from guard402.policy.agents import AgentLimits, StoredAgent
-from guard402.store.sql import Table
+from guard402.store.sql import Table, containing
 
 _COLUMNS = "name, limits, frozen, token_hash, revision"
 _EVERY_BUDGET = json.dumps(dict.fromkeys(("per_hour", "per_day", "per_month"), limits.MAX_DOLLARS))
@@ -26,6 +26,16 @@ class Agents(Table):
 
     def all(self) -> list[StoredAgent]:
         return sorted(map(_agent, self._rows(f"SELECT {_COLUMNS} FROM agents")))
+
+    def count(self, text: str) -> int:
+        """How many have `text` in their name."""
+        where, pattern = containing("name", text)
+        return int(self._value(f"SELECT COUNT(*) FROM agents WHERE {where}", pattern) or 0)
+
+    def page(self, text: str, count: int, offset: int) -> list[StoredAgent]:
+        where, pattern = containing("name", text)
+        sql = f"SELECT {_COLUMNS} FROM agents WHERE {where} ORDER BY name LIMIT ? OFFSET ?"
+        return list(map(_agent, self._rows(sql, pattern, count, offset)))
 
     def require_unchanged(self, agent: StoredAgent) -> None:
         sql = "COALESCE((SELECT revision FROM agents WHERE name = ?), 0) = ?"

@@ -20,6 +20,14 @@ class Holds(Table):
     def waiting(self) -> list[Hold]:
         return self._where(_WAITING)
 
+    def count_waiting(self) -> int:
+        return int(self._value(f"SELECT COUNT(*) FROM holds WHERE {_WAITING}") or 0)
+
+    def page(self, count: int, offset: int) -> list[Hold]:
+        """Some of those that wait."""
+        some = f"SELECT seq FROM holds WHERE {_WAITING} ORDER BY seq LIMIT ? OFFSET ?"
+        return self._where(f"seq IN ({some})", count, offset)
+
     def standing(self) -> list[Hold]:
         """Those that wait, and the answers that have not run out."""
         return self._where("1 = 1")

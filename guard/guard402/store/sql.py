@@ -82,3 +82,9 @@ def key_of(endpoint_or_origin: str) -> str:
 
 def placeholders(count: int) -> str:
     return ", ".join("?" * count)
+
+
+def containing(column: str, text: str) -> tuple[str, str]:
+    """Returns the condition that `column` holds `text`, in any letter case, and its one value."""
+    literal = text.replace("!", "!!").replace("%", "!%").replace("_", "!_")
+    return f"LOWER({column}) LIKE LOWER(?) ESCAPE '!'", f"%{literal}%"

@@ -102,6 +102,8 @@ CREATE TABLE families (
     PRIMARY KEY (family, variant)
 );
 
+CREATE INDEX quotes_by_host ON quotes (host, seq);
+
 -- One payable probe a day of each request, for 30 days. A watch fills `observations` in hours.
 CREATE TABLE daily_probes (
     fingerprint TEXT NOT NULL,
