@@ -6,6 +6,7 @@ It runs before there is a virtual environment, so it imports only the standard l
 
 import os
 import platform
+import re
 import shutil
 import subprocess
 import sys
@@ -24,6 +25,10 @@ _FETCHED = NODE_MODULES / ".installed"
 _PERMIT2_PACKAGE = "@uniswap/v4-periphery@1.0.3"
 _PERMIT2_MEMBER = "package/lib/permit2/test/utils/DeployPermit2.sol"
 _PERMIT2 = NODE_MODULES / ".DeployPermit2.sol"
+# Debian's Node is older than this, the first whose fetch can obey a proxy.
+_PROXY_NODE_VERSION = (22, 21)
+_PROXY_NODE = RIG / ".node"
+_PROXY_NODE_ADVICE = "Put Node.js 22.21 or later on PATH. With micromamba, `make test` fetches it."
 _NPM_ADVICE = "`make test` fetches it with npm, which comes with Node.js."
 _POSTGRES = ("usr/lib/postgresql/*/bin", "usr/pgsql-*/bin", "opt/homebrew/opt/postgresql*/bin")
 
@@ -46,9 +51,19 @@ def _node():
     return _which("node") if has_packages else None
 
 
+def _proxy_node():
+    for folder in (*os.get_exec_path(), _PROXY_NODE / "bin"):
+        if node := shutil.which("node", path=folder):
+            said = subprocess.run([node, "--version"], capture_output=True, text=True).stdout
+            version = tuple(map(int, re.findall(r"\d+", said)))
+            if version >= _PROXY_NODE_VERSION and version[0] != 23:  # 23 had ended by then.
+                return node
+    return None
+
+
 class Program(NamedTuple):
     find: Callable[[], object]  # its path, or None
-    package: str  # for apt
+    package: str  # for apt, if it has one
     advice: str = ""  # when installing the package is not the whole answer
 
 
@@ -57,11 +72,13 @@ PROGRAMS = {
     "venv": Program(lambda: find_spec("ensurepip"), f"python3.{sys.version_info.minor}-venv"),
     "git": Program(lambda: _which("git"), "git"),
     "tar": Program(lambda: _which("tar"), "tar"),
+    "bash": Program(lambda: _which("bash"), "bash"),
     "postgres": Program(lambda: _which("initdb", *_POSTGRES), "postgresql"),
     "pgbouncer": Program(lambda: _which("pgbouncer", "usr/sbin"), "pgbouncer"),
     "sqlite3": Program(lambda: _which("sqlite3"), "sqlite3"),
     "curl": Program(lambda: _which("curl"), "curl"),
     "chromium": Program(lambda: _which("chromium"), "chromium"),
+    "proxy-node": Program(_proxy_node, "", _PROXY_NODE_ADVICE),
     "anvil": Program(_anvil, "npm", _NPM_ADVICE),
     "x402-typescript": Program(_node, "npm", _NPM_ADVICE),
     "permit2": Program(lambda: _PERMIT2 if _PERMIT2.exists() else None, "npm", _NPM_ADVICE),
@@ -140,14 +157,23 @@ def _fetch_permit2():
             _PERMIT2.write_bytes(package.extractfile(_PERMIT2_MEMBER).read())
 
 
+def _fetch_proxy_node():
+    wanted = "nodejs>=24"
+    create = ["micromamba", "create", "-qy", "-p", _PROXY_NODE.absolute(), "-c", "conda-forge"]
+    if not (_which("micromamba") and _succeeds(*create, wanted)):
+        print(f"Could not fetch {wanted} with micromamba.")
+
+
 def install(names):
     """Installs what it can. Whatever is still missing is reported by the tests that need it."""
     wants_npm = any(name in _FROM_NPM for name in names) and not _node_modules_are_current()
     missing = [name for name in names if name not in _FROM_NPM and not PROGRAMS[name].find()]
     if wants_npm and not _which("npm"):
         missing.append("anvil")
-    if missing:
-        _install_packages([PROGRAMS[name].package for name in missing])
+    if packages := [PROGRAMS[name].package for name in missing if PROGRAMS[name].package]:
+        _install_packages(packages)
+    if "proxy-node" in missing:
+        _fetch_proxy_node()
     if wants_npm:
         _fetch_node_modules()
 
