@@ -200,6 +200,8 @@ def slips(parrot, folder):
     yield "mcp", "--config", folder / "3.toml"
     yield "serve", "--config", folder / "3.toml"
     yield "console", "--config", folder / "0.toml"
+    yield "run", "--config", folder / "3.toml", "true"
+    yield "run", "env"
     yield "allowance", "--network", "base"
     yield "allowance", "1", "--network", "base", "--yes"
     yield "allowance", EVM_KEY, "--network", "base"

@@ -25,7 +25,8 @@ SLOW_FIXTURES = {
 # Patterns under tests/. `--quick` does not even import these.
 SLOW_PATHS = (
     # They start processes, or wait.
-    *("alerts", "cli", "console", "faults", "fuzz", "limits", "opinions", "sellers", "testing"),
+    *("alerts", "cli", "console", "faults", "fuzz", "launch", "limits", "opinions"),
+    *("sellers", "testing"),
     *("facade/test_start_up.py", "test_examples.py", "test_secrets.py", "store/test_postgres.py"),
     *("purchase/test_ceilings.py", "purchase/test_funded_network.py", "clients/test_sign_in.py"),
     "policy/test_series.py",

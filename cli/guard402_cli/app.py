@@ -7,9 +7,8 @@ from typing import Annotated, Any
 import typer
 
 from guard402 import GuardError, InputError
-from guard402.entry_points.commands import MissingExtra
 from guard402_cli.commands import COMMANDS
-from guard402_cli.output import ExitCode, finish, show, show_error
+from guard402_cli.output import ExitCode, exit_code_of, finish, show, show_error
 from guard402_cli.paying.curl_flags import with_json_body
 
 _LONGEST_QUOTED_ARGUMENT = 15
@@ -19,7 +18,8 @@ _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 def dispatch(arguments: list[str]) -> int:
     if arguments[:1] == ["pay"]:
         arguments = with_json_body(arguments)
-    as_json = "--json" in arguments
+    # The stdout of `run`, and any flag after its command, belong to that command.
+    as_json = "--json" in arguments and arguments[0] != "run"
     try:
         return int(build_app(arguments)(arguments, "guard402", standalone_mode=False) or 0)
     except typer.Abort:
@@ -54,18 +54,7 @@ def _without_values(message: str, arguments: list[str]) -> str:
 
 def _report(error: GuardError, as_json: bool) -> int:
     show_error(error.to_json(), as_json)
-    return _exit_code(error)
-
-
-def _exit_code(error: GuardError) -> ExitCode:
-    from guard402 import PaymentFailed, PaymentRefused
-
-    if isinstance(error, PaymentRefused):
-        return ExitCode.NO
-    if isinstance(error, PaymentFailed):
-        return ExitCode.UNDELIVERED
-    is_input = isinstance(error, InputError | MissingExtra)
-    return ExitCode.BAD_INPUT if is_input else ExitCode.UNDETERMINED
+    return exit_code_of(error)
 
 
 def build_app(arguments: list[str]) -> Any:

@@ -12,6 +12,8 @@ from typing import Annotated, Any, NoReturn, TextIO
 
 import typer
 
+from guard402 import GuardError, InputError
+from guard402.entry_points.commands import MissingExtra
 from guard402.entry_points.formatting import printable
 
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
@@ -29,6 +31,17 @@ class ExitCode(IntEnum):
     BAD_INPUT = 2
     UNDETERMINED = 3
     UNDELIVERED = 4  # money may have moved, and no content came
+
+
+def exit_code_of(error: GuardError) -> ExitCode:
+    from guard402 import PaymentFailed, PaymentRefused
+
+    if isinstance(error, PaymentRefused):
+        return ExitCode.NO
+    if isinstance(error, PaymentFailed):
+        return ExitCode.UNDELIVERED
+    is_input = isinstance(error, InputError | MissingExtra)
+    return ExitCode.BAD_INPUT if is_input else ExitCode.UNDETERMINED
 
 
 def finish(code: ExitCode) -> NoReturn:

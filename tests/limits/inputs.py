@@ -2,8 +2,10 @@
 
 import base64
 import json
+import time
 from unittest.mock import patch
 
+from cryptography import x509
 from solders.keypair import Keypair
 
 from guard402 import Guard, Policy, SecondOpinions, SolanaSigner, diff, precheck, preflight
@@ -126,3 +128,11 @@ def payment_header(site, size):
 def run_record(site, size):
     file = site.file(json.dumps(record()), size)
     return taken(lambda: precheck(file, site.guard()), "Over the limit of")
+
+
+@ceiling("RUN_CA_SECONDS", step=3600)
+def the_life_of_a_commands_ca(site, seconds):
+    started, copy = int(time.time()), site.folder / "ca.pem"
+    site.cli("run", "sh", "-c", f"cp $SSL_CERT_FILE {copy}")
+    authority = x509.load_pem_x509_certificate(copy.read_bytes())
+    return started + seconds <= authority.not_valid_after_utc.timestamp()

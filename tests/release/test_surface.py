@@ -7,6 +7,7 @@ GUARD402_PIN=1 pytest tests/release/test_surface.py
 import inspect
 import json
 import os
+import sys
 from importlib import import_module
 from pathlib import Path
 
@@ -25,6 +26,11 @@ MODULES = ("guard402", "guard402.httpx2", "guard402.mcp", "guard402.testing")
 UNDOCUMENTED = {"about", "sign", "sign_message", "family", "in_flow", "NAME", "CRITERIA"}
 # Objects whose keys are data.
 MAPS = {"headers", "copied"}
+GET_TWICE = """
+import sys, httpx
+for headers in ({}, {"Guard402-Run": "another"}):
+    httpx.get(sys.argv[1], headers=headers)
+"""
 
 
 def hold_to_pin(part, lines):
@@ -120,6 +126,9 @@ def outcomes(cli, home, tmp_path, monkeypatch):
         run("pay {url}/lost", "failed")
         seller.reprice("0.02")
         hold = run("pay {url}", "held")["error"]["id"]
+        # The second request is refused, and the summary is on stderr.
+        ran = cli("run", "--allow-private", "--json", sys.executable, "-c", GET_TWICE, url)
+        seen["run"] = ran._replace(out=ran.err.splitlines()[-1])
         run("watch --once {probe}", "changed")
         run("preflight {probe} --price 0.01", "failing")
         run("check {probe} --claimed-price 0.01", "skipping")

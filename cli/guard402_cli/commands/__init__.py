@@ -10,5 +10,5 @@ COMMANDS = (
     *("preflight", "check", "scan", "rules", "lookup"),
     *("capture", "diff", "history", "watch"),
     *("spend", "payments", "budget", "status", "reconcile", "verify"),
-    *("serve", "console", "mcp", "agents"),
+    *("run", "serve", "console", "mcp", "agents"),
 )

@@ -67,6 +67,10 @@ from guard402.serving.console.server import open_console as open_console
 from guard402.serving.curl import header_lines as header_lines
 from guard402.serving.curl import read_message as read_message
 from guard402.serving.curl import text_or_file as text_or_file
+from guard402.serving.launch.child import LaunchError as LaunchError
+from guard402.serving.launch.launcher import Launch as Launch
+from guard402.serving.launch.launcher import launch as launch
+from guard402.serving.launch.summary import Summary as Summary
 from guard402.serving.notes import advice_after as advice_after
 from guard402.serving.notes import demand_note as demand_note
 from guard402.serving.pay import PayRequest as PayRequest

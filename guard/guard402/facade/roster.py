@@ -88,7 +88,7 @@ def payer_named(
 
 def add_agent(guard: Guard, name: str, limits: Mapping[str, Any]) -> tuple[Agent, str]:
     """Returns the new agent and its token."""
-    agent, own_limits, token = agent_named(guard, name), AgentLimits(**limits), _new_token()
+    agent, own_limits, token = agent_named(guard, name), AgentLimits(**limits), new_token()
 
     def create(stored: StoredAgent) -> StoredAgent:
         if stored.revision is not None:
@@ -103,7 +103,7 @@ def add_agent(guard: Guard, name: str, limits: Mapping[str, Any]) -> tuple[Agent
 
 
 def replace_token(agent: Agent) -> str:
-    token = _new_token()
+    token = new_token()
     agent._change(lambda stored: stored._replace(token_hash=_hash(token)))
     return token
 
@@ -116,7 +116,7 @@ def revoke_token(agent: Agent) -> None:
     agent._change(lambda stored: stored._replace(token_hash=None))
 
 
-def _new_token() -> str:
+def new_token() -> str:
     return f"{TOKEN_PREFIX}{secrets.token_hex(24)}"
 
 

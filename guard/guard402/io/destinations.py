@@ -18,7 +18,7 @@ HostResolver = Callable[[str], Sequence[str]]
 
 # Resolvers read 2130706433, 0x7f.1 and 0177.0.0.1 as addresses, and not all in the same way.
 _NUMERIC_LABEL = re.compile(r"0x[0-9a-f]*|[0-9]+")
-_LOCAL_NAME = re.compile(r"(.*\.)?(localhost|local|internal|home\.arpa)")
+LOCAL_NAME = re.compile(r"(.*\.)?(localhost|local|internal|home\.arpa)")
 _GLOBAL_UNICAST = ip_network("2000::/3")
 _NAT64 = ip_network("64:ff9b::/96")
 # `is_global` lets these through in some releases of Python. Several tunnel to an IPv4 address.
@@ -94,7 +94,7 @@ class Destinations:
             refused = not is_public(address)
         else:
             numeric = _NUMERIC_LABEL.fullmatch(name.rpartition(".")[2])
-            refused = bool(numeric or _LOCAL_NAME.fullmatch(name) or ":" in name or not name)
+            refused = bool(numeric or LOCAL_NAME.fullmatch(name) or ":" in name or not name)
         if refused and not self.allow_private:
             raise AddressRefused(f"{quoted(host)} is not a public address")
 

@@ -95,6 +95,7 @@ GATEWAY_CONNECT_SECONDS = 15.0
 GATEWAY_SILENCE_SECONDS = 3600.0  # A model may think for many minutes before its first byte.
 GATEWAY_NEXT_HOP_SECONDS = 60.0
 GATEWAY_STOP_SECONDS = 25.0  # Kubernetes kills a process 30 s after SIGTERM.
+RUN_CA_SECONDS = 7 * DAY
 
 # The console
 CONSOLE_PAGE_ROWS = 50

@@ -1,0 +1,70 @@
+"""The last words of `guard402 run`."""
+
+import shlex
+from collections.abc import Iterator
+from pathlib import Path
+
+from guard402.entry_points.commands import Summary
+from guard402.entry_points.formatting import printable
+from guard402_cli.wording import dollars, terms
+
+_HOLDS_SHOWN = 10
+_NOTHING_CAME = (
+    "No request came through the gateway. If the command made some, it may obey no proxy:",
+    "  Node obeys one from 22.21, and aiohttp only with trust_env=True. Such a program can put",
+    "  $GUARD402_GATEWAY/ before a URL, and send $GUARD402_TOKEN as Guard402-Token or its API key.",
+    "  Loopback goes through the gateway only with --allow-private, and from Go never.",
+)
+
+
+def summary_lines(summary: Summary, config: Path | None) -> list[str]:
+    flag = "" if config is None else f" --config {shlex.quote(str(config))}"
+    details = [*_doubts(summary, flag), *_refusals(summary), *_holds(summary, flag)]
+    if not (summary.requests or summary.refusals):
+        details += _NOTHING_CAME
+    return [printable(line) for line in (_headline(summary), *(f"  {each}" for each in details))]
+
+
+def _headline(summary: Summary) -> str:
+    real, test = summary.totals.counted, summary.testnet_totals.counted
+    amounts = [dollars(real)] * bool(real or not test) + [f"{dollars(test)} on testnets"] * bool(
+        test
+    )
+    spent = f"{' and '.join(amounts)} in {_counted(summary.payments, 'payment')}"
+    line = f"guard402: {summary.run} spent {spent if summary.payments else 'nothing'}."
+    if summary.remaining is None or (test and not real):
+        return line
+    return f"{line} {dollars(summary.remaining)} of its budget is left."
+
+
+def _doubts(summary: Summary, flag: str) -> Iterator[str]:
+    for totals, where in ((summary.totals, ""), (summary.testnet_totals, " on testnets")):
+        if totals.at_risk:
+            yield f"At risk: {dollars(totals.at_risk)} of that{where} is not known to be charged."
+            yield f"  To ask the chain: guard402 status{flag}"
+    if summary.undelivered:
+        yield f"Undelivered: {_counted(summary.undelivered, 'payment')} brought no content."
+        run = shlex.quote(summary.run)
+        yield f"  For the evidence: guard402 payments --run {run} --undelivered{flag}"
+
+
+def _refusals(summary: Summary) -> Iterator[str]:
+    for each in summary.refusals:
+        times = "" if each.times == 1 else f" {each.times:,} times, first"
+        where = f"{each.endpoint}: " if each.endpoint else ""
+        yield f"Refused{times}: {where}{each.message.rstrip('.')} ({each.code})."
+        if each.fix:
+            yield f"  {each.fix}"
+
+
+def _holds(summary: Summary, flag: str) -> Iterator[str]:
+    for hold in summary.holds[:_HOLDS_SHOWN]:
+        why = hold.findings[0]
+        yield f"Held: {terms(hold)}: {why.message} ({why.rule})."
+        yield f"  To accept it: guard402 approve {hold.id}{flag}"
+    if more := len(summary.holds[_HOLDS_SHOWN:]):
+        yield f"Held: {more:,} more. To list them: guard402 approve{flag}"
+
+
+def _counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'s' * (number != 1)}"

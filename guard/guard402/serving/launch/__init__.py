@@ -1,0 +1,1 @@
+"""`guard402 run`: one command, behind a gateway of its own."""
