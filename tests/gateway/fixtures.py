@@ -32,6 +32,20 @@ def start_serve():
         yield lambda *flags, **environment: stack.enter_context(serve_process(flags, environment))
 
 
+@pytest.fixture
+def serve(start_serve, make_guard, store, home):
+    """serve(*flags, key=, private=True): `start_serve` with a key, on the test's own store."""
+    home.mkdir(exist_ok=True)
+    (home / "config.toml").write_text(f'store = "{store}"\n')
+
+    def start(*flags, key="42" * 32, private=True):
+        gateway = start_serve(*flags, *["--allow-private"] * private, GUARD402_EVM_KEY=key)
+        gateway.guard = make_guard()
+        return gateway
+
+    return start
+
+
 @pytest.fixture(scope="session")
 def _seller_ca(tmp_path_factory):
     import trustme

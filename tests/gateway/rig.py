@@ -114,6 +114,15 @@ def read_answer(connection):
     return answer.status, answer.read()
 
 
+def spend_until_refused(client, url):
+    """How many purchases an agent gets before its budget stops it."""
+    bought = 0
+    while (answer := client.get(url)).is_success:
+        bought += 1
+    assert code_of(answer) == (402, "budget")
+    return bought
+
+
 def code_of(answer):
     return answer.status_code, answer.json()["error"]["code"]
 

@@ -21,6 +21,7 @@ MODULES = (
     "inputs",
     "probes",
     "tools",
+    "gateway",
     "peers",
     "retries",
     "sign_ins",
