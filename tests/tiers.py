@@ -32,6 +32,7 @@ SLOW_PATHS = (
     "policy/test_series.py",
     *("telemetry", "gateway"),
     # They import large SDKs.
+    *("clients/test_session_*.py", "clients/test_requests.py", "clients/test_aiohttp.py"),
     *("metered", "rig", "stacks", "*/test_*on_chain.py"),
 )
 QUICK_SEEDS = 30

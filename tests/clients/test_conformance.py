@@ -3,7 +3,7 @@
 import asyncio
 import json
 import threading
-from contextlib import closing, suppress
+from contextlib import ExitStack, closing, suppress
 from typing import NamedTuple
 
 import httpx
@@ -13,7 +13,9 @@ import guard402
 from guard402 import PaymentFailed, PaymentRefused
 from guard402.io.runtime import AsyncRuntime
 from guard402.model.encoding import decode_header
+from guard402.testing.serving import on_loopback
 from tests.callers import KINDS, Caller
+from tests.clients.sessions import LIBRARIES, hanging_up_on_errors, session_of, wire_errors
 from tests.shop import URL, challenge, encode, option, paywall
 
 
@@ -24,6 +26,16 @@ class Result(NamedTuple):
     challenge: dict | None = None
 
 
+def headers_for(key, own_payment):
+    headers = {"Idempotency-Key": key} if key else {}
+    return headers | ({"PAYMENT-SIGNATURE": encode(own_payment)} if own_payment else {})
+
+
+def result_of(is_content, text, response):
+    asked = response.headers.get("PAYMENT-REQUIRED")
+    return Result(is_content, text, guard402.payment_of(response), asked and decode_header(asked))
+
+
 class HttpxClient:
     def __init__(self, kind, guard, shop):
         self._caller = Caller(kind, guard, shop)
@@ -31,12 +43,8 @@ class HttpxClient:
         self.can_be_cancelled = self._caller.is_async
 
     def call(self, key=None, own_payment=None):
-        headers = {"Idempotency-Key": key} if key else {}
-        headers |= {"PAYMENT-SIGNATURE": encode(own_payment)} if own_payment else {}
-        response = self._caller.get(URL, headers=headers)
-        asked = response.headers.get("PAYMENT-REQUIRED")
-        payment = guard402.payment_of(response)
-        return Result(response.is_success, response.text, payment, asked and decode_header(asked))
+        response = self._caller.get(URL, headers=headers_for(key, own_payment))
+        return result_of(response.is_success, response.text, response)
 
 
 class McpClient:
@@ -88,10 +96,30 @@ class McpClient:
         pass
 
 
+class SessionClient:
+    """requests or aiohttp, on a real socket."""
+
+    def __init__(self, kind, guard, shop):
+        self._kind, self._guard, self._stack = kind, guard, ExitStack()
+        self._url = self._stack.enter_context(on_loopback(hanging_up_on_errors(shop))) + "/data"
+        self.close, self.can_be_cancelled = self._stack.close, kind == "aiohttp"
+
+    def call(self, key=None, own_payment=None):
+        async def run():
+            async with session_of(self._kind, self._guard) as session:
+                return await session.post(self._url, headers=headers_for(key, own_payment))
+
+        answer = asyncio.run(run())
+        return result_of(answer.status < 400, answer.text, answer.response)
+
+
 CLIENTS = dict.fromkeys(KINDS, HttpxClient) | {"mcp": McpClient}
+CLIENTS |= dict.fromkeys(LIBRARIES, SessionClient)
 
 
-@pytest.fixture(params=CLIENTS)
+@pytest.fixture(
+    params=[pytest.param(kind, marks=[pytest.mark.slow] * (kind in LIBRARIES)) for kind in CLIENTS]
+)
 def client_of(request):
     return lambda guard, shop: closing(CLIENTS[request.param](request.param, guard, shop))
 
@@ -173,7 +201,7 @@ def test_a_payment_that_is_committed_but_never_sent_lapses(client, guard, shop):
 
 def test_an_error_that_only_looks_like_a_refused_connection_frees_nothing(client, guard, shop):
     shop.answers = [httpx.ConnectError("refused")]
-    with suppress(httpx.ConnectError):
+    with suppress(httpx.ConnectError, *wire_errors()):
         client.call()
     assert [payment.state for payment in guard.payments(undelivered=True)] == ["exposed"]
 

@@ -1,6 +1,7 @@
 """The undocumented parts of libraries that the adapters use. Each test fails if one moves."""
 
 import asyncio
+import threading
 from importlib import import_module
 
 import httpx
@@ -89,6 +90,111 @@ def test_httpcore_traces_a_request_before_it_writes_its_headers(library):
             client.get(url, extensions={"trace": trace})
         assert "network_stream" in client.get(url).extensions
     assert seen == [b"GET", "arrived"]
+
+
+@pytest.mark.slow
+def test_requests_sends_each_hop_through_the_sessions_own_methods_with_the_same_hooks():
+    import requests
+
+    session, hooks, urls = requests.Session(), [], []
+    send, get_adapter = session.send, session.get_adapter
+    session.send = lambda request, **options: (
+        hooks.append(request.hooks) or send(request, **options)
+    )
+    session.get_adapter = lambda url: urls.append(url) or get_adapter(url)
+    answers = [httpx.Response(302, headers={"location": "/next"}), httpx.Response(200)]
+    with on_loopback(lambda request: answers.pop(0)) as url:
+        session.get(url)
+    assert (hooks[0] is hooks[1], urls) == (True, [f"{url}/", f"{url}/next"])
+
+
+@pytest.mark.slow
+def test_a_response_of_requests_has_its_socket_its_cookies_and_its_content_where_we_look():
+    import requests
+
+    answer = httpx.Response(200, headers=[("set-cookie", "a=1")], text="body")
+    with on_loopback(lambda request: answer) as url:
+        response = requests.get(url, stream=True, timeout=7)
+        assert response.raw._fp.fp.raw._sock.gettimeout() == 7
+        response.raw._original_response.msg["Set-Cookie"] = "b=2"
+        requests.cookies.extract_cookies_to_jar(response.cookies, response.request, response.raw)
+        assert response.cookies.get_dict() == {"a": "1", "b": "2"}
+        assert (response._content, response._content_consumed) == (False, False)
+        assert response.content == response._content == b"body"
+
+
+def through_aiohttp(middleware, answer, **options):
+    """Gives the body of a POST that passed through `middleware`, and the cookies that it set."""
+    import aiohttp
+
+    async def call(url):
+        jar = aiohttp.CookieJar(unsafe=True)
+        async with aiohttp.ClientSession(middlewares=[middleware], cookie_jar=jar) as session:
+            assert list(session._middlewares) == [middleware]
+            request, calls = session._request, []
+            vars(session)["_request"] = lambda *a, **k: calls.append(a) or request(*a, **k)
+            async with session.post(url, **options) as response:
+                assert len(calls) == 1
+                return await response.read(), [cookie.key for cookie in jar]
+
+    with on_loopback(lambda request: answer) as url:
+        return asyncio.run(call(url))
+
+
+@pytest.mark.slow
+def test_aiohttp_writes_a_request_in_its_send_from_its_body():
+    async def middleware(request, handler):
+        async def send(connection):
+            assert (connection.protocol.read_timeout, request._body._value) == (None, b"body")
+            raise LookupError
+
+        request.send = send
+        return await handler(request)
+
+    with pytest.raises(LookupError):
+        through_aiohttp(middleware, httpx.Response(200), data=b"body")
+
+
+@pytest.mark.slow
+def test_a_request_of_aiohttp_has_the_timer_of_its_total_timeout():
+    async def middleware(request, handler):
+        request._timer.assert_timeout()
+        asyncio.get_running_loop().call_soon(request._timer.timeout)
+        await asyncio.Future()
+
+    with pytest.raises(TimeoutError):
+        through_aiohttp(middleware, httpx.Response(200))
+
+
+@pytest.mark.slow
+def test_a_response_of_aiohttp_has_the_parts_that_we_change():
+    has_looked = threading.Event()
+
+    def body():
+        yield b"ab"
+        has_looked.wait(60)
+
+    async def middleware(request, handler):
+        response = await handler(request)
+        stream = vars(response)["content"]
+        try:
+            assert response._response_eof in stream._eof_callbacks
+        finally:
+            has_looked.set()
+        await stream.wait_eof()
+        assert await stream.read(1) == b"a"
+        buffer = list(stream._buffer), stream._buffer_offset, stream._size, stream._cursor
+        assert buffer == ([b"ab"], 1, 1, 1)
+        assert response._cache["headers"] is response.headers is response._headers
+        assert response.raw_headers is response._raw_headers
+        assert response.request_info is response._request_info
+        assert vars(response.request_info) == {}
+        assert [response._body, response._writer, response._connection] == [None] * 3
+        assert response._released is False
+        response._raw_cookie_headers = ("ours=1",)
+        return response
+
+    assert through_aiohttp(middleware, httpx.Response(200, content=body())) == (b"b", ["ours"])
 
 
 def test_an_mcp_session_keeps_its_default_timeout():

@@ -16,6 +16,8 @@ C = TypeVar("C")
 _LIBRARIES = {
     "httpx2": ("httpx.install", ("Client", "AsyncClient"), "Response"),
     "httpx": ("httpx.install", ("Client", "AsyncClient"), "Response"),
+    "requests": ("requests.install", ("Session",), "Response"),
+    "aiohttp": ("aiohttp.install", ("ClientSession",), "ClientResponse"),
 }
 
 
@@ -27,7 +29,8 @@ def wrap(guard: HasBinding, client: C) -> C:
             return client
     raise InputError(
         "unsupported_client",
-        f"wrap() takes a Client or AsyncClient of httpx or httpx2, not {type(client).__name__}.",
+        "wrap() takes a Client or AsyncClient of httpx or httpx2, a requests.Session or an "
+        f"aiohttp.ClientSession, not {type(client).__name__}.",
     )
 
 
@@ -39,7 +42,8 @@ def preview(binding: Binding, response: Any) -> Decision:
             return decide_on(binding, *examine(response, name))
     raise InputError(
         "unsupported_client",
-        f"check() takes a response of httpx or httpx2, not {type(response).__name__}.",
+        "check() takes a response of httpx, httpx2, requests or aiohttp, "
+        f"not {type(response).__name__}.",
     )
 
 

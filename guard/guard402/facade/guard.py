@@ -166,7 +166,8 @@ class Guard:
         """Guards a client in place. Its calls then raise PaymentRefused or PaymentFailed too.
 
         Args:
-            client: A Client or AsyncClient of httpx or httpx2.
+            client: A Client or AsyncClient of httpx or httpx2, a `requests.Session` or an
+                `aiohttp.ClientSession`.
 
         Returns:
             The same client.

@@ -1,15 +1,21 @@
 """Reads an untrusted response body within a size and a deadline."""
 
 import time
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any, Literal, Self
 
 from guard402.io.runtime import HttpRuntime
 
-# httpx decompresses each chunk in one go. It is fed a few bytes at a time, so that a compression
-# bomb can be stopped at the size limit.
+# A library decompresses each chunk in one go. It is fed a few bytes at a time, so that a
+# compression bomb can be stopped at the size limit.
 _INFLATE_STEP = 16
 _CODINGS = {"gzip", "deflate", "br", "zstd"}
+
+
+Errors = type[Exception] | tuple[type[Exception], ...]
+# Takes a content coding and the pieces of a body. Raises ValueError if they are corrupt.
+Inflate = Callable[[str, Iterator[bytes]], Iterable[bytes]]
 
 
 @dataclass(slots=True)
@@ -21,7 +27,7 @@ class Body:
 
     content: bytes = b""  # decoded; only the start of it, if there is a problem
     problem: Literal["too_large", "too_slow", "undecodable", "broken", None] = None
-    error: Exception | None = None  # what httpx raised, if it did
+    error: Exception | None = None  # what the library raised, if it did
     raw: list[bytes] = field(default_factory=list)
     rest: Any = None
 
@@ -40,7 +46,17 @@ async def read_body(
     """
     if response.is_stream_consumed:  # Mock and caching transports answer from memory.
         return Body.from_memory(response.content, max_bytes)
-    body, size = Body(rest=runtime.chunks(response.stream)), 0
+    errors = library.TransportError, library.TimeoutException
+    body = await read_chunks(runtime, response.stream, max_bytes, deadline, *errors)
+    decode(body, response.headers.get("content-encoding", ""), max_bytes, inflate_with(library))
+    return body
+
+
+async def read_chunks(
+    runtime: HttpRuntime, stream: Any, max_bytes: int, deadline: float, broken: Errors, slow: Errors
+) -> Body:
+    """`read_body` for any library, less the `decode`. `slow` are the timeouts among `broken`."""
+    body, size = Body(rest=runtime.chunks(stream)), 0
     try:
         while (chunk := await runtime.next_chunk(body.rest)) is not None:
             body.raw.append(chunk)
@@ -48,14 +64,12 @@ async def read_body(
             if size > max_bytes or time.monotonic() > deadline:
                 body.problem = "too_large" if size > max_bytes else "too_slow"
                 break
-    except library.TransportError as error:
-        body.problem = "too_slow" if isinstance(error, library.TimeoutException) else "broken"
-        body.error = error
-    _decode(library, body, response.headers.get("content-encoding", ""), max_bytes)
+    except broken as error:
+        body.problem, body.error = "too_slow" if isinstance(error, slow) else "broken", error
     return body
 
 
-def _decode(library: Any, body: Body, encoding: str, max_bytes: int) -> None:
+def decode(body: Body, encoding: str, max_bytes: int, inflate: Inflate) -> None:
     raw = b"".join(body.raw)
     codings = [name for name in map(str.strip, encoding.lower().split(",")) if name in _CODINGS]
     if not codings:
@@ -65,14 +79,26 @@ def _decode(library: Any, body: Body, encoding: str, max_bytes: int) -> None:
         body.problem = body.problem or "undecodable"
         return
     steps = (raw[at : at + _INFLATE_STEP] for at in range(0, len(raw), _INFLATE_STEP))
-    inflating = library.Response(200, headers={"content-encoding": codings[0]}, content=steps)
     content = bytearray()
     try:
-        for part in inflating.iter_bytes():
+        for part in inflate(codings[0], steps):
             content += part[: max_bytes + 1]
             if len(content) > max_bytes:
                 body.problem = "too_large"
                 break
-    except library.DecodingError:
+    except ValueError:
         body.problem = body.problem or "undecodable"
     body.content = bytes(content)
+
+
+def inflate_with(library: Any) -> Inflate:
+    """`library` is httpx or httpx2."""
+
+    def inflate(coding: str, steps: Iterator[bytes]) -> Iterator[bytes]:
+        response = library.Response(200, headers={"content-encoding": coding}, content=steps)
+        try:
+            yield from response.iter_bytes()
+        except library.DecodingError as error:
+            raise ValueError from error
+
+    return inflate

@@ -32,6 +32,8 @@ from guard402.purchase.ports import Answer, Receipt, Runtime, Seller
 
 R = TypeVar("R")
 
+PAYMENT_OF_ERROR = "guard402.paid"  # where an error on the wire keeps its Payment
+
 _CANCELLATION_POLL_SECONDS = 0.01
 
 
@@ -169,6 +171,7 @@ class Attempt:
             is_lapsed = self.purchase.state == "lapsed"
             fate = "was never sent, and costs nothing" if is_lapsed else "was sent"
             error.add_note(f"guard402: payment {self.purchase.id} {fate}. {self.advice()}")
+            vars(error)[PAYMENT_OF_ERROR] = self.purchase.to_payment()
 
     async def end(self, ending: Ending, *, is_final: bool = False) -> None:
         """Records the outcome, or revises it. A final delivery survives a cancellation."""

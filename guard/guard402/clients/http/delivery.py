@@ -43,7 +43,7 @@ class Delivery:
 
     async def note_asked(self) -> None:
         """The caller asks for more."""
-        self._note_read()
+        self._note_reader()
         if self._events.are_complete:
             # It came back for more after the closing event, so it has had every event.
             await self.decide("delivered", is_final=True)
@@ -51,13 +51,37 @@ class Delivery:
     def note_handed(self, chunk: bytes) -> None:
         """The caller gets this now."""
         if self.is_read_as != "whole":
-            self._note_read()
+            self._note_reader()
             self._was_handed_content = True
             self._events.feed(chunk)
 
     def note_end(self) -> None:
-        self._note_read()
+        self._note_reader()
         self._is_at_end = True
+
+    async def note_read(self, chunk: bytes, *, is_last: bool) -> None:
+        """For a library whose caller need not close what it has read to the end."""
+        if chunk:
+            self.note_handed(chunk)
+        if is_last:
+            self.note_end()
+            await self.note_closed(None)
+
+    async def note_closed(self, error: BaseException | None) -> None:
+        """A redirect is left to `note_returned`."""
+        if ending := self.ending(error, may_follow=True):
+            await self.decide(ending)
+
+    def note_closed_now(self) -> None:
+        """`note_closed`, where nothing can be awaited."""
+        if not self.is_decided and (ending := self.ending(sys.exception(), may_follow=True)):
+            self._stop_watching()
+            self._attempt.end_later(ending)
+
+    async def note_returned(self) -> None:
+        """The call is over, so a redirect was not followed, and an empty body is all there."""
+        if self.is_redirect or self._is_at_end:
+            await self.decide(self._unfollowed or "delivered")
 
     def note_next_hop(self) -> None:
         """The client is asking for the redirect's target, whose answer will decide."""
@@ -89,7 +113,7 @@ class Delivery:
             self._stop_watching()
             await self._attempt.end_by(error)
 
-    def _note_read(self) -> None:
+    def _note_reader(self) -> None:
         if not self.is_decided:
             self._reader.note_read()
 

@@ -1,10 +1,11 @@
 """What a response remembers of the payment that bought it."""
 
-from typing import Any
+from typing import Any, cast
 
 from guard402.clients.http.redirects import Notes
 from guard402.io.runtime import run_sync
-from guard402.purchase.attempt import Attempt
+from guard402.purchase.attempt import PAYMENT_OF_ERROR, Attempt
+from guard402.purchase.failure import PaymentFailed
 from guard402.purchase.payment import Payment
 
 # Keys of a response's notes.
@@ -13,8 +14,10 @@ _ATTEMPT = "guard402.attempt"
 
 
 def notes_on(response: Any) -> Notes:
-    notes: Notes = response.extensions
-    return notes
+    """httpx has a place for them. aiohttp's errors keep a `request_info`, and not the response."""
+    if hasattr(response, "extensions"):
+        return cast(Notes, response.extensions)
+    return cast(Notes, vars(getattr(response, "request_info", response)))
 
 
 def note_attempt(response: Any, attempt: Attempt) -> None:
@@ -29,16 +32,34 @@ def payment_of(response: Any) -> Payment | None:
     """Tells what a response cost.
 
     Args:
-        response: A response from a wrapped client.
+        response: A response from a wrapped client, or an error that its call raised.
 
     Returns:
         The payment that bought it, or that bought a redirect to it. None if it was free.
     """
-    for hop in (response, *reversed(response.history)):
+    if isinstance(error := response, BaseException):
+        if isinstance(error, PaymentFailed):
+            return error.payment
+        if PAYMENT_OF_ERROR in vars(error):
+            return cast(Payment, vars(error)[PAYMENT_OF_ERROR])
+        if getattr(error, "response", None) is not None:
+            response = response.response
+    for hop in (response, *reversed(getattr(response, "history", ()))):
         if _PAYMENT in notes_on(hop):
             payment: Payment = notes_on(hop)[_PAYMENT]()
             return payment
     return None
+
+
+def pass_on_cost(error: BaseException, cause: BaseException | None) -> None:
+    """A library has raised `error` in place of `cause`, whose note says what the call cost."""
+    if (
+        cause is not None
+        and PAYMENT_OF_ERROR in vars(cause)
+        and PAYMENT_OF_ERROR not in vars(error)
+    ):
+        vars(error)[PAYMENT_OF_ERROR] = vars(cause)[PAYMENT_OF_ERROR]
+        error.add_note(cause.__notes__[-1])
 
 
 async def undo_delivery(response: Any) -> None:
