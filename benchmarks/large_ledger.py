@@ -55,7 +55,8 @@ def large_ledger(bench: Bench, store: Path | str, payments: int) -> Path | str:
         database.execute(COUNT_INSERTED.replace("?", "1"))
         database.execute("DELETE FROM tallies")
         database.execute(
-            f"{_numbers(AGENTS)} INSERT INTO agents (name) SELECT 'agent' || (n - 1) FROM numbers"
+            f"{_numbers(AGENTS)} INSERT INTO agents (name, limits)"
+            """ SELECT 'agent' || (n - 1), '{"per_day": "100"}' FROM numbers"""
         )
         database.commit()
         if isinstance(store, str):

@@ -12,6 +12,7 @@ from benchmarks.bench import Bench, Row, call, report, seconds_to_pay
 from benchmarks.large_ledger import BUSIEST_HOST, RAREST_HOST, large_ledger
 from guard402 import Guard
 from guard402.facade.guard import select, what_was_refused
+from guard402.serving.console.views import render_view
 from tests.rig.postgres import postgres_server
 
 SMALL, LARGE = 10_000, 1_000_000
@@ -20,6 +21,14 @@ TIME_ZONE = "Asia/Kolkata"
 MONTH = {"since": "last month", "until": "last month"}
 TURNS, PAYMENTS = 15, 1000
 _GROUPINGS = ("day", "month", "host", "agent", "run", "task")
+_CONSOLE = {
+    "Held": ("held", {}),
+    "Spend": ("spend", {}),
+    "Spend, 12 months": ("spend", {"period": "12mo"}),
+    "Sellers": ("sellers", {}),
+    "one seller": ("seller", {"host": BUSIEST_HOST}),
+    "Agents": ("agents", {}),
+}
 
 # Each is timed on both ledgers.
 VIEWS: dict[str, Callable[[Guard], object]] = {
@@ -33,6 +42,10 @@ VIEWS: dict[str, Callable[[Guard], object]] = {
     "the latest 20 payments": lambda guard: guard.payments(limit=20),
     "the latest 20 undelivered": lambda guard: guard.payments(undelivered=True, limit=20),
     "the latest 20 of a rare host": lambda guard: guard.payments(host=RAREST_HOST, limit=20),
+    **{
+        f"the console: {what}": lambda guard, view=view: render_view(guard, *view)
+        for what, view in _CONSOLE.items()
+    },
 }
 # These read the month's payments one by one, so they have no target.
 UNSUMMED: dict[str, Callable[[Guard], object]] = {

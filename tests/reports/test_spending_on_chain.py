@@ -2,7 +2,10 @@
 
 import csv
 import io
+import re
 from decimal import Decimal
+
+from tests.console.visitors import visit
 
 
 def column_sum(outcome, name):
@@ -42,3 +45,27 @@ def test_the_library_the_command_and_the_csv_agree_with_the_chain(mixed_ledger, 
     listed = cli("payments", "--json").json["totals"]
     assert (Decimal(listed["settled"]), Decimal(listed["at_risk"])) == (truth.moved, truth.at_risk)
     assert guard.budgets()[0].spent == truth.spent
+
+
+def test_the_console_agrees_with_the_chain(mixed_ledger):
+    truth = mixed_ledger
+    expected = {"spent": truth.spent, "settled": truth.moved, "at-risk": truth.at_risk}
+    expected |= {"not-delivered": truth.undelivered, "testnets": truth.testnet}
+
+    def dollars(view, name, **query):
+        return Decimal(console.figure(view, name, **query).removeprefix("$"))
+
+    def column(words):
+        return sum(map(Decimal, re.findall(r"\$([\d.]+)", words)))
+
+    with visit(truth.guard) as console:
+        for period in ("7d", "30d", "12mo"):
+            assert {name: dollars("spend", name, period=period) for name in expected} == expected
+        for host, moved in truth.moved_by_host.items():
+            assert dollars("seller", "settled", host=host) == moved
+        words, page = console.words("spend"), console.view("spend")
+        last_cells = re.findall(r'data-label="Spent".*', console.view("sellers"))
+    _, sellers, agents, _ = re.split("Top sellers|Top agents|Refused or held", words)
+    assert column(sellers) == column(agents) == column("".join(last_cells)) == truth.spent
+    assert f"Rolling day ${truth.spent} of" in words
+    assert f"${truth.moved} settled, and ${truth.at_risk} at risk." in page  # the chart's bars
