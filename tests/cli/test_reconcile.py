@@ -1,4 +1,6 @@
 import json
+import re
+from pathlib import Path
 
 import pytest
 
@@ -24,20 +26,17 @@ def reconcile(cli, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("total", "result", "code"),
+    ("total", "verdict", "code"),
     [
-        ({"USD": "0.25"}, "HOLDS EXACTLY", 0),
-        ({"USD": "0.26"}, "DOES NOT HOLD", 1),
-        (None, "CANNOT CLOSE", 3),
+        ({"USD": "0.25"}, "Passed: the steps add up to the declared total.", 0),
+        ({"USD": "0.26"}, "Failed: the steps do not add up to the declared total.", 1),
+        (None, "Undetermined: the record declares no total to check.", 3),
     ],
 )
-def test_the_exit_code_follows_the_result_except_in_a_precheck(reconcile, total, result, code):
+def test_the_exit_code_follows_the_result_except_in_a_precheck(reconcile, total, verdict, code):
     document = record(STEP, declared_total=total)
     outcome = reconcile(document)
-    assert (outcome.code, outcome.out.splitlines()[1].split(".")[0]) == (
-        code,
-        f"The total {result}",
-    )
+    assert (outcome.code, outcome.out.splitlines()[1]) == (code, verdict)
     assert reconcile(document, "--precheck").code == 0
     checked = reconcile(document, "--precheck", "--json").json
     assert checked["factors"]["F6"]["assessable"] == (total is not None)
@@ -95,6 +94,45 @@ def test_the_way_that_a_record_is_saved_does_not_change_its_report(reconcile):
     loose = STEP | {"amount": 0.25, "currency": " usd "}
     untidy = "\ufeff" + json.dumps(record(loose), indent=2, sort_keys=True).replace("\n", "\r\n")
     assert reconcile(untidy, "--precheck").out == reconcile(record(STEP), "--precheck").out
+
+
+@pytest.mark.parametrize(("declared", "gap"), [("0.26", "0.01 USD less"), ("0.2", "0.05 USD more")])
+def test_a_total_that_does_not_hold_says_by_how_much(reconcile, declared, gap):
+    out = reconcile(record(STEP, declared_total={"USD": declared})).out
+    assert out.splitlines()[2].startswith(f"The steps come to {gap} than the ")
+
+
+@pytest.mark.parametrize(
+    ("fields", "shown"),
+    [
+        ({"description": "GET https://API.example.com:8443/a"}, "api.example.com:8443"),
+        ({"description": "https://bank.example@shop.example/"}, "shop.example"),
+        ({"description": "CALL mcp://weather/forecast"}, "weather"),
+        ({"description": "see https://a.example", "settlement": PAID}, ADDRESS),
+        ({"started_at": "2026-01-01T00:30:00+02:00"}, "2025-12-31 22:30"),
+        ({"ended_at": "2026-01-01T09:00:00Z"}, "2026-01-01 09:00"),
+        ({"started_at": "0001-01-01T00:00:00+05:00"}, "0001-01-01T00:00:00+05:00"),
+        ({}, "write"),
+    ],
+)
+def test_a_step_has_whatever_seller_and_date_its_record_gives(reconcile, fields, shown):
+    out = reconcile(record(STEP | fields)).out
+    assert re.search(r"(?m)^draft  +(.*?)  ", out)[1] == shown
+
+
+def test_a_record_of_the_first_release_has_its_sellers_and_dates(cli, tmp_path):
+    saved = Path(__file__).parents[1] / "release/0.1.0/record.json"
+    out = cli("reconcile", saved, "--html", tmp_path / "page.html").out
+    for text in (out, (tmp_path / "page.html").read_text("utf-8")):
+        assert re.search("pay_6b2e429b607d251e7d826f38.*2026-12-25 10:16.*shop.test", text)
+
+
+def test_empty_sections_are_left_out(reconcile, tmp_path):
+    for steps, factors in (([], ["F6"]), ([STEP], ["F4", "F5", "F6"])):
+        out = reconcile(record(*steps), "--html", tmp_path / "page.html").out
+        page = (tmp_path / "page.html").read_text("utf-8")
+        assert re.findall(r"\bF\d\b", out) == re.findall(r"<h2>(F\d)", page) == factors
+        assert ("By task" in out, "Transactions" in page) == (bool(steps), False)
 
 
 def test_task_keys_that_are_spelt_alike_are_pointed_out(reconcile):

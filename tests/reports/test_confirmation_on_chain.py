@@ -74,8 +74,9 @@ def test_a_made_up_payment_does_not_hold(pay, made_up, command, two_rpcs, tmp_pa
     said = "The chain confirmed 1 of 2 payments. Contradicted: 1."
     shown = command(document, two_rpcs["base"], "--html", tmp_path / "page.html")
     _, headline, confirmed, *_ = shown.out.splitlines()
-    assert (shown.code, confirmed) == (1, said) and "DOES NOT HOLD" in headline
-    assert re.findall("<p[^>]*>([^<]*)", (tmp_path / "page.html").read_text("utf-8"))[1] == said
+    assert (shown.code, confirmed) == (1, said) and "DOES NOT HOLD" in shown.out
+    assert headline == "Failed: the chain contradicts 1 payment."
+    assert re.findall("<p[^>]*>([^<]*)", (tmp_path / "page.html").read_text("utf-8"))[0] == said
     signed = command(document, two_rpcs["base"], "--sign").json
     assert signed["result"] == "DOES NOT HOLD"
     assert signed["factors"]["F6"]["result"] == "HOLDS EXACTLY"

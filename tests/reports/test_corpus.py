@@ -1,4 +1,5 @@
 import json
+import re
 from pathlib import Path
 
 import jsonschema_rs
@@ -50,6 +51,18 @@ def test_a_case_gives_the_figures_that_the_criteria_do(case, capsys):
     for text in (" ".join(capsys.readouterr().out.split()), layout.as_page(outline)):
         assert report["result"] in text
         assert "does not prove that the task caused the payment" in text
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("case", CASES.values(), ids=CASES)
+def test_a_report_explains_every_code_that_it_uses(case):
+    page = layout.as_page(sections.of_report(report_on(case["record"], case["chain"])))
+    body, _, rest = page.partition("<main>")[2].partition("What the codes mean")
+    words = re.sub(r"<[^>]*>", " ", body)
+    codes = set(re.findall(r"(?<![\w-])(?:[SK]\d|PS-\d|[A-Z][A-Z3-]{5,})(?![\w-])", words))
+    codes -= {"EXACTLY", "CANNOT", "USDC-TEST"}  # parts of longer codes, and a currency
+    assert codes <= set(re.findall("<dt>(.*?)</dt>", rest))
+    assert len(re.findall(r"<h2>F\d .*\n<p class=.dim.>\w", body)) == body.count("<h2>F")
 
 
 def test_the_published_schema_is_current():

@@ -23,17 +23,18 @@ def command(
 ) -> None:
     """Show sellers' past terms and reputation, from your record."""
     from guard402.entry_points.commands import history, load_config
-    from guard402_cli.drifting.history_page import history_page
-    from guard402_cli.drifting.history_text import show_history
+    from guard402_cli.drifting import history_text
 
     settings = load_config(config)
     past = history(
         subject, policy=settings.policy, store=settings.store, **flags.given(limit=limit)
     )
     if html:
-        write_file(html, history_page(past))
+        from guard402.entry_points.formatting import saved_page
+
+        write_file(html, saved_page("guard402_cli", "history.html", past=past, words=history_text))
         tell(f"Wrote {html}.")
     if as_json:
         show_json(past.to_json())
     else:
-        show_history(past)
+        history_text.show_history(past)

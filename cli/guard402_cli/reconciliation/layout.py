@@ -1,85 +1,102 @@
-"""Lays an outline out as text or as a page."""
+"""Lays an outline out as text or as a page, with the meaning of each code that is shown."""
 
 import textwrap
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from guard402.entry_points.formatting import printable
-from guard402_cli.html import Html, page, table, tag
 from guard402_cli.output import show, show_table
+from guard402_cli.reconciliation.terms import meanings_in
 
 TEXT_ROWS = 100  # of one table; the JSON report has them all
 PAGE_ROWS = 5000
 _WIDTH = 100
-_TONES = {
-    **dict.fromkeys(("HOLDS EXACTLY", "ANCHORED"), "good"),
-    **dict.fromkeys(("DOES NOT HOLD", "ANCHOR-FAILED", "DOUBLE-CLAIM"), "bad"),
-    **dict.fromkeys(("CANNOT CLOSE", "COULD-NOT-CHECK"), "unsure"),
-}
 
 
-class GradeCell(str):
-    """One of our own grades, as opposed to a task that is named like one."""
+class Badge(NamedTuple):
+    """One of our own findings, as opposed to a task that is named like one."""
 
-    __slots__ = ()
+    text: str
+    tone: str  # good, bad, unsure or plain
+
+    def __str__(self) -> str:
+        return self.text
 
 
 class Section(NamedTuple):
+    """It is left out if it has no notes and no rows, and so is a column with nothing in it."""
+
     title: str
+    about: str = ""
     notes: Sequence[str] = ()
     headings: Sequence[str] = ()
     rows: Sequence[Sequence[object]] = ()
-    page_only: bool = False
+    numeric: Sequence[str] = ()  # of the headings
+    page_only: bool = False  # and folded away there
+    rows_left_out: int = 0
 
 
 class Outline(NamedTuple):
     title: str
-    headline: str
-    tone: str
+    verdict: Badge
     notes: Sequence[str]
     sections: Sequence[Section]
+    limits: Sequence[str]
+    source: str
 
 
 def show_text(outline: Outline) -> None:
-    _show_notes([outline.title, outline.headline, *outline.notes])
-    for section in outline.sections:
-        if not section.page_only:
-            show(f"\n{section.title}")
-            _show_notes(section.notes, "  ")
-            if section.rows:
-                show_table(section.headings, section.rows[:TEXT_ROWS])
-            _show_notes(_left_out(section, TEXT_ROWS))
+    sections = [_cut(s, TEXT_ROWS) for s in outline.sections if _has_content(s) and not s.page_only]
+    _show_notes([outline.title, outline.verdict.text, *outline.notes])
+    for section in sections:
+        show(f"\n{section.title}")
+        _show_notes([section.about, *section.notes], "  ")
+        if section.rows:
+            show_table(section.headings, section.rows)
+        if section.rows_left_out:
+            show(f"And {section.rows_left_out:,} more, which --json lists.")
+    if terms := meanings_in(_texts(outline, sections)):
+        show("\nWhat the codes mean")
+        _show_notes([f"{code}: {meaning}" for code, meaning in terms.items()], "  ")
+    show("\nThe limits of a report")
+    _show_notes(outline.limits, "  ")
+    show()
+    _show_notes([outline.source])
 
 
 def as_page(outline: Outline) -> str:
-    return page(
-        outline.title,
-        tag("p", outline.headline, class_=outline.tone),
-        *(tag("p", note) for note in outline.notes),
-        *(tag("section", *_parts(section)) for section in outline.sections),
+    from guard402.entry_points.formatting import saved_page
+
+    sections = [_cut(section, PAGE_ROWS) for section in outline.sections if _has_content(section)]
+    terms = meanings_in(_texts(outline, sections))
+    values = {"outline": outline, "sections": sections, "terms": terms}
+    return saved_page("guard402_cli", "reconciliation.html", **values)
+
+
+def _has_content(section: Section) -> bool:
+    return bool(section.notes or section.rows)
+
+
+def _cut(section: Section, most: int) -> Section:
+    rows = section.rows[:most]
+    places = [at for at in range(len(section.headings)) if any(row[at] for row in rows)]
+    return section._replace(
+        headings=[section.headings[at] for at in places],
+        rows=[[row[at] for at in places] for row in rows],
+        rows_left_out=len(section.rows) - len(rows),
     )
 
 
-def _parts(section: Section) -> Iterator[Html]:
-    yield tag("h2", section.title)
-    yield from (tag("p", note) for note in section.notes)
-    if section.rows:
-        yield table(section.headings, (list(map(_toned, row)) for row in section.rows[:PAGE_ROWS]))
-    yield from (tag("p", note, class_="dim") for note in _left_out(section, PAGE_ROWS))
-
-
-def _toned(cell: object) -> object:
-    return tag("span", cell, class_=_TONES.get(cell)) if isinstance(cell, GradeCell) else cell
-
-
-def _left_out(section: Section, shown: int) -> list[str]:
-    more = len(section.rows) - shown
-    return [f"And {more:,} more, which --json lists."] if more > 0 else []
+def _texts(outline: Outline, sections: Sequence[Section]) -> Iterator[str]:
+    yield from outline.notes
+    for section in sections:
+        yield from (*section.notes, *section.headings)
+        yield from (str(cell) for row in section.rows for cell in row)
 
 
 def _show_notes(notes: Sequence[str], indent: str = "") -> None:
     wrapper = textwrap.TextWrapper(
         _WIDTH, indent, indent + "  ", break_long_words=False, break_on_hyphens=False
     )
-    for note in notes:
+    for note in filter(None, notes):
         show(wrapper.fill(printable(note)))

@@ -1,176 +1,120 @@
 """Puts the JSON of a report, or of a precheck, into words and tables."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from guard402.entry_points.formatting import Json, network_name, quoted
-from guard402_cli.reconciliation.layout import GradeCell, Outline, Section
+from guard402.entry_points.formatting import Json, quoted
+from guard402_cli.reconciliation.layout import Badge, Outline, Section
+from guard402_cli.reconciliation.steps import steps_section, transactions_section
+from guard402_cli.reconciliation.terms import FACTORS
+from guard402_cli.reconciliation.verdict import grounds, verdict
 
-_TONES = {"passed": "good", "failed": "bad", "undetermined": "unsure"}
+_TONES = {"HOLDS EXACTLY": "good", "DOES NOT HOLD": "bad", "CANNOT CLOSE": "unsure"}
 _LABELS = ("SETTLEMENT-ANCHORED", "OPERATOR-ASSERTED")
 _TERMS = ("priced", "unpriced", "unmetered", "unallocated", "declared", "delta")
-_TROUBLE = ("ANCHOR-FAILED", "DOUBLE-CLAIM", "COULD-NOT-CHECK")
-_UNCONFIRMED = {
-    "contradicted": "Contradicted",
-    "pending": "Too recent to be final",
-    "could_not_check": "Could not be checked",
-    "not_checked": "Not checked",
-}
-_FACTORS = {
-    "F1": "Coverage",
-    "F2": "Anchored share by value",
-    "F3": "Unpriced residue",
-    "F4": "Unmetered residue",
-    "F5": "Task-key binding",
-    "F6": "Reconciliation",
-    "F7": "Allocation",
-    "F8": "Observations",
-    "F9": "Retries and branches",
-}
+_ASSESSABLE = {True: Badge("yes", "good"), False: Badge("no", "unsure")}
+_IDS_SHOWN = 10
 
 
 def of_precheck(precheck: Json) -> Outline:
-    counts = precheck["settlements"]
+    counts, notes = precheck["settlements"], [f"Steps: {precheck['steps']:,}."]
+    if counts["listed"]:
+        notes.append(
+            f"Payments: {counts['listed']:,}, of which {counts['in_scope']:,} in a known token on "
+            f"Solana, and {counts['readable']:,} of those with a transaction to read."
+        )
     rows = [
-        (f"{name} {_FACTORS[name]}", "yes" if entry["assessable"] else "no", entry["why"])
-        for name, entry in precheck["factors"].items()
+        (_title(code), FACTORS[code].shows, _ASSESSABLE[entry["assessable"]], entry["why"])
+        for code, entry in precheck["factors"].items()
     ]
-    notes = [
-        f"Steps: {precheck['steps']:,}. Settlements: {counts['listed']:,}, of which "
-        f"{counts['in_scope']:,} in chain scope, and {counts['readable']:,} of those with a "
-        "transaction to read.",
+    factors = Section("Factors", headings=("Factor", "Shows", "Assessable", "Why not"), rows=rows)
+    return Outline(
+        f"Precheck of run {precheck['run_id']}",
+        Badge("The record is well formed. The chain was not read.", "good"),
+        notes,
+        [factors, _pricing(precheck["pricing"])],
+        precheck["limits"],
         _source(precheck),
-    ]
-    assessable = Section("Factors", (), ("Factor", "Assessable", "Why not"), rows)
-    sections = [_pricing(precheck["pricing"]), assessable, _limits(precheck)]
-    headline = "The record is well formed. The chain was not read."
-    return Outline(f"Precheck of run {precheck['run_id']}", headline, "good", notes, sections)
+    )
 
 
 def of_report(report: Json) -> Outline:
-    factors, coverage = report["factors"], report["factors"]["F1"]
-    counts = coverage["settlements"]
-    trouble = "".join(f"{name}: {counts[name]:,}. " for name in _TROUBLE if counts[name])
-    anchored = f"{coverage['anchored_steps']:,} of {coverage['submitted_steps']:,}"
+    factors = report["factors"]
     tasks = [(t["task_key"], *(_sums(t[label]) for label in _LABELS)) for t in report["tasks"]]
     sections = [
-        Section("By task", () if tasks else ["No step has a task."], ("Task", *_LABELS), tasks),
-        _steps(report["steps"]),
-        *_shares(factors, anchored),
+        Section("By task", headings=("Task", *_LABELS), rows=tasks, numeric=_LABELS),
+        steps_section(report["steps"]),
+        *_shares(factors),
         _closing(factors["F6"], report["result"]),
         _allocations(factors["F7"]),
         _observations(factors["F8"]),
         _repetition(factors["F9"]),
         _pricing(report["pricing"]),
-        _claims(report["steps"]),
-        _limits(report),
+        transactions_section(report["steps"]),
     ]
     return Outline(
         f"Reconciliation of run {report['run_id']}",
-        f"{trouble}The total {report['result']}. Steps anchored: {anchored}.",
-        _TONES[report["outcome"]],
-        [
-            _confirmed(report["chain_check"]),
-            *_open_ceilings(report["steps"]),
-            report["limits"][0],
-            f"{_source(report)} Made at {report['generated_at']}.",
-        ],
+        verdict(report),
+        list(grounds(report)),
         sections,
+        report["limits"],
+        f"{_source(report)} Made at {report['generated_at']}.",
     )
 
 
-def _confirmed(check: Json) -> str:
-    noun = "payment" if check["payments"] == 1 else "payments"
-    sentences = [f"The chain confirmed {check['confirmed']:,} of {check['payments']:,} {noun}."]
-    sentences += [f"{name}: {check[key]:,}." for key, name in _UNCONFIRMED.items() if check[key]]
-    if networks := ", ".join(map(network_name, check["networks_without_rpc"])):
-        sentences.append(f"No RPC is set for {networks}: add two to the `rpc` setting.")
-    return " ".join(sentences)
+def _title(code: str) -> str:
+    return f"{code} {FACTORS[code].name}"
 
 
-def _open_ceilings(steps: list[Json]) -> Iterator[str]:
-    if count := sum(step.get("at_ceiling", False) for step in steps):
-        yield (
-            f"Steps that count at their ceiling: {count:,}. Their charges are not known, so a "
-            "total that has them is the most that they cost."
+def _factor(code: str, *content: Any) -> Section:
+    return Section(_title(code), FACTORS[code].shows, *content)
+
+
+def _shares(factors: Json) -> Iterator[Section]:
+    coverage, value, unpriced, unmetered, binding = (factors[f"F{n}"] for n in range(1, 6))
+    steps, anchored = f"{coverage['submitted_steps']:,}", coverage["anchored_steps"]
+    if grades := _counts(coverage["settlements"]):
+        yield _factor("F1", [f"Steps ANCHORED: {anchored:,} of {steps}. Payments: {grades}."])
+    if anchored:
+        shares = [
+            f"ANCHORED: {entry['anchored']} of {entry[whole]} {currency} {whole}."
+            for whole in ("priced", "declared")
+            for currency, entry in (value[f"of_{whole}"] or {}).items()
+        ]
+        yield _factor("F2", shares)
+    if unpriced["steps"]:
+        yield _factor("F3", [f"{_tally(unpriced)} Usage: {_sums(unpriced['usage']) or 'none'}."])
+    if unmetered["steps"]:
+        resolved = unmetered["with_resolved_settlement"]
+        found = f" With a payment that was found on Solana: {resolved:,}." if resolved else ""
+        yield _factor("F4", [_tally(unmetered) + found])
+    if binding["asserted"]:
+        named = (
+            f"Steps that name a task: {binding['asserted']:,} of {steps}. ANCHORED: {anchored:,}"
         )
-
-
-def _factor(name: str, *content: Any) -> Section:
-    return Section(f"{name} {_FACTORS[name]}", *content)
-
-
-def _steps(steps: list[Json]) -> Section:
-    """Trouble first, so that a table that is cut short still shows it."""
-    ordered = sorted(steps, key=_trouble, reverse=True)
-    headings = ("Step", "Task", "Amount", "Pricing", "Settlement", "Detail")
-    return Section("Steps", (), headings, list(map(_step, ordered)))
-
-
-def _trouble(step: Json) -> tuple[bool, bool]:
-    status = step["settlement"] and step["settlement"]["chain_check"]["status"]
-    return status == "contradicted", status == "could_not_check"
-
-
-def _step(step: Json) -> tuple[object, ...]:
-    amount = step["amount"] and f"{step['amount']} {step['currency']}"
-    if ceiling := step.get("ceiling"):
-        amount = f"up to {amount}" if step["at_ceiling"] else f"{amount} (ceiling {ceiling})"
-    pricing = " ".join(filter(None, (step["pricing"], step["price_source"])))
-    settlement = step["settlement"]
-    graded = (GradeCell(settlement["status"]), _detail(settlement)) if settlement else (None, None)
-    return step["id"], step["task_key"], amount, pricing, *graded
-
-
-def _detail(settlement: Json) -> str:
-    if settlement["status"] == "ANCHORED":
-        return (
-            f"{settlement['memo_form']}; {' '.join(settlement['conditions'])}; {settlement['s3']}"
-        )
-    if settlement["status"] != "UNVERIFIED":
-        return str(settlement["why"])
-    check, own = settlement["chain_check"], settlement["claim"].get("chain_status")
-    found = _UNCONFIRMED.get(check["status"], "Confirmed by the chain")
-    parts = (found, check["why"], own and f"the operator's chain status: {own}")
-    return "; ".join(filter(None, parts))
-
-
-def _shares(factors: Json, anchored: str) -> Iterator[Section]:
-    value, unpriced, unmetered, binding = (factors[name] for name in ("F2", "F3", "F4", "F5"))
-    counts = {status: count for status, count in factors["F1"]["settlements"].items() if count}
-    yield _factor("F1", [f"Steps anchored: {anchored}. Settlements: {_counts(counts)}."])
-    shares = [
-        f"Anchored: {entry['anchored']} of {entry[whole]} {currency} {whole}."
-        for whole in ("priced", "declared")
-        for currency, entry in (value[f"of_{whole}"] or {}).items()
-    ]
-    yield _factor("F2", shares or ["No step is priced."])
-    yield _factor("F3", [f"{_tally(unpriced)} Usage: {_sums(unpriced['usage'])}."])
-    resolved = unmetered["with_resolved_settlement"]
-    yield _factor("F4", [f"{_tally(unmetered)} With a resolved settlement: {resolved:,}."])
-    rates = (
-        f"Asserted: {binding['asserted']:,} of {binding['submitted_steps']:,} steps. "
-        f"Anchored: {anchored} steps, of which S3-UNVERIFIED: {binding['s3_unverified']:,}."
-    )
-    yield _factor("F5", [rates])
+        doubt = f", of which S3-UNVERIFIED: {binding['s3_unverified']:,}" if anchored else ""
+        yield _factor("F5", [f"{named}{doubt}."])
 
 
 def _closing(closing: Json, overall: str) -> Section:
-    notes = [f"{closing['result']}."]
+    notes = [] if closing["currencies"] else [f"{closing['result']}."]
     if overall != closing["result"]:
-        notes.append("That is the record's arithmetic alone. The chain contradicts a payment.")
+        notes.append(
+            f"This is the record's arithmetic alone. The chain contradicts a payment, so the total "
+            f"{overall}."
+        )
     if closing["declared_by"] is None:
         notes.append("The record declares no total.")
     if closing["declared_by"] == "ledger":
         notes.append("The declared total is the ledger's own sum, and no independent figure.")
     if valueless := closing["steps_without_value"]:
-        more = f", and {len(valueless) - 10:,} more" if len(valueless) > 10 else ""
-        notes.append(f"Steps without a value: {', '.join(valueless[:10])}{more}.")
+        notes.append(f"The total CANNOT CLOSE over steps without a value: {_ids(valueless)}.")
     rows = [
-        (currency, *(entry[term] for term in _TERMS), GradeCell(entry["result"]))
+        (currency, *map(entry.get, _TERMS), Badge(entry["result"], _TONES[entry["result"]]))
         for currency, entry in closing["currencies"].items()
     ]
-    return _factor("F6", notes, ("Currency", *map(str.capitalize, _TERMS), "Result"), rows)
+    amounts = ("Priced", "Unpriced", "Unmetered", "Unallocated", "Declared", "Difference")
+    return _factor("F6", notes, ("Currency", *amounts, "Result"), rows, amounts)
 
 
 def _allocations(disclosure: Json) -> Section:
@@ -183,14 +127,13 @@ def _allocations(disclosure: Json) -> Section:
         for entry in disclosure["allocations"]
         for task in entry["targets"]
     ]
-    notes = [f"UNALLOCATED. {_tally(disclosure['unallocated'])}"]
-    return _factor("F7", notes, ("Step", "Key", "Task", "Share", "Remainder in it"), rows)
+    unallocated = disclosure["unallocated"]
+    notes = [f"UNALLOCATED. {_tally(unallocated)}"] if unallocated["steps"] else []
+    return _factor("F7", notes, ("Step", "Key", "Task", "Share", "Rounding in it"), rows, ["Share"])
 
 
 def _observations(seen: Json) -> Section:
     rows = [
-        *((step, GradeCell("ANCHOR-FAILED")) for step in seen["anchor_failed"]),
-        *((step, GradeCell("DOUBLE-CLAIM")) for step in seen["double_claims"]),
         *((step, "is outside the declared window") for step in seen["outside_window"]),
         *(
             (entry["step"], f"retries {entry['retry_of']}, which is not in the record")
@@ -206,7 +149,9 @@ def _observations(seen: Json) -> Section:
         f"These are spelt alike, and count as separate tasks: {', '.join(map(quoted, tasks))}."
         for tasks in seen["similar_task_keys"]
     ]
-    return _factor("F8", notes if notes or rows else ["None."], ("Step", "Observation"), rows)
+    for grade, key in (("ANCHOR-FAILED", "anchor_failed"), ("DOUBLE-CLAIM", "double_claims")):
+        notes += [f"{grade}: {_ids(seen[key])}."] if seen[key] else []
+    return _factor("F8", notes, ("Step", "Observation"), rows)
 
 
 def _repetition(load: Json) -> Section:
@@ -214,30 +159,16 @@ def _repetition(load: Json) -> Section:
         (f"retries of {c['original']}", c["steps"], _sums(c["total"]), _sums(c["chain"]))
         for c in load["chains"]
     ] + [(f"branch {b['branch']}", b["steps"], _sums(b["total"]), None) for b in load["branches"]]
-    notes = [f"Retries. {_tally(load['retries'])} Branches: {load['branch_count']:,}."]
+    notes = [f"Retries. {_tally(load['retries'])}"] if load["retries"]["steps"] else []
+    notes += [f"Branches: {load['branch_count']:,}."] if load["branch_count"] else []
     return _factor("F9", notes, ("What", "Steps", "Total", "With the original"), rows)
 
 
 def _pricing(census: Json) -> Section:
-    notes = [f"{_counts(census['states'])}.", f"Price sources: {_counts(census['sources'])}."]
+    counts = {"Steps": _counts(census["states"]), "Price sources": _counts(census["sources"])}
+    notes = [f"{name}: {listed}." for name, listed in counts.items() if listed]
     rows = [(reference,) for reference in census["price_lists"]]
-    return Section("Pricing", notes, ("Price lists cited, which guard402 did not read",), rows)
-
-
-def _claims(steps: list[Json]) -> Section:
-    fields = ("transaction", "payer", "pay_to", "memo")
-    rows = [
-        (step["id"], network_name(claim["network"]), *map(claim.get, fields))
-        for step in steps
-        if (claim := (step["settlement"] or {}).get("claim"))
-    ]
-    headings = ("Step", "Network", "Transaction", "Payer", "Payee", "Memo")
-    notes = ["As the record gives them, for you to look up." if rows else "None."]
-    return Section("Transactions", notes, headings, rows, page_only=True)
-
-
-def _limits(document: Json) -> Section:
-    return Section("The limits of a report", document["limits"])
+    return Section("Pricing", "", notes, ("Price lists cited, which guard402 did not read",), rows)
 
 
 def _source(document: Json) -> str:
@@ -246,12 +177,17 @@ def _source(document: Json) -> str:
 
 def _tally(tally: Json) -> str:
     label = f" ({tally['label']})" if tally.get("label") and tally["total"] else ""
-    return f"Steps: {tally['steps']:,}. Total: {_sums(tally['total'])}{label}."
+    return f"Steps: {tally['steps']:,}. Total: {_sums(tally['total']) or 'not known'}{label}."
 
 
-def _sums(totals: Mapping[str, str]) -> str:
-    return ", ".join(f"{amount} {name}" for name, amount in totals.items()) or "none"
+def _ids(ids: Sequence[str]) -> str:
+    more = len(ids) - _IDS_SHOWN
+    return ", ".join(ids[:_IDS_SHOWN]) + (f", and {more:,} more" if more > 0 else "")
+
+
+def _sums(totals: Mapping[str, str]) -> str | None:
+    return ", ".join(f"{amount} {name}" for name, amount in totals.items()) or None
 
 
 def _counts(counts: Mapping[str, int]) -> str:
-    return ", ".join(f"{count:,} {name}" for name, count in counts.items()) or "none"
+    return ", ".join(f"{count:,} {name}" for name, count in counts.items() if count)

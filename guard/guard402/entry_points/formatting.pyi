@@ -17,3 +17,4 @@ from guard402.purchase.payment import cost_of as cost_of
 from guard402.purchase.payment import is_open_ceiling as is_open_ceiling
 from guard402.reports.filters import describe_period as describe_period
 from guard402.sellers.preflight import NOT_PROVED as NOT_PROVED
+from guard402.serving.pages.rendering import saved_page as saved_page

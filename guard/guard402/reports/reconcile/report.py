@@ -128,6 +128,7 @@ def _step(cost: StepCost, grade: SettlementGrade | None, check: ChainCheck | Non
         "id": step.id,
         "task_key": step.task_key,
         "description": step.description,
+        **step.model_dump(mode="json", include={"started_at", "ended_at"}),
         "amount": value and money(value.amount),
         "currency": value and value.currency,
         "label": _label(grade),

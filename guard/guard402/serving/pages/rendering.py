@@ -40,15 +40,16 @@ def environment(*packages: str) -> Environment:
 
 
 @cache
-def stylesheet() -> str:
-    return files(_HERE).joinpath("base.css").read_text("utf-8")
+def stylesheet(name: str = "base.css") -> str:
+    return files(_HERE).joinpath(name).read_text("utf-8")
 
 
 def saved_page(package: str, template: str, /, **values: object) -> str:
     """Renders a template that extends `saved.html`, as one file with no script and no request."""
-    digest = base64.b64encode(hashlib.sha256(stylesheet().encode()).digest()).decode()
+    css = stylesheet() + stylesheet("saved.css")
+    digest = base64.b64encode(hashlib.sha256(css.encode()).digest()).decode()
     page = environment(package).get_template(template)
-    return page.render(values, stylesheet=Markup(stylesheet()), stylesheet_sha256=digest)
+    return page.render(values, stylesheet=Markup(css), stylesheet_sha256=digest)
 
 
 def _shown(value: object) -> str:
