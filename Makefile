@@ -24,6 +24,7 @@ lint: $(VENV)/.dev
 
 bench: $(VENV)/.dev
 	$(BIN)/python -m benchmarks.overhead
+	$(BIN)/python -m benchmarks.gateway
 	$(BIN)/python -m benchmarks.fleet
 	$(BIN)/python -m benchmarks.export
 	$(BIN)/python -m benchmarks.spend

@@ -3,10 +3,12 @@
 import asyncio
 import base64
 import json
+import re
 import subprocess
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 
 OPTION = {
     "scheme": "exact",
@@ -22,9 +24,12 @@ MEGABYTE = bytes(1_000_000)
 
 
 @contextmanager
-def seller_process() -> Iterator[str]:
-    """Yields the seller's URL. /free costs nothing, and /megabytes/N is that large."""
-    command = [sys.executable, "-m", "benchmarks.seller"]
+def seller_process(roots: str = "") -> Iterator[str]:
+    """Yields the seller's URL. /free costs nothing, and /megabytes/N is that large.
+
+    With `roots`, it speaks https, and writes the certificate to trust in that file.
+    """
+    command = [sys.executable, "-m", "benchmarks.seller", roots]
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
         try:
             assert process.stdout
@@ -42,9 +47,14 @@ def _head(status: str, length: int, **documents: object) -> bytes:
 
 
 async def _serve(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-    origin = "http://{}:{}".format(*writer.get_extra_info("sockname"))
+    scheme = "https" if writer.get_extra_info("sslcontext") else "http"
+    origin = "{}://{}:{}".format(scheme, *writer.get_extra_info("sockname"))
     while line := await reader.readline():
         path, headers = line.split()[1].decode(), await reader.readuntil(b"\r\n\r\n")
+        length = re.search(rb"(?i)content-length: (\d+)", headers)
+        unread = int(length[1]) if length else 0
+        while unread:
+            unread -= len(await reader.readexactly(min(unread, len(MEGABYTE))))
         if path == "/free":
             writer.write(_head("200 OK", 2) + b"{}")
         elif b"payment-signature" not in headers.lower():
@@ -61,11 +71,18 @@ async def _serve(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> 
             writer.write(_head("200 OK", 2, payment_response=RECEIPT) + b"{}")
 
 
-async def _main() -> None:
-    server = await asyncio.start_server(_serve, "127.0.0.1", 0, backlog=1024)
-    print(f"http://127.0.0.1:{server.sockets[0].getsockname()[1]}", flush=True)
+async def _main(roots: str) -> None:
+    tls = None
+    if roots:
+        from guard402.serving.gateway.certificates import Authority
+
+        authority = Authority(None, 86_400)
+        authority.write_bundle(Path(roots), [])
+        tls = authority.context_for("127.0.0.1")
+    server = await asyncio.start_server(_serve, "127.0.0.1", 0, backlog=1024, ssl=tls)
+    print(f"http{'s' if tls else ''}://127.0.0.1:{server.sockets[0].getsockname()[1]}", flush=True)
     await server.serve_forever()
 
 
 if __name__ == "__main__":
-    asyncio.run(_main())
+    asyncio.run(_main(sys.argv[1]))

@@ -11,6 +11,7 @@ from fuzz.mutation import Mutator
 REACHED = {
     "captures": {"changed", "same"},
     "challenges": {"payable", "unpayable", "bought"},
+    "gateway_requests": {"http", "https", "tunnel", "wrong_host", "no_token", "origin_refused"},
     "payment_headers": {"exact-permit2", "upto", "usual"},
     "permit2_calldata": {"settlement", "no settlement"},
     "permit2_logs": {"settled_onchain", "authorization_canceled", "expired_unused", "allowance"},
