@@ -237,6 +237,8 @@ def test_no_command_lets_a_secret_out(cli, parrot, home, caplog, tmp_path, monke
     run("agents")
     with Guard.from_config(signers=()) as guard, visit(guard) as console:
         output += [console.view(name, host="127.0.0.1") for name in VIEWS]
+    run("alerts", "--limit", 1000)
+    run("alerts", "--test")
     run("forget", parrot.url("ok/url"))
     run("forget", f"me:{LOGIN}@{parrot.dead}/nowhere")
     for variable, key in [("GUARD402_EVM_KEY", EVM_KEY), ("GUARD402_SOLANA_KEY", SOLANA_KEY)]:

@@ -147,6 +147,7 @@ def test_a_running_watch_sends_one_webhook_for_a_new_price_even_across_a_restart
             finally:
                 watch.terminate()
             printed += watch.stdout.read()
+        assert watch.returncode == 0
     (post,) = to("/hook")
     assert "the price rose from $0.01 to $0.05" in json.loads(post.body)["text"]
     assert [line.split()[1] for line in printed.splitlines()] == [b"first", b"changed", b"same"]

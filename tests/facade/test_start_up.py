@@ -7,7 +7,7 @@ NOT_FOR_A_FIRST_PAYMENT = (
     *("guard402.chain.asking", "guard402.schemes.evm.reader", "guard402.schemes.solana.reader"),
     *("guard402.chain.resolver", "guard402.chain.balances", "guard402.chain.payment_lookup"),
     *("guard402.reports.usage", "guard402.opinions.collector", "guard402.facade.reconciliation"),
-    *("guard402.alerts.sinks", "guard402.alerts.outbox"),
+    *("guard402.alerts.sinks", "guard402.alerts.sender"),
     *("guard402.opinions.services", "guard402.sellers", "guard402.reports"),
     *("typer", "rich", "solders", "eth_account"),
 )

@@ -1,23 +1,12 @@
-"""RPCs, services and alert sinks."""
+"""RPCs and services."""
 
 import json
-import logging
 import re
-import subprocess
-import sys
-import threading
 import time
-from unittest.mock import patch
 
-import httpx
-
-from guard402 import AgentClient, Alert, AlertSinks, ServiceError
-from guard402.alerts.outbox import Outbox
+from guard402 import AgentClient, ServiceError
 from guard402.chain.rpcs import Rpcs
-from guard402.model import limits
 from guard402.model.networks import BASE
-from guard402.store import open_store
-from tests.fixtures import Clock
 from tests.limits.trial import ceiling, deadline, either, padded, taken
 from tests.shop import POLYGON, URL, option
 
@@ -168,79 +157,3 @@ def private_name(site, hangs):
         client.spot_check("https://shop.somewhere.dev/data")
     except ServiceError as error:
         return either(error.code, "passed_over", "service_down")
-
-
-@ceiling("QUEUED_ALERTS")
-def queue(site, count):
-    """At the sink's queue, since raising so many different alerts takes as many refusals."""
-    busy, got = threading.Event(), []
-    outbox = Outbox("test", lambda alert: (busy.set(), site.over.wait(), got.append(alert.message)))
-    for number in range(count + 1):
-        outbox.put(Alert("code", "endpoint", str(number)))
-        busy.wait()
-    site.over.set()
-    outbox.wait(30)
-    assert got[-1] == str(count)
-    return got[1] == "1"
-
-
-def alerting(site, webhook):
-    guard = site.guard(alerts=AlertSinks(webhook=webhook, log=False))
-    site.shop.sell(option(5_000_000))
-    site.shop.refusal(guard)
-    return guard
-
-
-@deadline("WEBHOOK_SECONDS")
-def slow_webhook(site, hangs):
-    with (
-        patch.object(logging.getLogger("guard402"), "warning") as warning,
-        patch.object(limits, "ALERT_CLOSE_SECONDS", 30),
-    ):
-        alerting(site, site.slow(hangs)).close()
-    assert len(site.stall.requests) == 1
-    return "timed out" not in str(warning.call_args_list)
-
-
-@deadline("ALERT_CLOSE_SECONDS")
-def closing(site, hangs):
-    answered = []
-    hook = site.route(lambda _: site.hang(hangs) or answered.append(1) or (200, {}, b""))
-    with patch.object(limits, "WEBHOOK_SECONDS", 600):
-        alerting(site, hook).close()
-    return bool(answered)
-
-
-ENDING = """
-import sys, httpx
-from guard402 import AlertSinks, Guard
-from guard402.model import limits
-limits.ALERT_EXIT_SECONDS, limits.WEBHOOK_SECONDS = float(sys.argv[1]), 600
-guard = Guard(alerts=AlertSinks(webhook=sys.argv[2]), on_error="respond")
-guard.wrap(httpx.Client()).get(sys.argv[3])
-"""
-
-
-@deadline("ALERT_EXIT_SECONDS")
-def ending(site, hangs):
-    arguments = str(limits.ALERT_EXIT_SECONDS), site.slow(hangs), site.stall.sell("/data")
-    ended = subprocess.run([sys.executable, "-c", ENDING, *arguments], capture_output=True)
-    assert ended.returncode == 0 and (hangs or len(site.stall.requests) == 2)
-    return b"stopped waiting" not in ended.stderr
-
-
-@ceiling("PAYMENTS_RESOLVED_PER_REFUSAL")
-def resolved_before_a_refusal(site, count):
-    nonces = set()
-    respond = node(on_call=lambda c: c["method"] == "eth_call" and nonces.add(str(c["params"])))
-    url = site.route(lambda handler: (200, {}, respond(handler)))
-    clock = Clock()
-    store = open_store(site.folder / "ledger.sqlite3", clock)
-    guard = site.guard({"per_day": count / 100}, rpc={"base": url}, store=store)
-    site.shop.answers = [httpx.Response(500) for _ in range(count)]
-    for number in range(count):
-        site.shop.client(guard).get(f"{URL}?n={number}")
-    clock.advance(3600)
-    assert site.shop.refusal(guard).code == "budget"
-    assert len(nonces) == min(count, limits.PAYMENTS_RESOLVED_PER_REFUSAL)
-    return len(nonces) == count

@@ -15,6 +15,7 @@ from tests.limits.trial import cases_in
 
 ROOT = Path(__file__).parents[2]
 MODULES = (
+    "alerts",
     "allowances",
     "challenges",
     "console",

@@ -133,6 +133,10 @@ def outcomes(cli, home, tmp_path, monkeypatch):
         run("preflight {probe} --price 0.01", "failing")
         run("check {probe} --claimed-price 0.01", "skipping")
         run("capture {probe} -o after.json")
+        Path("alerts.toml").write_text('alerts.file = "alerts.jsonl"')
+        cli("pay", url, "--config", "alerts.toml")
+        run("alerts --config alerts.toml")
+        run("alerts --test --config alerts.toml", "test")
         home.joinpath("config.toml").write_text(f'[opinions]\nagent = {{ url = "{url}" }}')
         run("lookup search --free-only", "unanswered")
     with open_stall() as stall:

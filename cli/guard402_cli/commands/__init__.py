@@ -8,7 +8,7 @@ COMMANDS = (
     *("demo", "init", "wallet", "allowance"),
     *("pay", "approve", "deny", "forget", "freeze"),
     *("preflight", "check", "scan", "rules", "lookup"),
-    *("capture", "diff", "history", "watch"),
+    *("capture", "diff", "history", "watch", "alerts"),
     *("spend", "payments", "budget", "status", "reconcile", "verify"),
     *("run", "serve", "console", "mcp", "agents"),
 )

@@ -1,3 +1,7 @@
+import os
+import signal
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -10,7 +14,6 @@ from guard402_cli.probing import flags
 if TYPE_CHECKING:
     from collections.abc import Iterable
 
-    from guard402 import AlertSinks
     from guard402.entry_points.commands import WatchResult
 
 
@@ -19,6 +22,7 @@ def command(
         list[str], typer.Argument(metavar="URL|FILE...", help="URLs, or a file as scan takes it.")
     ],
     once: Annotated[bool, typer.Option("--once", help="Probe once, for cron and CI.")] = False,
+    quiet: Annotated[bool, typer.Option("--quiet", "-q", help="Print only news.")] = False,
     interval: Annotated[
         float | None,
         typer.Option("--interval", metavar="SECONDS", help="Between probes; 300 if unset."),
@@ -35,46 +39,61 @@ def command(
     config: ConfigFile = None,
     as_json: AsJson = False,
 ) -> None:
-    """Probe endpoints, and alert once for each change of terms.
+    """Probe endpoints, and alert once for each change of terms or outage.
 
     It never pays. With --once, exits 0 on first sight or no change, 1 on a change, and 3 if it
-    cannot tell.
+    cannot tell. Without, it runs until SIGTERM, and then exits 0.
     """
-    from guard402.entry_points.commands import LiveConfig, Watcher, only_news, read_targets
+    with nullcontext() if once else _until_terminated():
+        from guard402.entry_points.commands import LiveConfig, Watcher, only_news, read_targets
 
-    settings = LiveConfig(config)
-    request = flags.request_arguments(method, data, header_lines)
-    targets = read_targets(map(flags.url_or_file, sources), **request)
-    if baseline and len(targets) > 1:
-        raise typer.BadParameter("--baseline goes with one URL.")
-    with Watcher(
-        baseline=baseline,
-        policy=settings.current.policy,
-        alerts=_unlogged(settings.current.alerts),
-        allow_private=allow_private,
-        store=settings.current.store,
-        **flags.given(timeout=timeout),
-    ) as watcher:
-        if once:
-            _report(watcher.once(targets), as_json)
+        settings = LiveConfig(config)
+        request = flags.request_arguments(method, data, header_lines)
+        targets = read_targets(map(flags.url_or_file, sources), **request)
+        if baseline and len(targets) > 1:
+            raise typer.BadParameter("--baseline goes with one URL.")
+        with Watcher(
+            baseline=baseline,
+            policy=settings.current.policy,
+            alerts=settings.current.alerts,
+            allow_private=allow_private,
+            store=settings.current.store,
+            **flags.given(timeout=timeout),
+        ) as watcher:
+            if once:
+                _report(watcher.once(targets), quiet, as_json)
 
-        def reload() -> None:
-            settings.refresh(lambda new: watcher.configure(new.policy, _unlogged(new.alerts)))
+            def reload() -> None:
+                settings.refresh(lambda new: watcher.configure(new.policy, new.alerts))
 
-        results = watcher.forever(targets, before_round=reload, **flags.given(interval=interval))
-        _follow(only_news(results), as_json)
-
-
-def _unlogged(sinks: "AlertSinks") -> "AlertSinks":
-    """Each alert is printed with its result, so the log would repeat it."""
-    return sinks.model_copy(update={"log": False})
+            timing = flags.given(interval=interval)
+            results = only_news(watcher.forever(targets, before_round=reload, **timing))
+            _follow((result for result in results if result.news or not quiet), as_json)
 
 
-def _report(results: "list[WatchResult]", as_json: bool) -> None:
-    if as_json:
-        output.show_json({"results": [result.to_json() for result in results]})
-    else:
-        output.show("\n".join(map(_line, results)))
+@contextmanager
+def _until_terminated() -> Iterator[None]:
+    """A service manager's stop unwinds as Ctrl-C does, but is no failure."""
+
+    def stop(*_: object) -> None:
+        # Each alert is in the store, so a second signal need not wait for one to be sent.
+        signal.signal(signal.SIGTERM, lambda *_: os._exit(ExitCode.GOOD))
+        raise KeyboardInterrupt
+
+    signal.signal(signal.SIGTERM, stop)
+    try:
+        yield
+    except KeyboardInterrupt:
+        if signal.getsignal(signal.SIGTERM) is stop:
+            raise
+
+
+def _report(results: "list[WatchResult]", quiet: bool, as_json: bool) -> None:
+    shown = [result for result in results if result.news or not quiet]
+    if as_json and (shown or not quiet):
+        output.show_json({"results": [result.to_json() for result in shown]})
+    elif shown:
+        output.show("\n".join(map(_line, shown)))
     outcomes = {result.outcome for result in results}
     if "changed" in outcomes:
         output.finish(ExitCode.NO)
@@ -83,10 +102,7 @@ def _report(results: "list[WatchResult]", as_json: bool) -> None:
 
 def _follow(results: "Iterable[WatchResult]", as_json: bool) -> None:
     import json
-    import signal
 
-    # A service manager's stop must leave time for the last alerts, as Ctrl-C does.
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
     for result in results:
         output.show(json.dumps(result.to_json()) if as_json else _line(result))
 

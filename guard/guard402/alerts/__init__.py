@@ -1,1 +1,1 @@
-"""Delivers alerts to the log, a file, a webhook and the user's callback."""
+"""Delivers alerts to the log and the user's callback, and through the store to the other sinks."""

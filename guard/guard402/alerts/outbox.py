@@ -1,89 +1,160 @@
-"""Delivers alerts on a thread, so that a slow sink never holds up whoever raised them."""
+"""Takes alerts to the store in the background, and has a sender take them on to each sink."""
 
 import logging
+import math
 import os
 import threading
-from collections import deque
-from collections.abc import Callable
+import weakref
+from collections.abc import Sequence
+from functools import partial
+from typing import TYPE_CHECKING, NamedTuple
 
-from guard402.model import limits
+from guard402.alerts.settings import AlertSinks
+from guard402.alerts.storing import borrowed, write
+from guard402.alerts.workers import Workers
+from guard402.model import limits, reasons
+from guard402.model.errors import StoreError
 from guard402.purchase.decision import Alert
+from guard402.store.alerts import Alerts, Message
+from guard402.store.ledger import SqlLedger, SqlStore
+
+if TYPE_CHECKING:
+    from guard402.alerts.sender import Sender
 
 log = logging.getLogger("guard402")
 
-
-class SinkError(Exception):
-    """A sink did not take an alert. The message holds no secret, so it is safe to log."""
+_ALERTS_A_WRITE = 20  # A payment may have to wait for one write.
+_COUNTING_SECONDS = 10.0  # Repeats are gathered for this long, so that a loop costs few writes.
+# The store has just failed, and an ending process has no time to wait for it again.
+_ABOUT_THE_STORE = {reasons.STORE_UNAVAILABLE.slug, reasons.UNRECORDED.slug}
 
 
 class Outbox:
-    """One sink's queue. A forked child starts with an empty one, since its parent delivers."""
+    """From the start, it sends what earlier processes left for its sinks.
 
-    def __init__(self, name: str, deliver: Callable[[Alert], None]) -> None:
-        self._name, self._deliver = name, deliver
-        self._queues: dict[int, _Queue] = {}
+    A forked child begins with nothing queued, since its parent sees to that.
+    """
 
-    def put(self, alert: Alert) -> None:
-        pid = os.getpid()
-        queue = self._queues.get(pid)
-        (queue or self._queues.setdefault(pid, _Queue(self._name, self._deliver))).put(alert)
+    def __init__(self, store: SqlStore, settings: AlertSinks) -> None:
+        self._store, self._settings = store, settings
+        self._queues: dict[int, _Queue] = {}  # by process
+        weakref.finalize(self, _stop, self._queues).atexit = False
+        self.sink_ids: list[str] = []
+        if settings.file or settings.webhook:
+            self.sink_ids = [sender.sink.id for sender in self._queue.senders]
+            self.send_waiting()
 
-    def wait(self, seconds: float) -> None:
+    def put(self, alert: Alert, key: str, *, is_repeat: bool, is_advisory: bool) -> None:
+        """Never blocks. Alerts with one `key` are the same. A repeat is only counted."""
+        queue = self._queue
+        # A seller's harmless oddities would flood a channel.
+        senders = [s for s in queue.senders if not is_advisory or s.sink.kind == "file"]
+        queue.put(_Raised(alert, key, senders, 1, is_repeat))
+
+    def send_waiting(self) -> None:
+        self._queue.wake_senders()
+
+    def close(self) -> None:
+        """Waits briefly for what is due. A slow sink goes on in the background."""
         if queue := self._queues.get(os.getpid()):
-            queue.idle.wait(seconds)
+            queue.close()
+
+    @property
+    def _queue(self) -> "_Queue":
+        pid = os.getpid()
+        if pid not in self._queues:
+            self._queues.setdefault(pid, _Queue(self._store, self._senders()))
+        return self._queues[pid]
+
+    def _senders(self) -> "list[Sender]":
+        if not (self._settings.file or self._settings.webhook):
+            return []
+        from guard402.alerts.sender import Sender
+        from guard402.alerts.sinks import sinks_of
+
+        # A forked child keeps its parent's sinks, even if it has moved to another folder.
+        parent = next(iter(self._queues.values()), None)
+        sinks = [s.sink for s in parent.senders] if parent else sinks_of(self._settings)
+        return [Sender(self._store, sink) for sink in sinks]
+
+
+def _stop(queues: "dict[int, _Queue]") -> None:
+    if queue := queues.get(os.getpid()):
+        queue.workers.stop()
+
+
+class _Raised(NamedTuple):
+    alert: Alert
+    key: str
+    senders: "Sequence[Sender]"
+    times: int
+    is_repeat: bool  # of one that this process has raised before
 
 
 class _Queue:
-    def __init__(self, name: str, deliver: Callable[[Alert], None]) -> None:
-        self._name, self._deliver = name, deliver
-        self._alerts: deque[Alert] = deque(maxlen=limits.QUEUED_ALERTS)
+    """One process's alerts that are not stored yet. A slow sink does not keep them waiting."""
+
+    def __init__(self, store: SqlStore, senders: "list[Sender]") -> None:
+        self._store, self.senders = store, senders
+        self._raised: dict[str, _Raised] = {}
         self._dropped = 0
-        self._lock = threading.Lock()
-        self.idle = threading.Event()
-        self.idle.set()
+        self._lock = threading.RLock()
+        self.workers = Workers([self._record, *(sender.send for sender in senders)])
 
-    def put(self, alert: Alert) -> None:
+    def put(self, raised: _Raised) -> None:
+        self.workers.resume()
+        if raised.alert.code in _ABOUT_THE_STORE:
+            self._send_unrecorded(raised)
+            return
         with self._lock:
-            self._dropped += len(self._alerts) == limits.QUEUED_ALERTS
-            self._alerts.append(alert)
-            if self.idle.is_set():
-                self._start()
+            if first := self._raised.get(raised.key):
+                is_repeat = first.is_repeat and raised.is_repeat
+                raised = first._replace(times=first.times + 1, is_repeat=is_repeat)
+            self._raised[raised.key] = raised
+            if len(self._raised) > limits.QUEUED_ALERTS:
+                del self._raised[next(iter(self._raised))]
+                self._dropped += 1
+        self.workers.wake(self._record, _COUNTING_SECONDS if raised.is_repeat else 0)
 
-    def _start(self) -> None:
-        worker = threading.Thread(target=self._drain, name="guard402-alerts", daemon=True)
+    def wake_senders(self) -> None:
+        for sender in self.senders:
+            self.workers.wake(sender.send)
+
+    def close(self) -> None:
+        if self._raised:
+            self.workers.wake(self._record)
+        self.workers.stop()
+        self.workers.wait(limits.ALERT_CLOSE_SECONDS)
+
+    def _record(self) -> float:
+        raised = self._take()
         try:
-            worker.start()
-            self.idle.clear()
-            threading.Thread(target=self._delay_exit, args=[worker], daemon=False).start()
-        except RuntimeError:
-            log.warning("guard402 could not start a thread for the alert %s.", self._name)
+            while raised:
+                with borrowed(self._store) as store:
+                    write(store, partial(_record_all, raised[:_ALERTS_A_WRITE]))
+                del raised[:_ALERTS_A_WRITE]
+                self.wake_senders()
+        except StoreError:
+            for each in raised:
+                self._send_unrecorded(each)
+        return math.inf
 
-    def _delay_exit(self, worker: threading.Thread) -> None:
-        """Keeps the process alive for a short while, so that queued alerts are delivered.
-
-        This runs on a non-daemon thread, because multiprocessing's children skip atexit.
-        """
-        while worker.is_alive() and threading.main_thread().is_alive():
-            worker.join(0.1)
-        worker.join(limits.ALERT_EXIT_SECONDS)
-        if worker.is_alive():
-            log.warning("guard402 has stopped waiting for the alert %s.", self._name)
-
-    def _drain(self) -> None:
-        while alert := self._next():
-            try:
-                self._deliver(alert)
-            except Exception as error:
-                # The message of any other error may hold the webhook's URL.
-                cause = error if isinstance(error, SinkError) else type(error).__name__
-                log.warning("An alert did not reach the %s (%s): %s", self._name, cause, alert)
-
-    def _next(self) -> Alert | None:
+    def _take(self) -> list[_Raised]:
         with self._lock:
+            raised, self._raised = self._raised, {}
             dropped, self._dropped = self._dropped, 0
-            alert = self._alerts.popleft() if self._alerts else None
-            if alert is None:
-                self.idle.set()
         if dropped:
-            log.warning("The alert %s fell behind, and missed %d alerts.", self._name, dropped)
-        return alert
+            log.warning("The record of alerts fell behind, and missed %d.", dropped)
+        return list(raised.values())
+
+    def _send_unrecorded(self, raised: _Raised) -> None:
+        for sender in () if raised.is_repeat else raised.senders:
+            sender.unrecorded.append(Message.of(raised.alert))
+            self.workers.wake(sender.send)
+
+
+def _record_all(batch: list[_Raised], ledger: SqlLedger) -> None:
+    alerts = Alerts(ledger.transaction)
+    for raised in batch:
+        sinks = [sender.sink.id for sender in raised.senders]
+        alerts.record(raised.alert, raised.key, sinks, raised.times)

@@ -2,11 +2,13 @@
 
 import os
 import re
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from pydantic import AfterValidator, BeforeValidator, Field
 
 from guard402.model.settings import Settings
+
+WebhookFormat = Literal["slack", "discord", "teams"]
 
 _WEB_URL = re.compile(r"(?i)https?://[^\s/?#]+\S*")
 
@@ -26,14 +28,20 @@ def _url(text: str) -> str:
     return text
 
 
+def _lower_case(value: object) -> object:
+    return value.strip().lower() if isinstance(value, str) else value
+
+
 class AlertSinks(Settings):
     """Where alerts go besides `on_alert`. This is the `[alerts]` table of the config.
 
     Attributes:
         log: Whether to write alerts to the `guard402` logger.
         file: The path of a file that gets one line of JSON for each alert.
-        webhook: A URL that gets each alert, except advisory ones, as a Slack message. It is left
-            out of `repr`, since anyone who knows it can post.
+        webhook: A URL that gets each alert, except advisory ones. It is left out of `repr`, since
+            anyone who knows it can post.
+        webhook_format: `slack`, `discord` or `teams`. By default the webhook's host decides, and
+            any other host gets Slack's body.
 
     Raises:
         InputError: A setting is unknown or invalid.
@@ -42,6 +50,7 @@ class AlertSinks(Settings):
     log: bool = True
     file: Annotated[str, BeforeValidator(_path)] | None = None
     webhook: Annotated[str, AfterValidator(_url)] | None = Field(default=None, repr=False)
+    webhook_format: Annotated[WebhookFormat, BeforeValidator(_lower_case)] | None = None
 
     if TYPE_CHECKING:
 

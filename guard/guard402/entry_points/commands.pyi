@@ -1,3 +1,8 @@
+from guard402.alerts.review import DeliveryStatus as DeliveryStatus
+from guard402.alerts.review import ListedAlert as ListedAlert
+from guard402.alerts.review import SinkTest as SinkTest
+from guard402.alerts.review import list_alerts as list_alerts
+from guard402.alerts.review import send_test_alert as send_test_alert
 from guard402.clients.http.paid import take_back_delivery as take_back_delivery
 from guard402.dialects.saved import read_saved as read_saved
 from guard402.dialects.saved import read_saved_file as read_saved_file
@@ -60,9 +65,9 @@ from guard402.sellers.rules import Explanation as Explanation
 from guard402.sellers.rules import catalogue as catalogue
 from guard402.sellers.rules import explain as explain
 from guard402.sellers.watch import Watcher as Watcher
-from guard402.sellers.watch import WatchResult as WatchResult
 from guard402.sellers.watch import only_news as only_news
 from guard402.sellers.watch import read_targets as read_targets
+from guard402.sellers.watch_verdict import WatchResult as WatchResult
 from guard402.serving.console.server import open_console as open_console
 from guard402.serving.curl import header_lines as header_lines
 from guard402.serving.curl import read_message as read_message

@@ -111,9 +111,9 @@ class Guard:
         self._opinions = None if opinions is None else _checked_opinions(opinions)
         run = os.environ.get("GUARD402_RUN", "").strip()
         scopes = Scopes(checked_label("GUARD402_RUN", run) if run else None)
-        self._alerts = Dispatcher(on_alert, alerts)
         self._store = store_at(store)
         self._store.on_payments_changed = count_money
+        self._alerts = Dispatcher(on_alert, alerts, self._store)
         self._rpcs = Rpcs(rpc)
         self._follower = Follower(self._store, self._rpcs)
         self._ports = Ports(
@@ -416,7 +416,7 @@ class Guard:
         with suppress(StoreError):
             self._record_known_outcomes()
         self._follower.stop()
-        self._alerts.flush()
+        self._alerts.close()
         self._rpcs.close()
         self._store.close()
 

@@ -24,6 +24,7 @@ from guard402.io.input_files import read_settings
 from guard402.model import reasons
 from guard402.model.errors import GuardError, InputError
 from guard402.purchase.decision import Alert
+from guard402.store import store_at
 
 _SETTLE_SECONDS = 0.2
 _SETTLE_READS = 5
@@ -89,7 +90,8 @@ class LiveConfig:
         reason, message = reasons.CONFIG_REJECTED, f"the earlier config stays in force: {cause}"
         # It is always logged, or whoever saved the file might believe that it applies.
         sinks = self.current.alerts.model_copy(update={"log": True})
-        Dispatcher(None, sinks).send(Alert(reason.slug, str(self._file), message, reason.fix))
+        dispatch = Dispatcher(None, sinks, store_at(self.current.store))
+        dispatch(Alert(reason.slug, str(self._file), message, reason.fix))
 
 
 class LiveGuard:

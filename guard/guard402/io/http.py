@@ -96,11 +96,9 @@ async def fetch(
 class PostError(Exception):
     """A post to a `SecretUrl` got no whole response. The message never holds the URL."""
 
-    def __init__(
-        self, message: str, *, timed_out: bool = False, never_connected: bool = False
-    ) -> None:
+    def __init__(self, message: str, *, timed_out: bool = False) -> None:
         super().__init__(message)
-        self.timed_out, self.never_connected = timed_out, never_connected
+        self.timed_out = timed_out
 
 
 class Posted(NamedTuple):
@@ -131,9 +129,7 @@ class SecretUrl:
             body = Body(problem="too_slow")
         # The last three come from a proxy or certificate setting that httpx cannot use.
         except (httpx.HTTPError, httpx.InvalidURL, OSError, ValueError, ImportError) as error:
-            message = f"it could not be reached ({type(error).__name__})"
-            never_connected = isinstance(error, httpx.ConnectError)
-            raise PostError(message, never_connected=never_connected) from None
+            raise PostError(f"it could not be reached ({type(error).__name__})") from None
         if body.problem == "too_slow":
             raise PostError("it timed out", timed_out=True)
         if body.problem == "too_large":

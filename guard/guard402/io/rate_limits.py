@@ -35,7 +35,7 @@ def is_rate_limit(error: Any) -> bool:
     return bool(_TOO_FAST.search(text)) and not _TOO_WIDE.search(text)
 
 
-def seconds_asked(retry_after: str) -> float:
+def seconds_asked(retry_after: str, most: float | None = None) -> float:
     """Reads a Retry-After header, in seconds or as a date. Anything else gives 0."""
     from email.utils import mktime_tz, parsedate_tz
 
@@ -43,7 +43,7 @@ def seconds_asked(retry_after: str) -> float:
         date = parsedate_tz(retry_after)
         seconds = mktime_tz(date) - time.time() if date else float(retry_after)
         if seconds > 0:
-            return min(seconds, limits.RPC_PAUSE_SECONDS)
+            return min(seconds, most or limits.RPC_PAUSE_SECONDS)
     return 0
 
 

@@ -308,6 +308,30 @@ CONFIG_REJECTED = _reason(
     "The config of a running command changed, and cannot be used. The earlier one stays in force.",
     "Mend the file, and it is picked up. To change the store or a key, restart the command.",
 )
+SELLER_DOWN = _reason(
+    "seller-down",
+    "alert",
+    "A watched endpoint failed twice with no challenge in between.",
+    "To see what it answers: guard402 preflight",
+)
+SELLER_FREE = _reason(
+    "seller-free",
+    "alert",
+    "A watched endpoint that used to charge answered twice without asking for payment.",
+    "If you run it, check its paywall. To see what it answers: guard402 preflight",
+)
+SELLER_BACK = _reason(
+    "seller-back",
+    "alert",
+    "A watched endpoint that was down, or had stopped charging, asks for payment again.",
+    "Nothing is needed.",
+)
+ALERT_TEST = _reason(
+    "alert-test",
+    "alert",
+    "Somebody ran guard402 alerts --test.",
+    "Nothing is needed.",
+)
 
 # Second opinions
 OPINION_NO = _reason(

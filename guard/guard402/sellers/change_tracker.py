@@ -26,7 +26,7 @@ from guard402.policy.screening import Quote, Screening, screen
 from guard402.policy.settings import HostPolicy, Policy, asset_table, host_policy
 from guard402.schemes.registry import SCHEMES
 
-_PRICE = {reasons.PRICE_RISE.slug, reasons.PRICE_CHANGE.slug}
+PRICE_RULES = {reasons.PRICE_RISE.slug, reasons.PRICE_CHANGE.slug}
 _PAYEE = {reasons.PAYEE_CHANGE.slug, reasons.NEW_PAYEE.slug}
 
 
@@ -94,7 +94,7 @@ class ChangeTracker:
         known = {option.payee for option in before.options} | set(host.pay_to or ())
         for option in diff_options(header_and_body(before), header_and_body(after), self.assets):
             place = f"on {excerpt(network_name(option.key.network))}"
-            if "amount" in option.changes and not told & _PRICE:
+            if "amount" in option.changes and not told & PRICE_RULES:
                 units = " → ".join(excerpt(amount) for amount in option.changes["amount"])
                 yield reasons.PRICE_CHANGE.failed(
                     f"the price {place} moved: {str(option.price) or units}"

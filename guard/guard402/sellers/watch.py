@@ -1,63 +1,42 @@
-"""`guard402 watch`: probes endpoints repeatedly, and alerts once for each change of terms.
+"""`guard402 watch`: probes endpoints repeatedly, and alerts once for each change or outage.
 
 Watching approves nothing: a payment is still held for a change that a watch has reported.
 """
 
-import json
 import os
 import random
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
-from datetime import datetime
+from dataclasses import replace
 from functools import partial
-from typing import Any, Literal, Self
+from typing import Self
 
-from guard402.alerts.dispatch import Dispatcher
+from guard402.alerts.outbox import Outbox
 from guard402.alerts.settings import AlertSinks
-from guard402.dialects.challenge import from_capture
 from guard402.dialects.saved import as_submission, read_saved_file, read_submission
 from guard402.io.fan_out import fan_out
-from guard402.model import limits, reasons
+from guard402.model import limits
 from guard402.model.challenge import Challenge
 from guard402.model.digests import digest
-from guard402.model.encoding import dump_json
 from guard402.model.errors import InputError, StoreError
-from guard402.model.findings import Finding
-from guard402.model.json_form import JsonForm
-from guard402.model.money import format_dollars
 from guard402.model.probes import probe_key
 from guard402.model.request import RequestFacts
-from guard402.model.text import excerpt
-from guard402.model.times import utc
-from guard402.policy.drift.diff import field_grades
 from guard402.policy.settings import Policy
-from guard402.purchase.decision import Alert
-from guard402.sellers.change_tracker import ChangeTracker, TrackedTerms, note_unreadable
+from guard402.sellers.change_tracker import PRICE_RULES, ChangeTracker
 from guard402.sellers.inspector import Inspector, probe_policy
 from guard402.sellers.observation import Observation, observe_saved
 from guard402.sellers.prober import Headers, Prober, Target, require_one_origin
 from guard402.sellers.scan import CONCURRENCY, PER_ORIGIN
 from guard402.sellers.scan_input import read_entries
+from guard402.sellers.watch_state import Watches
+from guard402.sellers.watch_verdict import WatchResult, WatchVerdict, result_of
 from guard402.store import StoreLocation, store_at
-from guard402.store.sql import Table
+from guard402.store.alerts import Alerts
+from guard402.store.ledger import SqlLedger
 
 WATCH_SECONDS = 300.0
 _JITTER = 0.1
 _DOUBLINGS = 3
-_FIX = "Watching approves nothing. To see what moved: guard402 history"
-
-WatchOutcome = Literal["first", "same", "changed", "unknown"]
-
-
-@dataclass(frozen=True, slots=True)
-class WatchResult(JsonForm):
-    endpoint: str
-    request: str  # a digest, which tells apart requests that differ in their query or body
-    outcome: WatchOutcome
-    message: str
-    at: datetime
-    alert: Alert | None = None  # None also for a difference from a baseline that was told before
 
 
 def read_targets(
@@ -85,11 +64,11 @@ def read_targets(
 
 
 def only_news(results: Iterable[WatchResult]) -> Iterator[WatchResult]:
-    """Keeps each request's first result, each alert, and the start and end of an outage."""
+    """Keeps each request's first result, each new alert, and the start and end of an outage."""
     was_down: dict[str, bool] = {}
     for result in results:
         is_down = result.outcome == "unknown"
-        if result.alert or was_down.get(result.request) != is_down:
+        if (result.alert and result.news) or was_down.get(result.request) != is_down:
             yield result
         was_down[result.request] = is_down
 
@@ -98,24 +77,6 @@ def pause(interval: float, failures: int) -> float:
     """Returns the seconds to the next probe: more while a seller is down, and with some jitter."""
     backoff = 1 << min(failures, _DOUBLINGS)
     return interval * backoff * random.uniform(1 - _JITTER, 1 + _JITTER)
-
-
-class Watches(Table):
-    """The `watches` table, which holds the tracked terms of each watched request."""
-
-    def get(self, request: str) -> TrackedTerms:
-        """Also makes the transaction depend on this state, so that only one watcher alerts."""
-        sql = "SELECT state FROM watches WHERE request = ?"
-        state = self._value(sql, request)
-        self._require(f"COALESCE(({sql}), '') = ?", request, state or "")
-        return TrackedTerms(**json.loads(state)) if state else TrackedTerms()
-
-    def put(self, request: str, state: TrackedTerms) -> None:
-        self._change(
-            "INSERT INTO watches (request, state) VALUES (?, ?)"
-            " ON CONFLICT (request) DO UPDATE SET state = excluded.state",
-            *(request, dump_json(state._asdict())),
-        )
 
 
 class Watcher:
@@ -127,20 +88,20 @@ class Watcher:
         baseline: os.PathLike[str] | None = None,
         policy: Policy | None = None,
         alerts: AlertSinks | None = None,
-        on_alert: Callable[[Alert], Any] | None = None,
         allow_private: bool = False,
         timeout: float = limits.PROBE_SECONDS,
         store: StoreLocation = None,
     ) -> None:
         policy = policy or Policy()
         self._baseline = _read_baseline(baseline) if baseline else None
-        self._tracker, self._alerts = ChangeTracker(policy), Dispatcher(on_alert, alerts)
         self._inspector = Inspector(allow_private, timeout, policy.assets, store)
-        self._store, self._on_alert = store_at(store), on_alert
+        self._tracker, self._store = ChangeTracker(policy), store_at(store)
+        self._outbox = Outbox(self._store, alerts or AlertSinks())
 
     def configure(self, policy: Policy, alerts: AlertSinks) -> None:
-        """Takes new settings, between two rounds. Queued alerts still go to the old sinks."""
-        self._tracker, self._alerts = ChangeTracker(policy), Dispatcher(self._on_alert, alerts)
+        """Takes new settings, between two rounds."""
+        self._outbox.close()
+        self._tracker, self._outbox = ChangeTracker(policy), Outbox(self._store, alerts)
         self._inspector.policy = probe_policy(policy.assets)
 
     def once(self, targets: Sequence[Target]) -> list[WatchResult]:
@@ -174,74 +135,40 @@ class Watcher:
         probes = fan_out(targets, self._inspector.inspect, origin, CONCURRENCY, PER_ORIGIN)
         for index, inspection in probes:
             result = self._record(targets[index].describe(), inspection.seen)
-            if result.alert:
-                self._alerts.send(result.alert)
+            if result.news:
+                self._outbox.send_waiting()
             yield index, result
 
     def _record(self, request: RequestFacts, seen: Observation) -> WatchResult:
-        """Compares and saves in one transaction, so that only one of a store's watchers alerts."""
+        """One transaction saves the state with its alerts, so that none is lost or raised twice."""
         try:
-            return self._store.write(
-                lambda ledger: self._judge(Watches(ledger.transaction), request, seen)
-            )
+            return self._store.write(partial(self._judge, request, seen))
         except StoreError as error:
-            return _result(request, seen, "unknown", error.message)
+            return replace(result_of(request, seen, "unknown", error.message), news=True)
 
-    def _judge(self, watches: Watches, request: RequestFacts, seen: Observation) -> WatchResult:
-        result = partial(_result, request, seen)
+    def _judge(self, request: RequestFacts, seen: Observation, ledger: SqlLedger) -> WatchResult:
+        watches, alerts = Watches(ledger.transaction), Alerts(ledger.transaction)
         # This key is stored, so what it hashes must not change.
         key = digest(probe_key(request), self._baseline and self._baseline.to_capture())
-        stored = before = watches.get(key)
-        if self._baseline:
-            before = self._tracker.compare(
-                TrackedTerms(), self._baseline, seen.answered or request
-            ).state
-        if seen.challenge and seen.answered and seen.status == 402:
-            after, changes, screening = self._tracker.compare(before, seen.challenge, seen.answered)
-            price = format_dollars(screening.quotes[0].micros) if screening.quotes else None
-            now = f"it asks {price}" if price else f"unpayable: {screening.skipped[0].message}"
-        else:
-            why = seen.absence()
-            broken = seen.status == 402 and why.rule == reasons.CHALLENGE_UNREADABLE.slug
-            after, changes = note_unreadable(before, why) if broken else (before, [])
-            now = f"its challenge came with a {seen.status}" if seen.challenge else why.message
-            if not changes:
-                return result("unknown", f"{now}. {why.fix}" if why.status == "FAIL" else now)
-        message = excerpt("; ".join(dict.fromkeys(change.message for change in changes)), 1500)
-        watches.put(key, after._replace(told=message))
-        if not changes:
-            return result("first" if before.capture is None else "same", now)
-        if self._baseline and message == stored.told:
-            return result("changed", message)
-        return result("changed", message, _alert(request, changes[0], message, before, seen))
+        verdict = WatchVerdict(
+            request, seen, watches.get(key), self._tracker, self._baseline, ledger.now
+        )
+        state = verdict.state.watched_for(self._outbox.sink_ids, ledger.now)
+        watches.put(key, state)
+        about_price = digest(key, "price")
+        for alert in verdict.alerts:
+            alerts.add(alert, about_price if alert.code in PRICE_RULES else key, state.audience)
+        if verdict.is_flap:
+            alerts.count_again(about_price)
+        return verdict.result
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *exc_info: object) -> None:
-        self._alerts.flush()
+        self._outbox.close()
         self._inspector.close()
         self._store.close()
-
-
-def _result(
-    request: RequestFacts,
-    seen: Observation,
-    outcome: WatchOutcome,
-    message: str,
-    alert: Alert | None = None,
-) -> WatchResult:
-    at = utc(seen.started_at)
-    return WatchResult(request.endpoint, probe_key(request), outcome, message, at, alert)
-
-
-def _alert(
-    request: RequestFacts, gravest: Finding, message: str, before: TrackedTerms, seen: Observation
-) -> Alert:
-    grades = {}
-    if before.capture and seen.challenge:
-        grades = field_grades(from_capture(before.capture), seen.challenge)
-    return Alert(gravest.rule, request.endpoint, message, _FIX, fields=grades)
 
 
 def _read_baseline(path: os.PathLike[str]) -> Challenge:

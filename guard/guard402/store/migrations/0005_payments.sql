@@ -202,3 +202,30 @@ CREATE TABLE refusals (
     PRIMARY KEY (start, reason, host, agent)
 );
 CREATE INDEX refusals_by_age ON refusals (reason, number);
+
+-- store/alerts.py describes these. `key` and `sink` are digests, so no webhook's URL is stored.
+CREATE TABLE alerts (
+    seq {serial},
+    id TEXT NOT NULL UNIQUE,
+    key TEXT NOT NULL,
+    first_at DOUBLE PRECISION NOT NULL,
+    last_at DOUBLE PRECISION NOT NULL,
+    times BIGINT NOT NULL,
+    text TEXT NOT NULL,
+    document TEXT NOT NULL
+);
+CREATE INDEX alerts_by_key ON alerts (key, seq);
+CREATE INDEX alerts_by_age ON alerts (first_at);
+CREATE TABLE alert_deliveries (
+    seq {serial},
+    alert TEXT NOT NULL,
+    sink TEXT NOT NULL,
+    state TEXT NOT NULL DEFAULT 'waiting',
+    tries BIGINT NOT NULL DEFAULT 0,
+    tried_at DOUBLE PRECISION,
+    problem TEXT NOT NULL DEFAULT '',
+    not_before DOUBLE PRECISION NOT NULL DEFAULT 0,
+    lease TEXT,
+    UNIQUE (alert, sink)
+);
+CREATE INDEX alert_deliveries_waiting ON alert_deliveries (sink, seq) WHERE state = 'waiting';
