@@ -12,13 +12,12 @@ from typing import NamedTuple
 from guard402.chain.rpcs import Rpcs
 from guard402.model.chain_evidence import MIN_SOURCES
 from guard402.purchase.context import log
-from guard402.purchase.payment import Purchase
+from guard402.purchase.payment import VERDICT_DUE_SECONDS, Purchase
 from guard402.purchase.states import apply_chain_outcome
 from guard402.store.ledger import SqlStore
 
 _FIRST_PAUSE_SECONDS = 1.0
 _LONGEST_PAUSE_SECONDS = 60.0
-_SECONDS_PAST_EXPIRY = 300  # By then the chain has shown an uncashed signature dead.
 
 
 class _Turn(NamedTuple):
@@ -82,7 +81,7 @@ class Follower:
     def _look(self, payment_id: str, last_pause: float) -> float | None:
         """Returns the pause before the next look, or None if there is no more to learn."""
         seen, now = self._store.read(lambda ledger: (ledger.payments.get(payment_id), ledger.now))
-        if self._is_known(seen) or now > seen.expires_at + _SECONDS_PAST_EXPIRY:
+        if self._is_known(seen) or now > seen.expires_at + VERDICT_DUE_SECONDS:
             return None
         if seen.owner is not None and now < seen.expires_at:
             return last_pause  # Its call is still going, and its receipt will say where to look.

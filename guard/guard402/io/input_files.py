@@ -33,15 +33,14 @@ def read_document(file: File) -> bytes:
 
 def read_settings(path: Path, kind: Literal["config", "keystore"]) -> str:
     """Reads the config or the keystore as text. Raises InputError."""
-    code, lead = f"bad_{kind}", f"Cannot read the {kind}: "
-    data = _head(path, limits.SETTINGS_FILE_BYTES + 1, code, lead)
+    data = _head(path, limits.SETTINGS_FILE_BYTES + 1, kind)
     problem = f"it is over the limit of {limits.SETTINGS_FILE_BYTES // limits.MIB} MiB"
     if len(data) <= limits.SETTINGS_FILE_BYTES:
         try:
             return data.decode("utf-8-sig")
         except UnicodeDecodeError:
             problem = "it is not UTF-8 text, so save it as UTF-8"
-    raise InputError(code, f"{path}: {lead}{problem}.")
+    raise _unreadable(path, kind, problem)
 
 
 def read_input(path: os.PathLike[str], max_bytes: int) -> str:
@@ -76,16 +75,22 @@ def bad_file(path: os.PathLike[str], problem: str) -> InputError:
     return InputError("bad_file", f"{os.fspath(path)}: {problem}")
 
 
-def _head(file: File, size: int, code: str = "file_error", lead: str = "") -> bytes:
+def _head(file: File, size: int, setting: str = "") -> bytes:
     try:
         if file == Path("-"):
             return _once(sys.stdin, size)
-        if Path(file).is_fifo():
+        if setting and Path(file).is_fifo():
             return _once(Path(file), size)
         with Path(file).open("rb") as stream:
             return _take(stream, size)
     except OSError as error:
-        raise InputError(code, f"{os.fspath(file)}: {lead}{error.strerror or error}.") from None
+        raise _unreadable(file, setting, str(error.strerror or error)) from None
+
+
+def _unreadable(file: File, setting: str, problem: str) -> InputError:
+    if setting:
+        return InputError(f"bad_{setting}", f"{file}: Cannot read the {setting}: {problem}.")
+    return InputError("file_error", f"{os.fspath(file)}: {problem}.")
 
 
 @lru_cache(maxsize=4)

@@ -19,6 +19,8 @@ IDLE_WINDOWS = 4
 # Another process may have read the clock a little later than we did, so only a time that is
 # further ahead than this shows that the clock was set back.
 CLOCK_SLACK_SECONDS = 60
+# If the chain has shown nothing this long after a signature expired, waiting will not help.
+VERDICT_DUE_SECONDS = 300
 
 
 @dataclass(frozen=True, slots=True)

@@ -13,11 +13,8 @@ from guard402.policy.budgets import FOR_GOOD, Budget, Scope
 from guard402.policy.screening import Quote
 from guard402.policy.settings import HostPolicy, Policy, advising
 from guard402.purchase.ledger import Ledger
-from guard402.purchase.payment import Purchase
+from guard402.purchase.payment import VERDICT_DUE_SECONDS, Purchase
 from guard402.purchase.ports import Attribution, Chain
-
-# If the chain has not shown a charge this long after its signature expired, waiting will not help.
-_STALE_CEILING_SECONDS = 300
 
 
 @dataclass(slots=True)
@@ -123,7 +120,7 @@ class Spending:
 
     def _may_drop(self, ledger: Ledger, scope: Scope) -> int:
         """The ceilings that are worth waiting for."""
-        fresh = ledger.tallies.ceilings_by_network(scope, ledger.now - _STALE_CEILING_SECONDS)
+        fresh = ledger.tallies.ceilings_by_network(scope, ledger.now - VERDICT_DUE_SECONDS)
         return sum(
             fresh[network] for network in fresh if self.chain.sources(network) >= MIN_SOURCES
         )
