@@ -16,7 +16,7 @@ def summarize(request: httpx.Request) -> httpx.Response:
 seller = SandboxSeller(price="0.50", charge="0", content=summarize)
 policy = Policy(per_payment="0.50", per_day="2")
 
-# A real guard needs two RPCs of its own, and a Permit2 allowance: see docs/metered.md.
+# A real guard needs two RPCs of its own, and a Permit2 allowance: see docs/reference/metered.md.
 with seller.serve_chain() as rpc, throwaway_guard(policy, rpc=rpc) as guard:
     client = guard.wrap(httpx.Client(transport=seller.transport()))
     client.post("https://llm.example/summarize", content="The moon pulls the sea")

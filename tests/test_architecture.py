@@ -1,4 +1,4 @@
-"""What docs/architecture.md says of the code is true."""
+"""What docs/explanation/architecture.md says of the code is true."""
 
 import re
 from pathlib import Path
@@ -10,7 +10,7 @@ from guard402_cli.commands import COMMANDS
 
 ROOT = Path(__file__).parent.parent
 SOURCE = ROOT / "guard" / "guard402"
-PAGE = (ROOT / "docs" / "architecture.md").read_text("utf-8")
+PAGE = (ROOT / "docs/explanation/architecture.md").read_text("utf-8")
 
 CHAIN_SCHEME_OR_VERSION = re.compile(
     r"(?i:evm|solana|ethereum|eip.?\d|permit2|upto|blockhash|x402.?version)"

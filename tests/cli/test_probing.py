@@ -126,8 +126,10 @@ def test_rules_lists_and_explains_every_slug(cli):
 
 
 def test_the_rules_page_is_current(cli):
-    page = (Path(__file__).parents[2] / "docs" / "rules.md").read_text("utf-8")
-    assert page == cli("rules", "--markdown").out, "Run: guard402 rules --markdown > docs/rules.md"
+    page = (Path(__file__).parents[2] / "docs/reference/rules.md").read_text("utf-8")
+    assert page == cli("rules", "--markdown").out, (
+        "Run: guard402 rules --markdown > docs/reference/rules.md"
+    )
 
 
 @pytest.mark.parametrize(

@@ -1,4 +1,7 @@
-"""The table in docs/pay-once.md, for requests and aiohttp. A repeat shows what each row costs."""
+"""The table in docs/explanation/pay-once.md, for requests and aiohttp.
+
+A repeat shows what each row costs.
+"""
 
 import asyncio
 import gc

@@ -33,6 +33,6 @@ def test_the_error_tree_shows_every_exported_error():
     raised = {
         n for n, v in exported.items() if isinstance(v, type) and issubclass(v, BaseException)
     }
-    manual = (Path(__file__).parents[2] / "docs/library.md").read_text()
+    manual = (Path(__file__).parents[2] / "docs/reference/library.md").read_text()
     for text in (errors.__doc__, manual):
         assert {"GuardError", *re.findall(r"── (\w+)  ", text)} == raised

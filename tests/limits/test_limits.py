@@ -51,7 +51,7 @@ def test_every_limit_has_a_case():
 
 
 def test_the_manual_has_each_limit_once_with_its_value():
-    page = (ROOT / "docs/limits.md").read_text()
+    page = (ROOT / "docs/reference/limits.md").read_text()
     rows = re.findall(r"(?m)^\|[^|]+\| \$?([\d,.]+) ?(\w*) \|[^|]+\| `(\w+)` \|$", page)
     documented = [
         (name, float(Decimal(number.replace(",", "")) * UNITS.get(unit, 1)))

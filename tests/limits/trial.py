@@ -1,7 +1,7 @@
 """Runs one module's cases under caps on memory and CPU: python -m tests.limits.trial MODULE.
 
 A case takes a Site and a size. It gives True if the product took that size whole, and False if it
-did what docs/limits.md says happens past the limit. Anything else is an error.
+did what docs/reference/limits.md says happens past the limit. Anything else is an error.
 """
 
 import importlib

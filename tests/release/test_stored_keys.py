@@ -1,6 +1,7 @@
 """Keys that users' stores hold, so never edit a literal here.
 
-Release 0.1.0 computed each, but for the fingerprints, which follow the form in docs/pay-once.md.
+Release 0.1.0 computed each, but for the fingerprints, which follow the form in
+docs/explanation/pay-once.md.
 """
 
 import json

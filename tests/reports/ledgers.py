@@ -42,7 +42,7 @@ def in_zone(name):
 
 
 def plain_sums(purchases, key):
-    """By (testnet, key(row)), each of AMOUNTS, as docs/spending.md defines them."""
+    """By (testnet, key(row)), each of AMOUNTS, as docs/reference/spending.md defines them."""
     sums = defaultdict(lambda: dict.fromkeys(AMOUNTS, 0))
     for row in purchases:
         if row.state == "lapsed":

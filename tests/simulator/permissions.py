@@ -1,7 +1,7 @@
 """The rules on what may be booked at one moment: the freeze, the rate, approvals and drift.
 
-They follow docs/policy.md. Each is judged as a signature is committed, since nobody can stop a
-payment after that.
+They follow docs/reference/policy.md. Each is judged as a signature is committed, since nobody can
+stop a payment after that.
 """
 
 from collections import Counter, defaultdict

@@ -10,7 +10,7 @@ import pytest
 from tests.rig.programs import require
 from tests.shop import URL
 
-DOCS = Path(__file__).parents[2] / "docs"
+DOCS = Path(__file__).parents[2] / "docs/reference"
 
 
 @pytest.mark.slow

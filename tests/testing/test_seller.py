@@ -161,7 +161,7 @@ def test_the_sandbox_imports_no_test_tool():
 
 
 def test_the_documented_pytest_example_passes(tmp_path, request):
-    page = (request.config.rootpath / "docs/testing.md").read_text()
+    page = (request.config.rootpath / "docs/reference/testing.md").read_text()
     conftest, tests = (block.partition("```")[0] for block in page.split("```python\n")[1:3])
     (tmp_path / "conftest.py").write_text(conftest)
     (tmp_path / "test_agent.py").write_text(tests)

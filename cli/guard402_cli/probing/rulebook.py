@@ -11,7 +11,7 @@ _INTRO = """# Rules and codes
 Every finding, refusal, hold and alert carries one of these slugs. `guard402 rules SLUG` explains
 one in the shell. [Preflight](preflight.md) covers the commands that apply them without paying.
 
-This page is generated: `guard402 rules --markdown > docs/rules.md`."""
+This page is generated: `guard402 rules --markdown > docs/reference/rules.md`."""
 
 
 def show_catalogue(entries: list[Explanation]) -> None:

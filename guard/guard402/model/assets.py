@@ -1,7 +1,7 @@
 """The dollar stablecoins that we know. Decimals and signing domains come only from here.
 
-docs/policy.md explains the `source` of each row of assets.csv. The rows' order is also the default
-order of networks, so a new network goes at the end.
+docs/reference/policy.md explains the `source` of each row of assets.csv. The rows' order is also
+the default order of networks, so a new network goes at the end.
 """
 
 import csv

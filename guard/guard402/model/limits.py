@@ -1,4 +1,7 @@
-"""Every bound on input, answers, time and storage. docs/limits.md says what happens past each."""
+"""Every bound on input, answers, time and storage.
+
+docs/reference/limits.md says what happens past each.
+"""
 
 KIB = 1024
 MIB = 1024 * KIB

@@ -52,7 +52,8 @@ class ServiceSettings(Settings):
 class SecondOpinions(Settings):
     """Which hosted services a purchase asks, and when. This is the config's `[opinions]` table.
 
-    Each service's settings are a dict of `when`, `above`, `url` and `pay_to`: see docs/services.md.
+    Each service's settings are a dict of `when`, `above`, `url` and `pay_to`:
+    see docs/reference/services.md.
 
     Attributes:
         agent: The settings of 402xAgent.

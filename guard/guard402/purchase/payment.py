@@ -40,7 +40,7 @@ class Payment(JsonForm):
         seller_reason: Why the seller rejected it, if it said.
         fee_for: For a service's fee, the id of the purchase that the service advised on.
         agent: Whose purchase it is, if the call named an agent.
-        scheme: The way in which it is paid. docs/library.md lists the names.
+        scheme: The way in which it is paid. docs/reference/library.md lists the names.
         ceiling_usd: For a metered call, the most that was signed for. Otherwise it equals `usd`.
         at_ceiling: Whether `usd` is still a metered call's ceiling, and not what it was charged.
     """

@@ -29,7 +29,7 @@ class Event(Enum):
     SIGNED = "it is signed again"
 
 
-# Any other event leaves a payment as it is. docs/architecture.md draws this table.
+# Any other event leaves a payment as it is. docs/explanation/architecture.md draws this table.
 TRANSITIONS = {
     (Standing.EXPOSED, Event.RECEIPT): Standing.REPORTED,
     (Standing.EXPOSED, Event.LANDED): Standing.SETTLED,

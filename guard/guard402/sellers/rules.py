@@ -1,4 +1,4 @@
-"""`guard402 rules`: lists and explains every rule and code. docs/rules.md is made from it."""
+"""`guard402 rules`: lists and explains every rule and code, also for docs/reference/rules.md."""
 
 from dataclasses import dataclass
 

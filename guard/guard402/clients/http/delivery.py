@@ -1,6 +1,6 @@
 """Decides whether paid content was delivered, from what its caller was handed.
 
-docs/pay-once.md has the table of cases.
+docs/explanation/pay-once.md has the table of cases.
 """
 
 import sys

@@ -36,7 +36,7 @@ class ServiceAnswer:
 
 
 class ServiceError(GuardError):
-    """A hosted service gave no usable answer. docs/services.md lists the codes.
+    """A hosted service gave no usable answer. docs/reference/services.md lists the codes.
 
     Attributes:
         service: The service's name.

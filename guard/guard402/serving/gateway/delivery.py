@@ -1,6 +1,6 @@
 """Decides whether paid content was delivered, from what was written to the agent.
 
-docs/gateway.md has the table of cases.
+docs/reference/gateway.md has the table of cases.
 """
 
 import anyio
