@@ -7,12 +7,17 @@ from typing import Annotated, Any
 import typer
 
 from guard402 import GuardError, InputError
-from guard402_cli.commands import COMMANDS
+from guard402_cli.commands import COMMANDS, GROUPS
+from guard402_cli.help import Command, Group
 from guard402_cli.output import ExitCode, exit_code_of, finish, show, show_error
 from guard402_cli.paying.curl_flags import with_json_body
 
 _LONGEST_QUOTED_ARGUMENT = 15
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+
+
+class _Root(Group):
+    groups = GROUPS
 
 
 def dispatch(arguments: list[str]) -> int:
@@ -60,6 +65,7 @@ def _report(error: GuardError, as_json: bool) -> int:
 def build_app(arguments: list[str]) -> Any:
     """Loads only the command that is asked for, or all of them for help and completion."""
     app = typer.Typer(
+        cls=_Root,
         rich_markup_mode=None,
         pretty_exceptions_enable=False,
         context_settings={"help_option_names": ["-h", "--help"]},
@@ -69,9 +75,11 @@ def build_app(arguments: list[str]) -> Any:
         module = import_module(f"guard402_cli.commands.{name}")
         command = module.command
         if isinstance(command, typer.Typer):
-            app.add_typer(command, name=name)
+            for verb in command.registered_commands:
+                verb.cls = Command
+            app.add_typer(command, name=name, cls=Group)
         else:
-            app.command(name, cls=getattr(module, "Parser", None))(command)
+            app.command(name, cls=getattr(module, "Parser", Command))(command)
     return typer.main.get_command(app)
 
 

@@ -6,7 +6,6 @@ import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from enum import IntEnum
-from itertools import chain, islice
 from pathlib import Path
 from typing import Annotated, Any, NoReturn, TextIO
 
@@ -15,14 +14,13 @@ import typer
 from guard402 import GuardError, InputError
 from guard402.entry_points.commands import MissingExtra
 from guard402.entry_points.formatting import printable
+from guard402_cli.terminal import fitted, table_lines, width_of
 
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 ConfigFile = Annotated[
     Path | None,
     typer.Option("--config", metavar="FILE", help="Use this config file.", readable=False),
 ]
-
-_PAGE_ROWS = 1000
 
 
 class ExitCode(IntEnum):
@@ -50,13 +48,13 @@ def finish(code: ExitCode) -> NoReturn:
 
 def show(text: str = "") -> None:
     """Prints on stdout. It keeps line breaks, so pass a seller's text through `printable` first."""
-    print(_safe(text), flush=True)
+    print(_safe(text, sys.stdout), flush=True)
 
 
 def tell(text: str) -> None:
     """Prints on stderr. A failure to print is ignored, so that it cannot change the exit code."""
     try:
-        print(_safe(text), file=sys.stderr, flush=True)
+        print(_safe(text, sys.stderr), file=sys.stderr, flush=True)
     except OSError:
         discard(sys.stderr)
 
@@ -114,19 +112,9 @@ def mute_library_log() -> None:
 
 
 def show_table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    """Prints a table. Cells are never cut or wrapped, so that ids and addresses can be copied."""
-    from rich.cells import cell_len
-
-    lines = ([printable("-" if cell is None else str(cell)) for cell in row] for row in rows)
-    table = chain([[heading.upper() for heading in headings]], lines)
-    widths = [0] * len(headings)
-    # A long table is printed a page at a time, so a later page may widen a column.
-    while page := list(islice(table, _PAGE_ROWS)):
-        columns = zip(widths, zip(*page, strict=True), strict=True)
-        widths = [max(width, *map(cell_len, column)) for width, column in columns]
-        for row in page:
-            cells = (c + " " * (width - cell_len(c)) for c, width in zip(row, widths, strict=True))
-            print("  ".join(cells).rstrip())
+    cells = ([printable("-" if cell is None else str(cell)) for cell in row] for row in rows)
+    for line in table_lines(headings, cells, width_of(sys.stdout)):
+        print(line)
     sys.stdout.flush()
 
 
@@ -142,5 +130,6 @@ def progress(label: str) -> Iterator[Callable[[int, int], None]]:
         yield lambda done, total: bar.update(task, completed=done, total=total)
 
 
-def _safe(text: str) -> str:
-    return "\n".join(map(printable, text.split("\n")))
+def _safe(text: str, stream: TextIO) -> str:
+    width = width_of(stream)
+    return "\n".join(part for line in text.split("\n") for part in fitted(printable(line), width))

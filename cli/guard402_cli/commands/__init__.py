@@ -4,11 +4,12 @@ A module may name its own `Parser`. `--help` imports them all, so they import no
 they run.
 """
 
-COMMANDS = (
-    *("demo", "init", "wallet", "allowance"),
-    *("pay", "approve", "deny", "forget", "freeze"),
-    *("preflight", "check", "scan", "rules", "lookup"),
-    *("capture", "diff", "history", "watch", "alerts"),
-    *("spend", "payments", "budget", "status", "reconcile", "verify"),
-    *("run", "serve", "console", "mcp", "agents"),
-)
+GROUPS = {
+    "set up": ("demo", "init", "wallet", "allowance"),
+    "pay": ("pay", "run", "serve", "mcp"),
+    "steer": ("approve", "deny", "freeze", "forget", "agents", "console", "alerts"),
+    "see the spending": ("spend", "payments", "budget", "status", "reconcile", "verify"),
+    "look at a seller": ("preflight", "check", "scan", "rules", "lookup"),
+    "follow a seller's terms": ("capture", "diff", "history", "watch"),
+}
+COMMANDS = tuple(name for names in GROUPS.values() for name in names)

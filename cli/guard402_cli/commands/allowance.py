@@ -24,7 +24,7 @@ def command(
     network: Annotated[str, typer.Option(metavar="NAME", help="An EVM network, such as base.")],
     dollars: Annotated[
         str | None,
-        typer.Argument(metavar="[DOLLARS]", help="The new allowance, or 0 to clear it."),
+        typer.Argument(metavar="DOLLARS", help="The new allowance, or 0 to clear it."),
     ] = None,
     asset: Annotated[
         str | None,

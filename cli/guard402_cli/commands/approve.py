@@ -10,7 +10,7 @@ _NEXT = "A call that is waiting goes on by itself. Otherwise, repeat the request
 
 def command(
     hold_id: Annotated[
-        str | None, typer.Argument(metavar="[ID]", help="From the refusal, or from the list.")
+        str | None, typer.Argument(metavar="ID", help="From the refusal, or from the list.")
     ] = None,
     host: Annotated[
         str | None,

@@ -14,7 +14,7 @@ def command(
     config: ConfigFile = None,
     as_json: AsJson = False,
 ) -> None:
-    """Serve a local web page to see the spending, answer holds and freeze.
+    """Serve a local page to see the spending, answer holds and freeze.
 
     It needs no key. Whoever has the address that it prints can approve payments.
     """

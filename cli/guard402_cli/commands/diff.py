@@ -22,9 +22,10 @@ def command(
     config: ConfigFile = None,
     as_json: AsJson = False,
 ) -> None:
-    """Compare two saved quotes by field. Without --remote, it fetches and stores nothing.
+    """Compare two saved quotes by field.
 
-    Exits 0 for no change, 1 for any, and 2 if the two are not a pair of 402s.
+    Without --remote, it fetches and stores nothing. Exits 0 for no change, 1 for any, and 2 if the
+    two are not a pair of 402s.
     """
     from guard402 import diff
     from guard402.entry_points.commands import load_config, load_pair, precheck_pair

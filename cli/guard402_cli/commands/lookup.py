@@ -28,16 +28,19 @@ def command(
     max_price: Annotated[
         str | None, typer.Option("--max-price", metavar="DOLLARS", help="For one call.")
     ] = None,
-    limit: Annotated[int | None, typer.Option(help="How many to show, up to 20.")] = None,
+    limit: Annotated[
+        int | None, typer.Option(metavar="N", help="How many to show, up to 20.")
+    ] = None,
     free_only: Annotated[
         bool, typer.Option("--free-only", help="Stop when the day's free lookups are used up.")
     ] = False,
     config: ConfigFile = None,
     as_json: AsJson = False,
 ) -> None:
-    """Find paid services for a task, from 402xAgent. Five a day are free, then each is $0.02.
+    """Find paid services for a task, from 402xAgent.
 
-    Exits 0 if any is found, 1 if none, 3 if no answer came, and 4 if a fee was sent for none.
+    Five lookups a day are free, then each is $0.02. Exits 0 if any is found, 1 if none, 3 if no
+    answer came, and 4 if a fee was sent for none.
     """
     from guard402 import AgentClient, ServiceError
     from guard402.entry_points.formatting import object_at

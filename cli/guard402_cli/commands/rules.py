@@ -6,7 +6,7 @@ from guard402_cli.output import AsJson, show, show_json
 
 
 def command(
-    slug: Annotated[str | None, typer.Argument(metavar="[SLUG]", help="Explain this one.")] = None,
+    slug: Annotated[str | None, typer.Argument(metavar="SLUG", help="Explain this one.")] = None,
     markdown: Annotated[bool, typer.Option("--markdown", help="Print the docs page.")] = False,
     as_json: AsJson = False,
 ) -> None:

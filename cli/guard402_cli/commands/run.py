@@ -3,13 +3,13 @@ import os
 from typing import Annotated
 
 import typer
-from typer.core import TyperCommand
 
 from guard402 import GuardError, InputError
+from guard402_cli.help import Command
 from guard402_cli.output import ConfigFile, exit_code_of, mute_library_log, tell
 
 
-class Parser(TyperCommand):
+class Parser(Command):
     allow_interspersed_args = False  # Flags after the command are the command's.
 
 
@@ -42,8 +42,6 @@ def command(
     ] = False,
 ) -> None:
     """Run any program, and pay for its requests.
-
-    For example: guard402 run --budget 2 -- node agent.js
 
     The program gets a proxy of its own, and no key. Its streams, signals and exit code stay its
     own. At the end, stderr says what was spent, refused and held.

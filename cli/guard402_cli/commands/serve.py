@@ -42,7 +42,7 @@ def command(
     as_json: AsJson = False,
     config: ConfigFile = None,
 ) -> None:
-    """Pay for any program's requests: by URL prefix, as its HTTP proxy, or as MCP tools.
+    """Pay for any program: by URL prefix, as a proxy, or as MCP tools.
 
     Each request needs the token of an agent, from `guard402 agents add`. The key stays in this
     process. A changed config applies from the next request.

@@ -27,8 +27,6 @@ def command(
 ) -> None:
     """Add up what was spent, or what was refused.
 
-    For example: guard402 spend --by host --since "last month" --until "last month"
-
     Days are those of this machine's time zone, or of TZ.
     """
     from guard402.entry_points.commands import known_agent

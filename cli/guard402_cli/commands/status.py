@@ -27,29 +27,41 @@ def command(
     words: Annotated[
         list[str] | None,
         typer.Argument(
-            metavar="[PAYMENT]",
+            metavar="PAYMENT",
             help="A payment id, a transaction's hash or signature, a payment header, PAYER NONCE,"
             " or - for stdin.",
         ),
     ] = None,
     file: Annotated[
-        Path | None, typer.Option(help="Read PAYMENT from a file, to keep a header out of history.")
+        Path | None,
+        typer.Option(
+            metavar="FILE", help="Read PAYMENT from a file, to keep a header out of history."
+        ),
     ] = None,
-    payer: Annotated[str | None, typer.Option("--payer", "--from", help="With --nonce.")] = None,
-    nonce: Annotated[str | None, typer.Option(help="The EIP-3009 nonce.")] = None,
+    payer: Annotated[
+        str | None, typer.Option("--payer", "--from", metavar="ADDRESS", help="With --nonce.")
+    ] = None,
+    nonce: Annotated[str | None, typer.Option(metavar="HEX", help="The EIP-3009 nonce.")] = None,
     valid_before: Annotated[
-        str | None, typer.Option(help="When the nonce's last signature expires, in Unix seconds.")
+        str | None,
+        typer.Option(
+            metavar="TIME", help="When the nonce's last signature expires, in Unix seconds."
+        ),
     ] = None,
-    network: Annotated[str | None, typer.Option(help="For a payment not in the ledger.")] = None,
-    asset: Annotated[str | None, typer.Option(help="The token's symbol or address.")] = None,
+    network: Annotated[
+        str | None, typer.Option(metavar="NAME", help="For a payment not in the ledger.")
+    ] = None,
+    asset: Annotated[
+        str | None, typer.Option(metavar="TOKEN", help="The token's symbol or address.")
+    ] = None,
     ask_remote: AskRemote = False,
     config: ConfigFile = None,
     as_json: AsJson = False,
 ) -> None:
-    """Ask the chain whether a payment landed. With no argument, resolve all that are in doubt.
+    """Ask the chain whether a payment landed.
 
-    Exit codes: 0 landed, 1 never will or on other terms, 3 not known yet, 4 landed and no content
-    came.
+    With no argument, it resolves all that are in doubt. Exit codes: 0 landed, 1 never will or on
+    other terms, 3 not known yet, 4 landed and no content came.
     """
     reference = _reference(words or [], file)
     with guard402.Guard.from_config(config, signers=()) as guard:

@@ -23,7 +23,10 @@ def command(
     config: ConfigFile = None,
     as_json: AsJson = False,
 ) -> None:
-    """Check the signature of a report or a receipt. Exits 0 if it is valid, and 1 if not."""
+    """Check the signature of a report or a receipt.
+
+    Exits 0 if it is valid, and 1 if not.
+    """
     from guard402 import report_keys
     from guard402.entry_points.commands import verify_file_or_id
 

@@ -1,10 +1,12 @@
 """The flags that `pay` shares with curl, and the two ways in which they need a special parser."""
 
 from collections.abc import Iterator
+from itertools import zip_longest
 from typing import Annotated, Any
 
 import typer
-from typer.core import TyperCommand
+
+from guard402_cli.help import Command
 
 JSON_BODY = "--json-body"
 _BODY_FLAGS = ("--data", "--data-raw", "--data-binary", "--data-urlencode", "--form", JSON_BODY)
@@ -61,14 +63,14 @@ Compressed = Annotated[bool, typer.Option("--compressed", help="Allow compressio
 def with_json_body(arguments: list[str]) -> list[str]:
     """Renames each `--json` that is curl's, so that any that is left means "print JSON"."""
     renamed = []
-    for argument, following in zip(arguments, [*arguments[1:], ""], strict=True):
+    for argument, following in zip_longest(arguments, arguments[1:], fillvalue=""):
         flag, equals, value = argument.partition("=")
         has_body = (value if equals else following).lstrip().startswith(("{", "[", "@"))
         renamed.append(JSON_BODY + equals + value if flag == "--json" and has_body else argument)
     return renamed
 
 
-class CurlCommand(TyperCommand):
+class CurlCommand(Command):
     """Keeps the order of the body flags, which the parser groups by name, in `meta["data"]`."""
 
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
