@@ -27,7 +27,8 @@ from guard402.serving.gateway.certificates import Authority
 from guard402.serving.gateway.hops import Hops
 from guard402.serving.gateway.incoming import log
 from guard402.serving.gateway.options import Options
-from guard402.serving.gateway.router import Connection, Shared
+from guard402.serving.gateway.router import Connection
+from guard402.serving.gateway.shared import Shared
 from guard402.serving.gateway.streams import Peer, Socket
 from guard402.serving.gateway.targets import Origin
 from guard402.serving.gateway.tokens import Tokens
@@ -92,7 +93,7 @@ def run(case: dict[str, Any]) -> str:
         patch("socket.socket.connect", _forbidden),
         patch("socket.getaddrinfo", _forbidden),
     ):
-        loop.run(Connection(shared, agent).serve())
+        loop.run(_serve(shared, agent))
     if crashes:
         raise crashes[0]
     _check_destinations(sent, sellers.dialled, tokens.admitted)
@@ -103,6 +104,10 @@ def run(case: dict[str, Any]) -> str:
     if refusals:
         return refusals[0].code
     return " and ".join(sorted({seller.kind for seller in sellers.dialled})) or "nothing sent"
+
+
+async def _serve(shared: Shared, agent: Socket) -> None:
+    await Connection(shared, agent).serve()  # A Connection can be made only in the event loop.
 
 
 def _as_bytes(requests: Any) -> bytes:
