@@ -182,6 +182,30 @@ def test_an_advisory_reaches_the_file_alone(make_guard, hook, shop, tmp_path):
     assert "resource-url" in (tmp_path / "a").read_text() and hook.tried == []
 
 
+@on_both_stores
+@pytest.mark.parametrize("has_sinks", [False, True])
+def test_an_advisory_adds_no_write_to_a_warm_payment(
+    make_guard, hook, shop, alerts, tmp_path, monkeypatch, has_sinks
+):
+    sinks = AlertSinks(webhook=hook.url, file=tmp_path / "a") if has_sinks else None
+
+    def commits_of_two_payments(url):
+        shop.ask, commits = lambda _: paywall(challenge(url=url)), []
+        with monkeypatch.context() as patch, make_guard(alerts=sinks) as guard:
+            kind = type(guard._store.database)
+            commit = kind.commit
+            patch.setattr(kind, "commit", lambda *given: commits.append(1) or commit(*given))
+            for _ in range(2):
+                shop.client(guard).get(URL)
+        return len(commits)
+
+    for url, codes in ((URL, set()), ("https://elsewhere.test/", {"resource-url"})):
+        commits_of_two_payments(url)
+        alerts.clear()
+        assert commits_of_two_payments(url) == 4
+        assert {alert.code for alert in alerts} == codes
+
+
 def test_stuck_sinks_hold_up_neither_a_payment_nor_the_record(
     make_guard, hook, shop, store, tmp_path, caplog, monkeypatch
 ):

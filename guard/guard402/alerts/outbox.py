@@ -5,7 +5,6 @@ import math
 import os
 import threading
 import weakref
-from collections.abc import Sequence
 from functools import partial
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -39,17 +38,26 @@ class Outbox:
         self._store, self._settings = store, settings
         self._queues: dict[int, _Queue] = {}  # by process
         weakref.finalize(self, _stop, self._queues).atexit = False
-        self.sink_ids: list[str] = []
         if settings.file or settings.webhook:
-            self.sink_ids = [sender.sink.id for sender in self._queue.senders]
             self.send_waiting()
+
+    @property
+    def sink_ids(self) -> list[str]:
+        return self._queue.sink_ids
 
     def put(self, alert: Alert, key: str, *, is_repeat: bool, is_advisory: bool) -> None:
         """Never blocks. Alerts with one `key` are the same. A repeat is only counted."""
         queue = self._queue
-        # A seller's harmless oddities would flood a channel.
-        senders = [s for s in queue.senders if not is_advisory or s.sink.kind == "file"]
-        queue.put(_Raised(alert, key, senders, 1, is_repeat))
+        queue.workers.resume()
+        raised = _Raised(alert, key, 1, is_repeat)
+        if is_advisory:
+            # A seller's harmless oddity comes with each payment. In the store it would add a write
+            # to each, and it would flood a chat.
+            queue.send_unrecorded(raised, only="file")
+        elif alert.code in _ABOUT_THE_STORE:
+            queue.send_unrecorded(raised)
+        else:
+            queue.put(raised)
 
     def send_waiting(self) -> None:
         self._queue.wake_senders()
@@ -86,7 +94,6 @@ def _stop(queues: "dict[int, _Queue]") -> None:
 class _Raised(NamedTuple):
     alert: Alert
     key: str
-    senders: "Sequence[Sender]"
     times: int
     is_repeat: bool  # of one that this process has raised before
 
@@ -96,16 +103,13 @@ class _Queue:
 
     def __init__(self, store: SqlStore, senders: "list[Sender]") -> None:
         self._store, self.senders = store, senders
+        self.sink_ids = [sender.sink.id for sender in senders]
         self._raised: dict[str, _Raised] = {}
         self._dropped = 0
         self._lock = threading.RLock()
         self.workers = Workers([self._record, *(sender.send for sender in senders)])
 
     def put(self, raised: _Raised) -> None:
-        self.workers.resume()
-        if raised.alert.code in _ABOUT_THE_STORE:
-            self._send_unrecorded(raised)
-            return
         with self._lock:
             if first := self._raised.get(raised.key):
                 is_repeat = first.is_repeat and raised.is_repeat
@@ -115,6 +119,13 @@ class _Queue:
                 del self._raised[next(iter(self._raised))]
                 self._dropped += 1
         self.workers.wake(self._record, _COUNTING_SECONDS if raised.is_repeat else 0)
+
+    def send_unrecorded(self, raised: _Raised, only: str | None = None) -> None:
+        """Passes the store by, for all sinks or for `only` one kind."""
+        for sender in self.senders:
+            if not raised.is_repeat and only in (None, sender.sink.kind):
+                sender.unrecorded.append(Message.of(raised.alert))
+                self.workers.wake(sender.send)
 
     def wake_senders(self) -> None:
         for sender in self.senders:
@@ -131,12 +142,12 @@ class _Queue:
         try:
             while raised:
                 with borrowed(self._store) as store:
-                    write(store, partial(_record_all, raised[:_ALERTS_A_WRITE]))
+                    write(store, partial(self._record_all, raised[:_ALERTS_A_WRITE]))
                 del raised[:_ALERTS_A_WRITE]
                 self.wake_senders()
         except StoreError:
             for each in raised:
-                self._send_unrecorded(each)
+                self.send_unrecorded(each)
         return math.inf
 
     def _take(self) -> list[_Raised]:
@@ -147,14 +158,7 @@ class _Queue:
             log.warning("The record of alerts fell behind, and missed %d.", dropped)
         return list(raised.values())
 
-    def _send_unrecorded(self, raised: _Raised) -> None:
-        for sender in () if raised.is_repeat else raised.senders:
-            sender.unrecorded.append(Message.of(raised.alert))
-            self.workers.wake(sender.send)
-
-
-def _record_all(batch: list[_Raised], ledger: SqlLedger) -> None:
-    alerts = Alerts(ledger.transaction)
-    for raised in batch:
-        sinks = [sender.sink.id for sender in raised.senders]
-        alerts.record(raised.alert, raised.key, sinks, raised.times)
+    def _record_all(self, batch: list[_Raised], ledger: SqlLedger) -> None:
+        alerts = Alerts(ledger.transaction)
+        for raised in batch:
+            alerts.record(raised.alert, raised.key, self.sink_ids, raised.times)

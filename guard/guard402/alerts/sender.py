@@ -37,7 +37,7 @@ class Sender:
 
     def __init__(self, store: SqlStore, sink: Sink) -> None:
         self._store, self.sink = store, sink
-        # What the store could not take. These end with the process.
+        # Advisories, and what the store could not take. These end with the process.
         self.unrecorded: deque[Message] = deque(maxlen=limits.QUEUED_ALERTS)
         self._unrecorded_tries = 0
         self._lease: Lease | None = None
