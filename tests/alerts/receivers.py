@@ -67,7 +67,7 @@ def shown_by_teams(body):
     assert (body["type"], attachment["contentUrl"]) == ("message", None)
     assert attachment["contentType"] == "application/vnd.microsoft.card.adaptive"
     card = attachment["content"]
-    assert len(json.dumps(card)) <= 28_000 and "msteams" not in card  # which mentions need
+    assert len(json.dumps(body)) <= 28_000 and "msteams" not in card  # which mentions need
     assert (card["type"], card["version"]) == ("AdaptiveCard", "1.2")
     (block,) = card["body"]
     (run,) = block["inlines"]

@@ -71,6 +71,13 @@ def test_discord_is_asked_to_confirm_at_its_own_endpoint(stall, hook):
     assert [request.path for request in stall.requests] == ["/s3cret?thread_id=7&wait=true"]
 
 
+def test_a_teams_workflow_can_still_read_what_release_0_1_0_sent(hook):
+    Webhook(hook.url, "teams").deliver(Message.of(Alert("code", "endpoint", "<b>")))
+    (body,) = hook.taken
+    assert SERVICES["slack"](body) == SERVICES["teams"](body) == "guard402: endpoint: <b> (code)."
+    assert body["alert"]["message"] == "<b>"
+
+
 def test_a_late_alert_says_when_it_was_raised(hook):
     alert = Alert("code", "endpoint", "text", at=datetime(2020, 1, 2, tzinfo=UTC))
     Webhook(hook.url, None).deliver(Message.of(alert))

@@ -3,15 +3,16 @@
 import json
 from collections.abc import Callable
 from html import escape
-from typing import Any
 
 from guard402.alerts.settings import WebhookFormat
+from guard402.model.encoding import dump_json
 from guard402.model.json_form import Json
 from guard402.store.alerts import Message
 
 _SLACK_CHARACTERS = 3000  # in one block
 _DISCORD_CHARACTERS = 2000
-_TEAMS_CHARACTERS = 2000  # Its limit is 28 KB, and JSON may spend six bytes on one character.
+_TEAMS_BYTES = 28_000  # in the whole body
+_TEAMS_CHARACTERS = 2000  # JSON may spend six bytes on each.
 _TAIL_CHARACTERS = 500
 _SUPPRESS_EMBEDS = 1 << 2
 
@@ -40,7 +41,9 @@ def _slack(text: str, message: Message) -> Json:
         "blocks": [
             {"type": "section", "text": {"type": "plain_text", "text": text, "emoji": False}}
         ],
-        **_for_programs(message),
+        # Slack ignores these two. They are for a receiver of the user's own.
+        "alert": json.loads(message.document),
+        "alert_id": message.id,
     }
 
 
@@ -53,16 +56,19 @@ def _discord(text: str, message: Message) -> Json:
 
 def _teams(text: str, message: Message) -> Json:
     """A TextRun reads no Markdown, unlike a TextBlock. It does run {{DATE(…)}} and {{TIME(…)}}."""
-    text = _fit(text, _TEAMS_CHARACTERS, lambda character: character.replace("{", "{ "))
+    shown = _fit(text, _TEAMS_CHARACTERS, lambda character: character.replace("{", "{ "))
     card = {
         "$schema": "http://adaptivecards.io/schemas/adaptive-card.json",
         "type": "AdaptiveCard",
         "version": "1.2",
-        "body": [{"type": "RichTextBlock", "inlines": [{"type": "TextRun", "text": text}]}],
+        "body": [{"type": "RichTextBlock", "inlines": [{"type": "TextRun", "text": shown}]}],
     }
     kind = "application/vnd.microsoft.card.adaptive"
     attachment = {"contentType": kind, "contentUrl": None, "content": card}
-    return {"type": "message", "attachments": [attachment], **_for_programs(message)}
+    body = {"type": "message", "attachments": [attachment]}
+    # Release 0.1.0 sent Slack's body to these hosts too, and a user's workflow may read it.
+    both = _slack(text, message) | body
+    return both if len(dump_json(both).encode()) <= _TEAMS_BYTES else body
 
 
 BODIES: dict[WebhookFormat, Callable[[str, Message], Json]] = {
@@ -70,10 +76,6 @@ BODIES: dict[WebhookFormat, Callable[[str, Message], Json]] = {
     "discord": _discord,
     "teams": _teams,
 }
-
-
-def _for_programs(message: Message) -> dict[str, Any]:
-    return {"alert": json.loads(message.document), "alert_id": message.id}
 
 
 def _fit(text: str, limit: int, spell: Callable[[str], str] = str) -> str:
