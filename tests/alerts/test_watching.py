@@ -10,8 +10,9 @@ from contextlib import closing
 import pytest
 
 from guard402.model import limits
+from guard402.sellers.watch import Watcher
 from guard402.store import open_store
-from tests.alerts.receivers import Hook, until
+from tests.alerts.receivers import until
 from tests.cli.processes import COMMAND
 from tests.fixtures import on_both_stores
 from tests.shop import OTHER_PAYEE, option
@@ -86,14 +87,19 @@ def test_a_price_from_over_a_day_ago_is_news(watch, clock, monkeypatch):
     assert watch(B, A) == ["price-change"]
 
 
-def test_watchers_with_different_sinks_all_hear(watch, stall, configure):
-    other = Hook(stall, "/other")
-    theirs = "--config", configure("theirs.toml", webhook=other.url)
-    watch(A)
-    watch(A, flags=theirs)
-    assert watch(B, flags=["--config", configure("none.toml")]) == []
-    watch(B, flags=theirs)
-    assert watch(B) == other.codes == ["price-rise"]
+def test_a_running_watch_prints_every_move_unless_it_is_quiet(cli, stall, monkeypatch):
+    def five_rounds(watcher, targets, **_):
+        for terms in (A, B, A, B, B):
+            stall.sell("/a", terms)
+            yield from watcher.once(targets)
+
+    def printed(query, *flags):
+        out = cli("watch", stall.sell("/a", A) + query, "--allow-private", "--json", *flags).out
+        return [(line["outcome"], line["news"]) for line in map(json.loads, out.splitlines())]
+
+    monkeypatch.setattr(Watcher, "forever", five_rounds)
+    assert printed("?one") == [("first", False), ("changed", True), *[("changed", False)] * 2]
+    assert printed("?two", "--quiet") == [("changed", True)]
 
 
 def test_quiet_json_has_only_news(watch):

@@ -64,11 +64,11 @@ def read_targets(
 
 
 def only_news(results: Iterable[WatchResult]) -> Iterator[WatchResult]:
-    """Keeps each request's first result, each new alert, and the start and end of an outage."""
+    """Keeps each request's first result, each change, and the start and end of an outage."""
     was_down: dict[str, bool] = {}
     for result in results:
         is_down = result.outcome == "unknown"
-        if (result.alert and result.news) or was_down.get(result.request) != is_down:
+        if result.alert or was_down.get(result.request) != is_down:
             yield result
         was_down[result.request] = is_down
 
@@ -153,11 +153,10 @@ class Watcher:
         verdict = WatchVerdict(
             request, seen, watches.get(key), self._tracker, self._baseline, ledger.now
         )
-        state = verdict.state.watched_for(self._outbox.sink_ids, ledger.now)
-        watches.put(key, state)
-        about_price = digest(key, "price")
+        watches.put(key, verdict.state)
+        about_price, sinks = digest(key, "price"), self._outbox.sink_ids
         for alert in verdict.alerts:
-            alerts.add(alert, about_price if alert.code in PRICE_RULES else key, state.audience)
+            alerts.add(alert, about_price if alert.code in PRICE_RULES else key, sinks)
         if verdict.is_flap:
             alerts.count_again(about_price)
         return verdict.result
