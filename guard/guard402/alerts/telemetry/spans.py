@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 from functools import lru_cache
 from typing import TYPE_CHECKING, Any
 
@@ -19,7 +20,20 @@ from guard402.purchase.ports import Attribution
 from guard402.purchase.trace import Trace
 
 if TYPE_CHECKING:
+    from opentelemetry.context import Context
     from opentelemetry.trace import Span
+
+_traceparent: ContextVar[str | None] = ContextVar("guard402_traceparent", default=None)
+
+
+@contextmanager
+def under_remote_caller(traceparent: str | None) -> Iterator[None]:
+    """Puts purchases under the span that a W3C `traceparent` header names, if it is valid."""
+    token = _traceparent.set(traceparent)
+    try:
+        yield
+    finally:
+        _traceparent.reset(token)
 
 
 @never_raising
@@ -37,9 +51,7 @@ class _PurchaseTrace(Trace):
     """
 
     def __init__(self, policy: Policy, request: RequestFacts, attribution: Attribution) -> None:
-        from opentelemetry import context
-
-        self._policy, self._kind, self._parent = policy, attribution.kind, context.get_current()
+        self._policy, self._kind, self._parent = policy, attribution.kind, _caller()
         self._asked = _known(
             {
                 "server.address": request.host,
@@ -150,6 +162,18 @@ class _PurchaseTrace(Trace):
         if self._error:
             span.set_status(StatusCode.ERROR)
         span.end()
+
+
+def _caller() -> "Context":
+    """The current span comes first: for a service's fee, that is the purchase that needs it."""
+    from opentelemetry import context, trace
+
+    current, header = context.get_current(), _traceparent.get()
+    if header is None or trace.get_current_span().get_span_context().is_valid:
+        return current
+    from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
+
+    return TraceContextTextMapPropagator().extract({"traceparent": header}, current)
 
 
 def _of_payment(purchase: Purchase) -> Attributes:

@@ -4,6 +4,7 @@ from contextlib import suppress
 
 import httpx
 
+from guard402.alerts.telemetry.spans import under_remote_caller
 from guard402.clients.exchange import guarded_call
 from guard402.clients.http.paid import payment_of
 from guard402.io.destinations import AddressRefused
@@ -35,7 +36,9 @@ async def forward(shared: Shared, call: Call, target: Target) -> None:
     transport = Transport(shared.pool, target, incoming.tasks)
     delivery = Delivery(incoming, target, call.binding.attribution.agent, shared.hops)
     try:
-        response = await guarded_call(call, GatewayAdapter(transport, request, upload, delivery))
+        adapter = GatewayAdapter(transport, request, upload, delivery)
+        with under_remote_caller(incoming.header("traceparent")):
+            response = await guarded_call(call, adapter)
         await _answer(shared, call, target, response, delivery)
     except BaseException as error:
         await delivery.note_error(error)
