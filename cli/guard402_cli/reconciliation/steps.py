@@ -8,7 +8,7 @@ from guard402.entry_points.formatting import Json, excerpt, network_name
 from guard402_cli.reconciliation.layout import Badge, Section
 
 # How an exported payment describes itself: "GET https://api.example.com/search".
-_REQUEST = re.compile(r"(?:\w+ +)?\w+://(?:[^\s/?#\\]*@)?([^\s/?#\\@]+)(?:[/?#]\S*)?")
+_REQUEST = re.compile(r"(?:[A-Z]+ +)?\w+://(?:[^\s/?#\\]*@)?([^\s/?#\\@]+)(?:[/?#]\S*)?")
 _CHAIN = {
     "contradicted": Badge("contradicted", "bad"),
     "could_not_check": Badge("could not check", "unsure"),
