@@ -4,7 +4,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 PYTEST := $(BIN)/pytest -q -n auto --maxprocesses 8
 
-.PHONY: demo quick test lint bench
+.PHONY: demo quick test lint docs bench
 
 demo: $(VENV)/.base
 	@$(BIN)/guard402 demo
@@ -21,6 +21,11 @@ lint: $(VENV)/.dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+docs: $(VENV)/.dev
+	$(BIN)/python docs/tools/cli_page.py > docs/reference/cli.md
+	NO_MKDOCS_2_WARNING=1 $(BIN)/mkdocs build
+	@echo "Open site/index.html, or run $(BIN)/mkdocs serve to search it too."
 
 bench: $(VENV)/.dev
 	$(BIN)/python -m benchmarks.overhead

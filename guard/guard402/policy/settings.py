@@ -61,7 +61,7 @@ Rebuys = Annotated[int, Field(ge=0, le=limits.MAX_REBUYS)]
 class HostPolicy(Settings):
     """Settings for one seller, or for one path of it. `Policy.hosts` holds them.
 
-    Args:
+    Attributes:
         pay_to: The only payees that this seller may be paid at.
         max_price: The most dollars for one payment.
         per_day: The most dollars in a rolling day, in place of `Policy.per_host`.
@@ -95,7 +95,9 @@ Rate = Annotated[int, Field(ge=1, le=limits.MAX_PAYMENTS_PER_MINUTE)]
 class Policy(Settings):
     """What a guard may pay. A cap is in dollars, as "0.10", 5 or a Decimal, and None lifts it.
 
-    Args:
+    Give each setting by name. By default, the caps are $1 a payment and $10 a day.
+
+    Attributes:
         per_payment: The cap on one payment.
         per_hour: The cap on a rolling hour.
         per_day: The cap on a rolling day.

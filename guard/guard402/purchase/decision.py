@@ -28,8 +28,17 @@ class Decision(JsonForm):
         endpoint: The method and the URL without its query.
         findings: The reasons, with the deciding one first.
         id: The id of a hold, which `Guard.approve` and `Guard.deny` take.
-        agent: Who asked. `run` and `task` say for what.
-        request: The endpoint with its query, less all that could be a secret.
+        scheme: The option's payment scheme.
+        network: The network's CAIP-2 id.
+        asset: The token's address.
+        symbol: The token's name, such as "USDC".
+        amount: The price, in the token's smallest unit.
+        usd: The price, in dollars.
+        pay_to: The address that would be paid.
+        agent: The agent that asked, if the call named one.
+        run: The id of the call's run, if any.
+        task: The call's task label, if any.
+        request: The endpoint with its query, in which possible secrets are hidden.
         old_usd: For a hold, the price that this one was compared with, if any.
         old_pay_to: For a hold, the payees that this one was compared with.
         held_at: When the hold was first met.
@@ -104,9 +113,12 @@ class Alert(JsonForm):
 
     Attributes:
         code: The slug of the rule or reason, as `guard402 rules` lists it.
+        endpoint: The method and the URL without its query.
+        message: What happened.
         fix: What to do next.
         hold_id: The id to approve, if the payment is held.
         fields: For drift, the grade of each field, as `guard402 diff` gives it.
+        at: When it was raised.
         agent: Whose call raised it, if it named an agent.
         hold: If the payment is held: who asked for what, on which terms, and how often.
     """

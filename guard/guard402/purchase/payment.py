@@ -28,21 +28,37 @@ class Payment(JsonForm):
     """One purchase, however many times it was signed or sent. It is charged once at most.
 
     Attributes:
+        id: The purchase's id, such as "pay_6b2e44f19c0d73a85e21f4b7". A retry keeps it.
+        created_at: When it was first signed.
         endpoint: The method and the URL without its query.
+        url: The URL that was paid for, with its query.
         state: `exposed` while it may be cashed, `settled` once it was, and `lapsed` once it
             is proven that it never can be.
-        delivered: Whether the caller got the content. A 202 with no receipt is not content yet.
-        usd: The largest amount that was signed, until the chain shows less.
-        amount: The same, in the token's smallest unit.
-        expires_at: When the last of its signatures expires.
         confirmed: Whether `state` is proven, and is not just the seller's word.
-        http_status: The status of the seller's last answer.
-        seller_reason: Why the seller rejected it, if it said.
-        fee_for: For a service's fee, the id of the purchase that the service advised on.
-        agent: Whose purchase it is, if the call named an agent.
-        scheme: The way in which it is paid. docs/reference/library.md lists the names.
+        delivered: Whether the caller got the content. A 202 with no receipt is not content yet.
+        usd: The largest amount that was signed, until two RPCs show less.
+        amount: The same, in the token's smallest unit.
+        scheme: The way in which it is paid: a fixed price, or a metered one. The glossary has the
+            three names.
         ceiling_usd: For a metered call, the most that was signed for. Otherwise it equals `usd`.
         at_ceiling: Whether `usd` is still a metered call's ceiling, and not what it was charged.
+        symbol: The token's name, such as "USDC".
+        network: The network's CAIP-2 id.
+        asset: The token's address.
+        testnet: Whether it is test money.
+        payer: The address that signed.
+        pay_to: The address that is paid.
+        nonce: The value that identifies it on the chain.
+        expires_at: When the last of its signatures expires.
+        transaction: The transaction that cashed it, if a receipt or the chain has named one.
+        memo: The text that goes on the chain with it, on a network that has memos.
+        http_status: The status of the seller's last answer.
+        seller_reason: Why the seller rejected it, if it said.
+        agent: Whose purchase it is, if the call named an agent.
+        run: The id of the run that it is booked to, if any.
+        task: Its task label, if any.
+        kind: `purchase`, or `fee` if it paid a hosted service.
+        fee_for: For a service's fee, the id of the purchase that the service advised on.
     """
 
     id: str

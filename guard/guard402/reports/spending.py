@@ -54,6 +54,9 @@ class Spending(Period):
     """What was spent in a period. Real money and testnet money are kept apart.
 
     Attributes:
+        since: The period's first moment, or None if it has no start.
+        until: The first moment after the period, or None if it has no end.
+        time_zone: The zone in which its days are counted, such as "IST (UTC+05:30)".
         by: What the rows are grouped by.
         host: The host that it was narrowed to, if any.
         agent: The agent that it was narrowed to, if any.

@@ -172,6 +172,7 @@ def check(
 
 
 acheck = on_a_thread(check)
+"""Runs `check` on a thread, with the same arguments, result and errors."""
 
 
 def judge_check(inspection: Inspection, expected: Expected, policy: Policy | None) -> CheckResult:

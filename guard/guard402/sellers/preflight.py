@@ -211,6 +211,7 @@ def preflight(
 
 
 apreflight = on_a_thread(preflight)
+"""Runs `preflight` on a thread, with the same arguments, result and errors."""
 
 
 def read_target(
