@@ -48,7 +48,14 @@ plugins:
 nav:
   - Home: index.md
   - Guides:
+      - guides/first-payment.md
+      - guides/refused.md
+      - guides/paid-and-got-nothing.md
       - guides/gateway-service.md
+      - guides/multi-tenant.md
+      - guides/cron.md
+      - guides/month-end.md
+      - guides/upgrading.md
   - Reference:
       - Python:
           - reference/library.md

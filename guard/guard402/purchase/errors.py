@@ -35,6 +35,7 @@ class PaymentRefused(GuardError):
         self.paid = tuple(purchase.to_payment() for purchase in paid)
 
     def to_json(self) -> dict[str, Any]:
+        """Returns the error as JSON, with a hold's `id`, the `findings` and the ids in `paid`."""
         return super().to_json() | {
             "id": self.decision.id,
             "findings": [finding.to_json() for finding in self.findings],

@@ -27,6 +27,7 @@ class PaymentFailed(GuardError):
         self.response = response
 
     def to_json(self) -> dict[str, Any]:
+        """Returns the error as JSON, with the `payment`."""
         return super().to_json() | {"payment": self.payment.to_json()}
 
 
