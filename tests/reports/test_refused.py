@@ -1,6 +1,7 @@
 """The record of what the guard stopped."""
 
 import sqlite3
+import threading
 from contextlib import closing
 from decimal import Decimal
 
@@ -73,7 +74,8 @@ def test_a_refusal_is_one_unsynced_write_with_no_query(make_guard, shop, store, 
     commit = database.commit
 
     def noting(transaction, patience):
-        durable.append(transaction.is_durable)
+        if threading.current_thread() is threading.main_thread():  # Alerts have their own.
+            durable.append(transaction.is_durable)
         return commit(transaction, patience)
 
     monkeypatch.setattr(database, "commit", noting)
