@@ -131,6 +131,8 @@ def test_a_listing_states_its_period_outside_the_csv(cli):
     flags = "payments", "--since", "2026-11", "--until", "2026-11-01"
     assert cli(*flags).out.startswith(line)
     assert (cli(*flags, "--csv").err, len(sheet(cli(*flags, "--csv")))) == (line, 2)
+    for report in (["spend"], ["spend", "--refused"]):
+        assert cli(*report, *flags[1:], "--csv").err == line
 
 
 @pytest.mark.parametrize(

@@ -5,7 +5,7 @@ from datetime import UTC, date, datetime, timedelta, timezone
 import pytest
 
 from guard402 import InputError
-from guard402.reports.filters import read_host, read_period
+from guard402.reports.filters import describe_period, period_of, read_host, read_period
 from tests.reports.ledgers import book, in_zone, purchase
 
 NOW = "2026-11-18T15:30+05:30"  # a Wednesday
@@ -27,7 +27,7 @@ SPANS = {
         *("2026-11-01", " 2026/11/1 ", "20261101", "nov 1", "1 Nov", "November 1st, 2026"),
         *("1-Nov-2026", date(2026, 11, 1)),
     ],
-    ("2026-11-01", "2026-12-01"): ["2026-11", "nov", "NOV 2026", "this month"],
+    ("2026-11-01", "2026-12-01"): ["2026-11", "11/2026", "nov", "NOV 2026", "this month"],
     ("2026-10-01", "2026-11-01"): ["last month", "Last\u00a0 Month", "last-month", "oct."],
     ("2025-12-03", "2025-12-04"): ["dec 3"],
     ("2024-02-29", "2024-03-01"): ["feb 29"],
@@ -35,7 +35,10 @@ SPANS = {
     ("2026-04-04", "2026-04-05"): ["04/04/2026"],
     ("2025-01-01", "2026-01-01"): ["2025", "last year"],
     ("2026-11-18", "2026-11-19"): ["today", "wednesday"],
-    ("2026-11-17", "2026-11-18"): ["Yesterday", "tue"],
+    ("2026-11-17", "2026-11-18"): ["Yesterday", "tue", "last tuesday"],
+    ("2026-11-11", "2026-11-12"): ["last wednesday"],
+    ("2026-10-01", "2027-01-01"): ["this quarter"],
+    ("2026-07-01", "2026-10-01"): ["last quarter"],
     ("2026-11-09", "2026-11-16"): ["last week"],
 }
 MOMENTS = {
@@ -45,7 +48,9 @@ MOMENTS = {
         *("2026-11-01T09:30:00+01:00", datetime(2026, 11, 1, 8, 30, tzinfo=UTC)),
         datetime(2026, 11, 1, 14),
     ],
-    "2026-11-11T15:30": ["7d", "7D", "1w", "7 days ago", "last 7 days", "-7d"],
+    "2026-11-11T15:30": ["7d", "7D", "1w", "7 days ago", "last 7 days", "-7d", "a week ago"],
+    "2026-10-18T15:30": ["1mo", "a month ago", "past month"],
+    "2026-11-18T14:30": ["an hour ago", "last hour", "past hour"],
     "2026-11-17T15:30": ["24h", "24 hours", "yesterday 15:30"],
     "2026-11-18T00:05": ["0:05", "12:05am"],
     "2026-11-18T14:00": ["90min", "1.5h"],
@@ -64,6 +69,8 @@ def test_each_spelling_names_its_span():
 def test_an_until_with_no_year_follows_its_since():
     assert period("nov 10", "nov 30") == (seconds("2026-11-10"), seconds("2026-12-01"))
     assert period("dec", "jan") == (seconds("2025-12-01"), seconds("2026-02-01"))
+    assert period("monday", "friday") == (seconds("2026-11-16"), seconds("2026-11-21"))
+    assert period("nov 1", "friday") == (seconds("2026-11-01"), seconds("2026-11-14"))
 
 
 @pytest.mark.parametrize(
@@ -112,6 +119,14 @@ def test_a_day_runs_from_its_own_midnight_to_the_next(guard, zone, day, starts, 
     assert (days.rows[1].key, that_day.rows[0].key) == (day, day[:7])
     assert that_day.totals.spent * 10**6 == 110
     assert stated in days.time_zone
+
+
+def test_a_time_that_comes_twice_is_the_first_and_its_period_says_which():
+    with in_zone("Europe/Berlin"):
+        which = read_period("2026-10-25 02:30", "2026-10-25 02:30+01:00", seconds(NOW))
+        stated = describe_period(period_of(which))
+    assert (which.since, which.until) == (seconds("2026-10-25T00:30Z"), which.since + 3600)
+    assert stated.startswith("From 2026-10-25 02:30 CEST to 2026-10-25 02:30 CET.")
 
 
 def test_a_host_is_read_however_it_is_written():

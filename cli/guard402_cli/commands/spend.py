@@ -3,7 +3,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 import guard402
-from guard402_cli.output import AsJson, ConfigFile, show_json
+from guard402_cli.output import AsJson, ConfigFile, show_json, tell
 from guard402_cli.report_flags import AsCsv, OnlyAgent, OnlyHost, Since, Until, check_one_format
 
 if TYPE_CHECKING:
@@ -30,6 +30,7 @@ def command(
     Days are those of this machine's time zone, or of TZ.
     """
     from guard402.entry_points.commands import known_agent
+    from guard402.entry_points.formatting import describe_period
     from guard402_cli.spending import refusals, report
 
     check_one_format(as_csv, as_json)
@@ -44,6 +45,8 @@ def command(
     if as_json:
         show_json(result.to_json())
     elif as_csv:
+        if result.since or result.until:
+            tell(describe_period(result))
         view.show_as_csv(result)
     else:
         view.show_as_text(result)

@@ -33,11 +33,14 @@ _SECONDS = {
 _MONTHS_IN = dict.fromkeys(("mo", "month", "months"), 1) | dict.fromkeys(("y", "year", "years"), 12)
 
 _AGO = re.compile(r"(?:last |past |-)?(\d+(?:\.\d+)?) ?([a-z]+)(?: ago)?")
+# "Last month" is the calendar's, and "past month" runs up to now.
+_ONE = re.compile(r"^(?:an?|past|last(?= hour$)) (?=[a-z])")
 _CLOCK = re.compile(
     r"(?:^|(?<=\d)t| at | )(\d{1,2}(?::\d\d){1,2}(?:\.\d+)?|\d{1,2}(?= ?[ap]m)) ?([ap]m)?"
     r" ?(z|(?:utc|gmt)?[+-]\d\d(?::?\d\d)?|utc|gmt)?$"
 )
 _YEAR_FIRST = re.compile(r"(\d{4})(?:[-/.](\d\d?)(?:[-/.](\d\d?))?)?|(\d{4})(\d\d)(\d\d)")
+_MONTH_AND_YEAR = re.compile(r"(\d\d?)[-/.](\d{4})")
 _YEAR_LAST = re.compile(r"(\d\d?)[-/.](\d\d?)[-/.](\d{4})")
 _NO_FULL_YEAR = re.compile(r"\d\d?([-/.]\d\d?){1,2}")
 _NAMED_MONTH = re.compile(
@@ -90,7 +93,7 @@ def _span(text: str, now: float, not_before: float | None) -> Span:
     words = text[: clock.start()] or "today" if clock else text
     today = date.fromtimestamp(now)
     earliest = None if not_before is None else date.fromtimestamp(not_before)
-    days = _relative(words, today) or _numeric(words) or _named(words, today, earliest)
+    days = _relative(words, today, earliest) or _numeric(words) or _named(words, today, earliest)
     if clock is None:
         # Each midnight is placed by itself, since a day may have 23 or 25 hours.
         return Span(*(datetime.combine(day, time()).timestamp() for day in days))
@@ -103,7 +106,7 @@ def _span(text: str, now: float, not_before: float | None) -> Span:
 def _time_ago(text: str, now: float) -> float | None:
     if text == "now":
         return now
-    match = _AGO.fullmatch("1h" if text in ("last hour", "past hour") else text)
+    match = _AGO.fullmatch(_ONE.sub("1", text))
     count, unit = match.groups() if match else ("", "")
     if unit == "m":
         raise _Ambiguous(f"could be minutes or months. Write {count}min or {count}mo.")
@@ -124,12 +127,15 @@ def _time_of_day(digits: str, half: str | None, zone: str | None) -> time:
     return time.fromisoformat(f"{hours:02}{colon}{rest}{offset}")
 
 
-def _relative(words: str, today: date) -> _Days | None:
+def _relative(words: str, today: date, earliest: date | None) -> _Days | None:
     if words in ("yesterday", "today", "tomorrow"):
         return _day(today + timedelta({"yesterday": -1, "today": 0, "tomorrow": 1}[words]))
     if weekday := _number_of(words, _WEEKDAYS):
-        return _day(today - timedelta((today.isoweekday() - weekday) % 7))
-    match = re.fullmatch(r"(this|last)[ _-](week|month|year)", words)
+        day = _latest(weekday, today)
+        return _day(day + timedelta(7) if earliest and day < earliest else day)
+    if weekday := _number_of(words.removeprefix("last "), _WEEKDAYS):
+        return _day(_latest(weekday, today - timedelta(1)))
+    match = re.fullmatch(r"(this|last)[ _-](week|month|quarter|year)", words)
     if match is None:
         return None
     back = int(match[1] == "last")
@@ -138,12 +144,21 @@ def _relative(words: str, today: date) -> _Days | None:
         return _Days(monday, monday + timedelta(7))
     if match[2] == "month":
         return _month(today.year, today.month - back)
+    if match[2] == "quarter":
+        first = today.month - (today.month - 1) % 3 - 3 * back
+        return _Days(_month(today.year, first).first, _month(today.year, first + 2).after)
     return _calendar(today.year - back)
+
+
+def _latest(weekday: int, up_to: date) -> date:
+    return up_to - timedelta((up_to.isoweekday() - weekday) % 7)
 
 
 def _numeric(words: str) -> _Days | None:
     if match := _YEAR_FIRST.fullmatch(words):
         return _calendar(*map(int, filter(None, match.groups())))
+    if match := _MONTH_AND_YEAR.fullmatch(words):
+        return _calendar(int(match[2]), int(match[1]))
     if match := _YEAR_LAST.fullmatch(words):
         one, other, year = map(int, match.groups())
         first, *others = sorted(set(_real_days([(year, one, other), (year, other, one)])))

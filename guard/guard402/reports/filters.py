@@ -39,7 +39,7 @@ def period_of(which: Selection) -> Period:
 
 def describe_period(period: Period) -> str:
     """Such as "From 2026-11-01 00:00 to 2026-12-01 00:00. Time zone: UTC."."""
-    since, until = (end and local_time(end) for end in (period.since, period.until))
+    since, until = (end and _local_time(end) for end in (period.since, period.until))
     if since:
         ends = f"From {since} to {until}" if until else f"Since {since}"
     else:
@@ -47,8 +47,11 @@ def describe_period(period: Period) -> str:
     return f"{ends}. Time zone: {period.time_zone}."
 
 
-def local_time(moment: datetime) -> str:
-    return f"{moment.astimezone():%Y-%m-%d %H:%M}"
+def _local_time(moment: datetime) -> str:
+    """An hour comes twice when the clocks go back, and then the zone's name says which it is."""
+    local = datetime.fromtimestamp(moment.timestamp())
+    comes_twice = local.replace(fold=0).timestamp() != local.replace(fold=1).timestamp()
+    return f"{moment.astimezone():%Y-%m-%d %H:%M{' %Z' * comes_twice}}"
 
 
 def _time_zone() -> str:
