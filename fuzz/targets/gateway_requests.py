@@ -74,6 +74,9 @@ def seeds() -> list[dict[str, Any]]:
         [_request("/health", own), _request(f"/{url}", own)],
         [_request(f"/{url}", own, token, "Origin: https://page.test")],
         [_request(f"/{url}&key=TOKEN", own, token)],
+        [upload | {"body": "1;a=b\r\nh\r\n0\r\nTrailer: TOKEN\r\n\r\n"}, prefixed],
+        [_request(f"/{url}", own, token, "Content-Length: 70000", method="POST", body="hi")],
+        [_request(url, login, "Guard402-Task: look", method="HEAD") | {"version": "HTTP/1.0"}],
         [_request("/https://10.0.0.1/", own, token, "X-Payment: e30")],
     ]
     return [{"requests": requests, "piece": 100_000} for requests in connections]

@@ -7,6 +7,7 @@ import pytest
 
 from guard402 import StoreError
 from guard402.facade.roster import replace_token, revoke_token
+from guard402.io import destinations
 from tests.gateway.rig import code_of, read_answer, read_until
 
 LOOPBACK = ["127.0.0.1", "localhost", "127.1", "2130706433", "0x7f.1", "0.0.0.0"]
@@ -52,6 +53,22 @@ def test_no_header_takes_a_token_to_the_seller(way_in):
         assert "g402_" not in str(visit.headers) and login not in str(visit.headers)
         assert visit.headers["x-kept"] == "1"
     assert code_of(client().get(f"{site.url}/?key={token}")) == (400, "bad_request")
+
+
+def test_no_other_part_of_a_request_takes_a_token_out(gateway, plain_site, monkeypatch):
+    token, url, looked_up = gateway.token, plain_site.url, []
+    monkeypatch.setattr(destinations, "system_resolver", lambda host: looked_up.append(host) or [])
+    refused = [
+        gateway.head(f"{url}/?key={token.upper()}"),
+        gateway.head(f"{url}/?key={token.replace('_', '%5F')}"),
+        gateway.head(url, method=token),
+        gateway.head(f"http://{token}.shop.test/"),
+    ]
+    assert [read_answer(gateway.ask(request))[0] for request in refused] == [400] * 4
+    assert gateway.tunnel(f"{token}.shop.test:443")[1] == 400
+    assert (plain_site.connections, looked_up) == (0, [])
+    assert read_answer(gateway.ask(gateway.head(url, f"{token}: 1")))[0] == 200
+    assert token not in str(plain_site.visits[0].headers)
 
 
 def test_the_sellers_key_goes_on_beside_a_token_in_the_other_header(gateway, plain_site):

@@ -52,7 +52,7 @@ async def forward(shared: Shared, call: Call, target: Target) -> None:
 
 
 def _request(call: Call, target: Target, content: bytes) -> httpx.Request:
-    if headers.holds_token(target.path, call.token):
+    if headers.holds_token(f"{call.incoming.method} {target.path}", call.token):
         message = "The URL holds the gateway's token, which must not reach a seller."
         raise bad_request(message, "Send it only in Guard402-Token.")
     return httpx.Request(

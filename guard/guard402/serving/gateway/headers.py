@@ -1,6 +1,7 @@
 """Which headers cross the gateway, and what a prefix does to those that name a place."""
 
 import re
+from urllib.parse import unquote
 
 import httpx
 
@@ -28,14 +29,14 @@ _COOKIE_PLACE = re.compile(rb"(?i);\s*(?:domain\s*=[^;]*|secure\s*(?=;|$)|path\s
 
 def holds_token(text: str, token: str) -> bool:
     """Any agent's token counts, since a program may have been given two."""
-    return token in text or TOKEN_PATTERN.search(text) is not None
+    return token in text or TOKEN_PATTERN.search(unquote(text).lower()) is not None
 
 
 def for_seller(incoming: Incoming, target: Target, token: str) -> Headers:
     headers = [(b"Host", target.origin.authority.encode())]
     for name, value in _end_to_end(incoming.headers):
         text = value.decode("latin-1")
-        is_secret = holds_token(f"{text} {credential_in(text)}", token)
+        is_secret = holds_token(f"{name.decode()} {text} {credential_in(text)}", token)
         if not is_secret and name.lower() not in (b"host", b"expect"):
             headers.append((name, value))
     if incoming.length is None:

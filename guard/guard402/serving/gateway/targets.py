@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import httpx
 
+from guard402.facade.roster import TOKEN_PATTERN
 from guard402.model.request import DEFAULT_PORTS
 from guard402.serving.gateway.refusal import Refusal, bad_request
 
@@ -28,6 +29,8 @@ class Origin:
         port = int(match["port"] or DEFAULT_PORTS[scheme]) if match else 0
         if match is None or not 0 < port < 2**16:
             raise bad_request("The request's host or port cannot be read.")
+        if TOKEN_PATTERN.search(match["host"]):  # A look-up would send it to a name server.
+            raise bad_request("The host's name holds the gateway's token.", "Take it out.")
         return cls(scheme, match["host"].strip("[]"), port)
 
     @classmethod
