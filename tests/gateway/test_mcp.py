@@ -82,7 +82,7 @@ class Seller:
 
     def __init__(self):
         self.shop, self.content, self.requests, self.paid = Shop(), b"content", [], 0
-        self.settled = threading.Event()
+        self.status, self.headers, self.settled = 200, {}, threading.Event()
         self.settled.set()
 
     def __call__(self, request):
@@ -92,7 +92,7 @@ class Seller:
             return answer
         self.paid += 1
         self.settled.wait(PATIENCE)
-        return httpx.Response(200, content=self.content)
+        return httpx.Response(self.status, headers=self.headers, content=self.content)
 
 
 @pytest.fixture

@@ -8,6 +8,7 @@ from guard402.model import limits
 from guard402.serving.content import Content, KeptAnswers
 from guard402.serving.gateway.mcp import McpRoute
 from guard402.serving.tools import AgentTools
+from guard402.testing.serving import on_loopback
 from tests.gateway.rig import gateway_on_a_thread
 from tests.limits.trial import ceiling, deadline, either, padded, taken
 from tests.shop import URL
@@ -89,6 +90,21 @@ def silence(site, hangs):
     result = fetch(tools_at(site, paid_timeout=0.1), site.slow(hangs))
     assert result.get("status") == 200 or "Timeout" in result["error"]["message"]
     return "error" not in result
+
+
+@deadline("TOOL_LATE_CANCEL_SECONDS")
+def late_cancellation(site, hangs):
+    tools = tools_at(site)
+
+    async def fetch_and_cancel(url):
+        await tools.fetch(url, None, None, None, request_id=7)
+        await asyncio.sleep(2 * limits.TOOL_LATE_CANCEL_SECONDS if hangs else 0)
+        await tools.note_cancelled(7)
+
+    with on_loopback(site.shop) as url:
+        asyncio.run(fetch_and_cancel(url))
+    [payment] = tools.payments(1, False)["payments"]
+    return not payment["delivered"]
 
 
 @deadline("TOOL_BODY_SECONDS")

@@ -2,16 +2,20 @@
 
 import json
 from collections.abc import Callable
+from functools import partial
 from importlib import metadata
 from typing import Any
 
 from anyio import CapacityLimiter, to_thread
-from mcp.server.mcpserver import MCPServer
+from mcp.server.context import CallNext, HandlerResult, ServerRequestContext
+from mcp.server.mcpserver import Context, MCPServer
+from mcp.server.mcpserver.exceptions import ToolError
 from mcp.types import CallToolResult, ContentBlock, ImageContent, TextContent, ToolAnnotations
-from pydantic import StrictFloat
+from pydantic import StrictFloat, ValidationError
 
-from guard402.model.errors import GuardError
+from guard402.model.errors import GuardError, InputError
 from guard402.model.json_form import Json
+from guard402.model.text import quoted
 from guard402.serving.tools import AgentTools, with_ignored
 
 _INSTRUCTIONS = (
@@ -25,14 +29,26 @@ _READS = ToolAnnotations(read_only_hint=True, open_world_hint=False)
 _PROBERS = 40
 
 RequestBody = str | dict[str, Any] | list[Any] | None
+Price = str | StrictFloat | None
 
 
 class _Server(MCPServer):
-    """The SDK drops unknown arguments without a word, and a model would believe that they apply."""
+    """Says in JSON what is wrong with a call.
+
+    The SDK drops unknown arguments without a word, and a model would believe that they apply.
+    """
 
     async def call_tool(self, name: str, arguments: dict[str, Any], context: Any = None) -> Any:
         schemas = {tool.name: tool.input_schema for tool in await self.list_tools()}
-        result = await super().call_tool(name, arguments, context)
+        if name not in schemas:
+            message = f"There is no tool {quoted(name)}. The tools are {', '.join(schemas)}."
+            return _failure(InputError("usage", message))
+        try:
+            result = await super().call_tool(name, arguments, context)
+        except ToolError as error:
+            if type(error) is not ToolError or not isinstance(error.__cause__, ValidationError):
+                raise  # The tool crashed, which the SDK logs.
+            result = _failure(_bad_arguments(error.__cause__))
         known = list(schemas[name]["properties"])
         # A model is told to pass all of an answer's `more`.
         unknown = sorted(arguments.keys() - known - ({"length"} if name == "read_more" else set()))
@@ -45,6 +61,22 @@ class _Server(MCPServer):
         return result
 
 
+def _bad_arguments(invalid: ValidationError) -> InputError:
+    """An argument with several types has an error for each, of which the first is given."""
+    problems: dict[object, str] = {}
+    for each in invalid.errors():
+        problems.setdefault(each["loc"][0], each["msg"])
+    return InputError("usage", " ".join(f"{name}: {why}." for name, why in problems.items()))
+
+
+async def _hear_cancellations(
+    tools: Callable[[], AgentTools], message: ServerRequestContext[Any, Any], call_next: CallNext
+) -> HandlerResult:
+    if message.method == "notifications/cancelled":
+        await tools().note_cancelled((message.params or {}).get("requestId"))
+    return await call_next(message)
+
+
 def build_server(given: AgentTools | Callable[[], AgentTools]) -> MCPServer:
     """Takes the tools, or a function that gives those of the request in hand."""
     tools = given if callable(given) else lambda: given
@@ -54,6 +86,7 @@ def build_server(given: AgentTools | Callable[[], AgentTools]) -> MCPServer:
         version=metadata.version("guard402"),
         log_level=None,  # The SDK would set logging up, and at INFO httpx logs each query.
         subscriptions=False,  # The tools never change.
+        middleware=[partial(_hear_cancellations, tools)],
     )
     # Slow sellers must not take the threads that payments and look-ups of names run on.
     probers = CapacityLimiter(_PROBERS)
@@ -63,11 +96,12 @@ def build_server(given: AgentTools | Callable[[], AgentTools]) -> MCPServer:
 
     @server.tool(annotations=_SPENDS)
     async def fetch(
+        context: Context,
         url: str,
         method: str | None = None,
         headers: dict[str, str] | None = None,
         body: RequestBody = None,
-        max_price: str | StrictFloat | None = None,
+        max_price: Price = None,
         as_image: bool = False,
     ) -> CallToolResult:
         """Fetch a URL, and pay if it asks and the guard agrees. A body means POST.
@@ -76,8 +110,9 @@ def build_server(given: AgentTools | Callable[[], AgentTools]) -> MCPServer:
         After a failure, the result says whether repeating the call unchanged is free. After a
         success, a repeat pays again. If the result has `more`, read the rest with read_more.
         """
+        arguments = url, method, headers, body, max_price, as_image
         try:
-            return _result(await tools().fetch(url, method, headers, body, max_price, as_image))
+            return _result(await tools().fetch(*arguments, request_id=context.request_id))
         except GuardError as error:
             return _failure(error)
 
@@ -91,7 +126,7 @@ def build_server(given: AgentTools | Callable[[], AgentTools]) -> MCPServer:
         url: str,
         method: str | None = None,
         body: RequestBody = None,
-        price: str | None = None,
+        price: Price = None,
         pay_to: str | None = None,
         network: str | None = None,
     ) -> CallToolResult:
@@ -107,7 +142,7 @@ def build_server(given: AgentTools | Callable[[], AgentTools]) -> MCPServer:
         url: str,
         method: str | None = None,
         body: RequestBody = None,
-        claimed_price: str | None = None,
+        claimed_price: Price = None,
         pay_to: str | None = None,
         network: str | None = None,
     ) -> CallToolResult:

@@ -1,11 +1,12 @@
 """The MCP tools: all that a model may do with a guard. It cannot change the operator's limits."""
 
-from collections.abc import AsyncIterator, Iterator, Mapping
+from collections.abc import AsyncIterator, Hashable, Iterator, Mapping
 from contextlib import asynccontextmanager, contextmanager, suppress
 from decimal import Decimal
 from typing import Any
 
 import httpx
+from anyio.lowlevel import checkpoint_if_cancelled
 
 from guard402.facade.guard import Guard
 from guard402.facade.headroom import Headroom
@@ -20,6 +21,7 @@ from guard402.model.errors import GuardError, InputError, StoreError
 from guard402.model.json_form import Json
 from guard402.model.money import Dollars, parse_dollars, to_decimal
 from guard402.model.option import METERED
+from guard402.policy.budgets import agent_budget_name
 from guard402.purchase.errors import PaymentRefused
 from guard402.purchase.payment import Payment, is_open_ceiling
 from guard402.sellers.check import judge_check
@@ -27,6 +29,7 @@ from guard402.sellers.expectations import Expected
 from guard402.sellers.inspector import Inspector, StoreSetting
 from guard402.sellers.preflight import judge_preflight
 from guard402.sellers.prober import Prober, Target
+from guard402.serving.cancellations import JustDelivered
 from guard402.serving.content import Content, KeptAnswers, image_in
 from guard402.serving.fetch import AgentFetch, CappedPayer, Fetched
 from guard402.serving.notes import job_note
@@ -66,11 +69,11 @@ class AgentTools:
             self._booked_to = payer_named(first, agent, run, budget)._binding().attribution
         self._agent, self._run = self._booked_to.agent, run or None
         self._destinations, self._store = Destinations(allow_private), store
-        self._kept = KeptAnswers()
+        self._kept, self._just_delivered = KeptAnswers(), JustDelivered()
 
-    async def fetch(self, *arguments: Any) -> Json:
+    async def fetch(self, *arguments: Any, request_id: object = None) -> Json:
         """`fetching`, for a caller that has the result as soon as it is returned."""
-        async with self.fetching(*arguments) as result:
+        async with self.fetching(*arguments, request_id=request_id) as result:
             return result
 
     @asynccontextmanager
@@ -82,13 +85,16 @@ class AgentTools:
         body: Any,
         max_price: Dollars | None = None,
         as_image: bool = False,
+        *,
+        request_id: object = None,
     ) -> AsyncIterator[Json]:
         """Yields the result. Paid content is delivered only if the block ends without an error.
 
         An image comes under "image", which the server takes out and sends as such.
         """
         method = method or ("GET" if body is None else "POST")
-        cap = _checked_cap(max_price)
+        cap, request = _checked_cap(max_price), self._request_name(request_id)
+        self._just_delivered.forget(request)  # A client may use an id again.
         await ASYNC.call(self._guards.refresh)
         with self._guards.use() as guard:
             ignored = {} if cap is None else await ASYNC.call(self._idle_cap, guard, cap)
@@ -107,10 +113,20 @@ class AgentTools:
                         await call.deliver()  # It stays open, and a quick poll must find it free.
                 yield with_ignored(result, ignored)
                 await call.deliver()
+                await checkpoint_if_cancelled()  # The SDK sends no result after a cancellation.
             except BaseException as error:
                 if not isinstance(error, GeneratorExit):
                     await call.undo_delivery()
                 raise
+            if result["payment"] and result["payment"]["delivered"]:
+                self._just_delivered.note(request, call)
+
+    async def note_cancelled(self, request_id: object) -> None:
+        """If that request's paid result has only just gone, a repeat is the same purchase."""
+        await self._just_delivered.take_back(self._request_name(request_id))
+
+    def _request_name(self, request_id: object) -> Hashable:
+        return str(request_id)
 
     def _idle_cap(self, guard: Guard, max_price: Decimal) -> dict[str, str]:
         """Says so if `max_price` is too high to have any effect."""
@@ -145,15 +161,26 @@ class AgentTools:
         return self._report(result.to_json())
 
     def budget(self) -> Json:
+        """An agent gets no shared budgets, which would show what others spend, and where."""
         with self._newest_guard() as guard:
             agent = None if self._agent is None else agent_named(guard, self._agent)
-            return Headroom.of(guard, agent, self._run).to_json()
+            headroom = Headroom.of(guard, agent, self._run).to_json()
+        if agent is None:
+            return headroom
+        own = [agent_budget_name(agent.name, period) for period in ("hour", "day", "month")]
+        own += [f"run {self._run}"] if self._run else []
+        return headroom | {"budgets": [row for row in headroom["budgets"] if row["name"] in own]}
 
     def payments(self, limit: int, undelivered: bool) -> Json:
-        limit = min(max(limit, 1), limits.TOOL_PAYMENTS_LISTED)
+        most = limits.TOOL_PAYMENTS_LISTED
+        count = min(max(limit, 1), most)
+        ignored = (
+            {} if count == limit else {"limit": f"It is from 1 to {most}, so {count} was used."}
+        )
         own = Selection(run_key=self._booked_to.run, agent=self._agent, undelivered=undelivered)
         with self._newest_guard() as guard:
-            return {"payments": list(map(_summary, guard._books.payments(own, limit)))}
+            listed = list(map(_summary, guard._books.payments(own, count)))
+        return with_ignored({"payments": listed}, ignored)
 
     @contextmanager
     def _newest_guard(self) -> Iterator[Guard]:

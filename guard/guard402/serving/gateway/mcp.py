@@ -4,7 +4,6 @@ import secrets
 from collections.abc import Iterator
 from contextlib import AsyncExitStack, contextmanager, suppress
 from contextvars import ContextVar
-from typing import Any
 
 import anyio
 import h11
@@ -16,10 +15,11 @@ from starlette.types import Message
 from guard402.model import limits
 from guard402.model.encoding import object_at
 from guard402.model.json_form import Json
+from guard402.serving.cancellations import JustDelivered
 from guard402.serving.content import KeptAnswers
 from guard402.serving.gateway.admission import Call
 from guard402.serving.gateway.incoming import Incoming
-from guard402.serving.gateway.mcp_tools import GatewayTools
+from guard402.serving.gateway.mcp_tools import GatewayTools, RequestName, request_name
 from guard402.serving.gateway.refusal import Refusal
 from guard402.serving.gateway.streams import Headers
 from guard402.serving.gateway.upstream import Pool
@@ -28,26 +28,25 @@ from guard402.serving.mcp_server import build_server
 _tools: ContextVar[GatewayTools] = ContextVar("guard402_tools")  # of the request in hand
 _CHECKED_BY_THE_ROUTER = TransportSecuritySettings(enable_dns_rebinding_protection=False)
 
-_RequestName = tuple[str | None, str | None, str]  # the agent, its session and the JSON-RPC id
-
 
 class McpRoute:
     def __init__(self) -> None:
         self._server, self._kept = build_server(_tools.get), KeptAnswers()
-        self._under_way: dict[anyio.CancelScope, _RequestName] = {}
+        self._just_delivered = JustDelivered()
+        self._under_way: dict[anyio.CancelScope, tuple[RequestName, anyio.Event]] = {}
 
     async def answer(self, call: Call, pool: Pool) -> None:
         body = await _whole_body(call.incoming)
         message = _message_in(body)
         if message.get("method") == "notifications/cancelled":
-            self._cancel(_name(call, object_at(message, "params").get("requestId")))
+            await self._cancel(request_name(call, object_at(message, "params").get("requestId")))
         headers: Headers = []
         if message.get("method") == "initialize":
             # Nothing is stored under it. It tells an agent's clients apart, whose ids may be equal.
             headers.append((MCP_SESSION_ID_HEADER.encode(), secrets.token_hex(16).encode()))
-        with self._cancellable(_name(call, message.get("id"))):
+        with self._cancellable(request_name(call, message.get("id"))):
             async with AsyncExitStack() as unwritten:
-                tools = GatewayTools(call, pool, self._kept, unwritten)
+                tools = GatewayTools(call, pool, self._kept, self._just_delivered, unwritten)
                 with call.guard.scope(task=call.binding.attribution.task):
                     await self._run(tools, _Exchange(call.incoming, body, headers, unwritten))
             return
@@ -72,19 +71,21 @@ class McpRoute:
             _tools.reset(earlier)
 
     @contextmanager
-    def _cancellable(self, name: _RequestName) -> Iterator[None]:
+    def _cancellable(self, name: RequestName) -> Iterator[None]:
         """Before protocol 2026-07-28, a client cancels by another request, and need not hang up."""
         with anyio.CancelScope() as scope:
-            self._under_way[scope] = name
+            self._under_way[scope] = name, anyio.Event()
             try:
                 yield
             finally:
-                del self._under_way[scope]
+                self._under_way.pop(scope)[1].set()
 
-    def _cancel(self, name: _RequestName) -> None:
-        for scope, under_way in self._under_way.items():
+    async def _cancel(self, name: RequestName) -> None:
+        for scope, (under_way, ended) in list(self._under_way.items()):
             if under_way == name:
                 scope.cancel()
+                await ended.wait()  # It may be recording a delivery.
+        await self._just_delivered.take_back(name)
 
 
 class _Exchange:
@@ -137,7 +138,3 @@ def _message_in(body: bytes) -> Json:
         if isinstance(message := pydantic_core.from_json(body), dict):
             return message
     return {}
-
-
-def _name(call: Call, request_id: Any) -> _RequestName:
-    return call._own_agent, call.incoming.header(MCP_SESSION_ID_HEADER), str(request_id)

@@ -10,12 +10,13 @@ from typing import Any, TypeVar
 import anyio
 import httpx
 from anyio import from_thread
+from mcp.server.streamable_http import MCP_SESSION_ID_HEADER
 
 from guard402.io.destinations import AddressRefused
 from guard402.io.pinning import Deadline
 from guard402.model.json_form import Json
-from guard402.policy.budgets import agent_budget_name
 from guard402.sellers.prober import Prober
+from guard402.serving.cancellations import JustDelivered
 from guard402.serving.content import KeptAnswers
 from guard402.serving.gateway.admission import Call, credential_in
 from guard402.serving.gateway.headers import holds_token
@@ -25,12 +26,23 @@ from guard402.serving.tools import AgentTools
 
 T = TypeVar("T")
 
+RequestName = tuple[str | None, str | None, str]  # the agent, its session and the JSON-RPC id
+
+
+def request_name(call: Call, request_id: object) -> RequestName:
+    return call._own_agent, call.incoming.header(MCP_SESSION_ID_HEADER), str(request_id)
+
 
 class GatewayTools(AgentTools):
     """What `fetch` buys is delivered when `unwritten` is closed without an error."""
 
     def __init__(
-        self, call: Call, pool: Pool, kept: KeptAnswers, unwritten: AsyncExitStack
+        self,
+        call: Call,
+        pool: Pool,
+        kept: KeptAnswers,
+        just_delivered: JustDelivered,
+        unwritten: AsyncExitStack,
     ) -> None:
         guard, run = call.guard, call.incoming.header("guard402-run")
         private = pool.dialer.destinations.allow_private
@@ -41,19 +53,15 @@ class GatewayTools(AgentTools):
             allow_private=private,
             store=guard._store.location,
         )
-        self._kept, self._unwritten = kept, unwritten
-        self._wire = _Wire(call, pool)
+        self._kept, self._just_delivered, self._unwritten = kept, just_delivered, unwritten
+        self._call, self._wire = call, _Wire(call, pool)
 
-    async def fetch(self, *arguments: Any) -> Json:
-        return await self._unwritten.enter_async_context(self.fetching(*arguments))
+    async def fetch(self, *arguments: Any, request_id: object = None) -> Json:
+        fetching = self.fetching(*arguments, request_id=request_id)
+        return await self._unwritten.enter_async_context(fetching)
 
-    def budget(self) -> Json:
-        """Leaves out the shared budgets, which show what other agents spend, and where."""
-        assert self._agent is not None
-        own = [agent_budget_name(self._agent, period) for period in ("hour", "day", "month")]
-        own += [f"run {self._run}"] if self._run else []
-        headroom = super().budget()
-        return headroom | {"budgets": [row for row in headroom["budgets"] if row["name"] in own]}
+    def _request_name(self, request_id: object) -> RequestName:
+        return request_name(self._call, request_id)
 
     def _transport(self) -> httpx.AsyncBaseTransport:
         return self._wire
@@ -71,7 +79,8 @@ class _Wire(httpx.AsyncBaseTransport):
     async def handle_async_request(self, request: httpx.Request) -> httpx.Response:
         url, values = str(request.url), list(request.headers.values())
         self._pool.dialer.destinations.check_url(url)
-        if holds_token(" ".join([url, *values, *map(credential_in, values)]), self._call.token):
+        parts = [url, *request.headers, *values, *map(credential_in, values)]
+        if holds_token(" ".join(parts), self._call.token):
             raise AddressRefused("the request holds the gateway's token", "Take it out.")
         transport = Transport(self._pool, absolute_target(url), self._call.incoming.tasks)
         return await transport.handle_async_request(request)
