@@ -97,6 +97,17 @@ class Gateway(ExitStack):
         wait_until(ended)
         return self.guard.payments()
 
+    def kill(self):
+        """Returns once its leases are gone, which takes PostgreSQL a moment to see."""
+        self.process.kill()
+        self.process.wait()
+        store = self.guard._store
+        owners = [row.owner for row in store.payments(Selection()) if row.owner]
+        wait_until(lambda: not store.read(lambda ledger: any(map(ledger.is_alive, owners))))
+
+    def delivered(self, count=1):
+        return [payment.delivered for payment in self.payments_once_ended(count)]
+
 
 def read_until(connection, end):
     received = b""

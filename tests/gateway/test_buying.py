@@ -10,7 +10,7 @@ import pytest
 from guard402.model import limits
 from guard402.serving.gateway.admission import Admitted
 from guard402.testing import SandboxSeller
-from tests.gateway.rig import code_of, read_answer
+from tests.gateway.rig import code_of, read_answer, read_until
 
 
 def test_it_buys_for_the_agent(way_in):
@@ -125,6 +125,31 @@ def test_an_upload_that_breaks_off_is_never_paid_for(gateway, plain_site):
     assert gateway.guard.payments() == []
 
 
+def test_an_upload_is_paid_for_though_the_seller_hangs_up_on_the_first(way_in):
+    _, site, client = way_in
+    url, paywall = site.sell("/upload", digest), site._routes["/upload"]
+
+    def curt(visit):
+        if not visit.payment:
+            visit.body = visit.hang_up
+        paywall(visit)
+
+    site.route("/upload", curt)
+    body = os.urandom(12 * limits.MIB)
+    assert client().post(url, content=body).text == hashlib.sha256(body).hexdigest()
+
+
+@pytest.mark.parametrize("size", [10, 2 * limits.MIB])
+def test_an_upload_that_waits_for_100_continue_is_paid_for(gateway, plain_site, size):
+    url, body = plain_site.sell("/upload", digest), os.urandom(size)
+    lines = f"Content-Length: {size}", "Expect: 100-continue"
+    connection = gateway.ask(gateway.head(url, *lines, method="POST"))
+    assert read_until(connection, b"\r\n\r\n").startswith(b"HTTP/1.1 100 ")
+    connection.sendall(body)
+    assert read_answer(connection) == (200, hashlib.sha256(body).hexdigest().encode())
+    assert (plain_site.charges, gateway.delivered()) == (1, [True])
+
+
 def test_a_402s_cookie_goes_with_its_payment_and_to_its_agent_alone(way_in):
     gateway, site, client = way_in
     url = site.sell("/shop", lambda visit: visit.answer(), [("Set-Cookie", "quote=17")])
@@ -144,3 +169,13 @@ def test_the_token_can_stand_in_for_an_api_key(gateway, plain_site):
     for headers in ({"Authorization": f"Bearer {token}"}, {"x-api-key": token}):
         assert httpx.get(url, headers=headers, verify=False).text == "paid"
     assert not [visit for visit in plain_site.visits if token in str(visit.headers)]
+
+
+def test_by_prefix_one_sellers_cookie_does_not_reach_another(tls_site, plain_site, gateway):
+    cookies = ["a=1; Path=/; Domain=shop.test; Secure; HttpOnly", "b=2"]
+    url = tls_site.route("/", lambda v: v.answer(headers=[("Set-Cookie", c) for c in cookies]))
+    client = gateway.client()
+    for each in (tls_site.url, f"{url}again", f"{plain_site.url}/"):
+        client.get(each)
+    assert sorted(tls_site.visits[1].headers["cookie"].split("; ")) == ["a=1", "b=2"]
+    assert plain_site.visits[0].headers["cookie"] is None

@@ -1,18 +1,18 @@
 """Content is delivered if all of it, or its closing event, was written before any hang-up."""
 
 import gzip
+import os
+import socket
 import threading
+import time
 import zlib
 
 import httpx
 import pytest
 
-from guard402.model import limits
-from tests.gateway.rig import code_of, read_answer, read_until, wait_until
-
-
-def delivered(gateway, count=1):
-    return [payment.delivered for payment in gateway.payments_once_ended(count)]
+from guard402.serving.gateway.streams import Socket
+from tests.gateway.rig import read_answer, read_until, wait_until
+from tests.shop import receipt
 
 
 def stream(site, first, rest=b"data: rest\n\n"):
@@ -42,7 +42,7 @@ def test_a_retry_straight_after_a_timeout_is_the_same_purchase(way_in):
     with pytest.raises(httpx.ReadTimeout):
         client.get(url, extensions={"trace": time_out_once_paid})
     assert client.get(url).text == "ok"
-    assert (site.charges, delivered(gateway)) == (1, [True])
+    assert (site.charges, gateway.delivered()) == (1, [True])
 
 
 def test_a_hang_up_in_mid_stream_leaves_the_purchase_open(way_in):
@@ -51,14 +51,14 @@ def test_a_hang_up_in_mid_stream_leaves_the_purchase_open(way_in):
     with client.stream("GET", url) as answer:
         next(answer.iter_raw())
     assert client.get(url).text.endswith("rest\n\n")
-    assert (site.charges, delivered(gateway)) == (1, [True])
+    assert (site.charges, gateway.delivered()) == (1, [True])
 
 
 def test_a_hang_up_after_the_closing_event_is_a_delivery(way_in):
     gateway, site, client = way_in
     with client().stream("GET", stream(site, b"data: one\n\ndata: [DONE]\n\n")) as answer:
         next(answer.iter_raw())
-    assert delivered(gateway) == [True]
+    assert gateway.delivered() == [True]
 
 
 def test_a_closing_event_counts_in_a_compressed_stream(gateway, plain_site):
@@ -70,7 +70,7 @@ def test_a_closing_event_counts_in_a_compressed_stream(gateway, plain_site):
 
     with gateway.client().stream("GET", plain_site.sell("/stream", answer)) as events:
         assert next(events.iter_lines()) == "data: [DONE]"
-    assert delivered(gateway) == [True]
+    assert gateway.delivered() == [True]
 
 
 def test_a_hang_up_is_seen_though_the_answer_came_first(make_gateway, make_guard, plain_site):
@@ -89,7 +89,7 @@ def test_a_hang_up_is_seen_though_the_answer_came_first(make_gateway, make_guard
     assert answered.wait(30)
     agent.close()
     free.set()
-    assert delivered(gateway) == [False]
+    assert gateway.delivered() == [False]
 
 
 @pytest.mark.parametrize("body", [b"", b"content", gzip.compress(b"content")], ids=len)
@@ -99,7 +99,7 @@ def test_a_hang_up_the_moment_that_all_has_come_is_a_delivery(gateway, plain_sit
     for _ in range(5):
         with gateway.ask(gateway.head(url)) as connection:
             assert read_answer(connection) == (200, body)
-    assert (plain_site.charges, delivered(gateway, 5)) == (5, [True] * 5)
+    assert (plain_site.charges, gateway.delivered(5)) == (5, [True] * 5)
 
 
 @pytest.mark.parametrize("fault", ["lost", "error", "broken"])
@@ -119,7 +119,7 @@ def test_a_sellers_failure_leaves_the_purchase_open(gateway, plain_site, fault):
     [payment] = gateway.payments_once_ended()
     assert payment.id.encode() in head + (connection.recv(1000) if fault == "lost" else b"")
     assert gateway.client().get(url).text == "content"
-    assert (plain_site.charges, delivered(gateway)) == (1, [True])
+    assert (plain_site.charges, gateway.delivered()) == (1, [True])
 
 
 def test_a_payment_that_never_left_costs_nothing(make_gateway, make_guard, plain_site, monkeypatch):
@@ -142,87 +142,134 @@ def test_polls_after_a_202_are_one_purchase(gateway, plain_site):
         "/job", lambda v: v.answer(b"", 202 if len(plain_site.payments) < 6 else 200)
     )
     statuses = [read_answer(gateway.ask(gateway.head(url)))[0] for _ in range(6)]
-    assert (statuses, plain_site.charges, delivered(gateway)) == ([202] * 5 + [200], 1, [True])
+    assert (statuses, plain_site.charges, gateway.delivered()) == ([202] * 5 + [200], 1, [True])
 
 
-def test_one_agent_cannot_take_over_anothers_purchase(gateway, plain_site):
-    url = plain_site.sell("/page", lambda visit: visit.answer(b"", 503))
-    for token in (gateway.token, gateway.add_agent("other"), gateway.token):
-        gateway.client(token=token).get(url, headers={"Idempotency-Key": "same"})
-    assert plain_site.charges == 2
+def test_a_poll_is_the_same_purchase_though_an_earlier_answer_had_a_receipt(gateway, plain_site):
+    def answer(visit):
+        if len(plain_site.payments) == 1:
+            return visit.answer(b"sorry", 503, receipt().items())
+        if len(plain_site.payments) == 2:
+            visit.start_stream(202)
+            return plain_site.wait()
+        return visit.answer(b"result")
+
+    client, url = gateway.client(), plain_site.sell("/job", answer)
+    client.get(url)
+    with client.stream("GET", url) as accepted:
+        assert (accepted.status_code, client.get(url).text) == (202, "result")
+    assert (plain_site.charges, gateway.delivered()) == (1, [True])
 
 
-def redirect(site, location, status=302):
-    return site.sell("/buy", lambda visit: visit.answer(b"moved", status, [("Location", location)]))
+def test_a_202_that_the_agent_never_got_is_not_bought_anew(gateway, plain_site):
+    def answer(visit):
+        if len(plain_site.payments) > 1:
+            return visit.answer(b"{}", 402)
+        visit.start(202, [("Content-Length", 100)])
+        return plain_site.wait()
+
+    url = plain_site.sell("/job", answer)
+    with gateway.ask(gateway.head(url)) as connection:
+        read_until(connection, b"\r\n\r\n")
+    assert gateway.client().get(url).status_code == 402
+    assert (plain_site.charges, gateway.delivered()) == (1, [False])
 
 
-def test_a_followed_redirect_is_delivered_as_its_last_hop_is(way_in):
+def test_a_hang_up_between_the_content_and_the_last_chunk_is_a_delivery(
+    gateway, plain_site, monkeypatch
+):
+    """Go's JSON decoder stops at the closing brace, and may be quicker than our next write."""
+    send = Socket.send
+
+    async def send_and_lose_the_processor(self, item):
+        await send(self, item)
+        if b"{}" in item:
+            wait_until(self.has_input)
+
+    def answer(visit):
+        visit.start_stream(headers=())
+        visit.write(b"2\r\n{}\r\n0\r\n\r\n")
+
+    monkeypatch.setattr(Socket, "send", send_and_lose_the_processor)
+    with gateway.ask(gateway.head(plain_site.sell("/json", answer))) as connection:
+        read_until(connection, b"{}")
+    assert gateway.delivered() == [True]
+
+
+def test_a_closing_event_counts_when_each_event_is_compressed_alone(gateway, plain_site):
+    first, last = gzip.compress(b"data: one\n\n"), gzip.compress(b"data: [DONE]\n\n")
+
+    def answer(visit):
+        visit.start_stream(headers=[("Content-Encoding", "gzip")])
+        visit.send_chunk(first + last[:5])
+        visit.send_chunk(last[5:])
+        plain_site.wait()
+
+    with gateway.ask(gateway.head(plain_site.sell("/stream", answer))) as connection:
+        read_until(connection, last[5:] + b"\r\n")
+    assert gateway.delivered() == [True]
+
+
+def test_a_half_closed_socket_is_a_hang_up(gateway, plain_site):
+    url = stream(plain_site, b"data: one\n\n")
+    connection = gateway.ask(gateway.head(url))
+    read_until(connection, b"one\n\n\r\n")
+    connection.shutdown(socket.SHUT_WR)
+    assert (connection.recv(1), gateway.delivered()) == (b"", [False])
+    assert gateway.client().get(url).is_success
+    assert plain_site.charges == 1
+
+
+def test_pipelined_requests_are_each_bought_once(gateway, plain_site):
+    connection = gateway.ask(gateway.head(f"{plain_site.url}/paid") * 3)
+    for _ in range(3):
+        read_until(connection, b"\r\n\r\npaid")
+    assert (plain_site.charges, gateway.delivered(3)) == (3, [True] * 3)
+
+
+def test_a_hang_up_is_seen_behind_a_pipelined_request_which_is_not_bought(gateway, plain_site):
+    with gateway.ask(gateway.head(stream(plain_site, b"data: one\n\n"))) as connection:
+        read_until(connection, b"one\n\n\r\n")
+        connection.sendall(gateway.head(f"{plain_site.url}/paid"))
+    assert gateway.delivered() == [False]
+    assert {visit.path for visit in plain_site.visits} == {"/stream"}
+
+
+def test_a_paid_head_is_delivered_with_its_headers(way_in):
     gateway, site, make_client = way_in
-    client, url = make_client(follow_redirects=True), redirect(site, "/between")
-    site.route("/between", lambda visit: visit.answer(b"", 302, [("Location", "file?a=b c")]))
-    site.route("/file", lambda visit: visit.answer(b"file", 200 if len(site.payments) > 1 else 500))
-    assert (client.get(url).status_code, delivered(gateway)) == (500, [False])
-    answer = client.get(url)
-    assert (answer.text, site.charges, delivered(gateway)) == ("file", 1, [True])
-    assert answer.headers["Guard402-Payment"] == gateway.guard.payments()[0].id
-    assert [visit.path for visit in site.visits if visit.payment] == ["/buy"] * 2
+    client, url = make_client(), f"{site.url}/paid"
+    assert client.head(url).headers["content-length"] == "4"
+    assert client.get(url).text == "paid"
+    assert (site.charges, gateway.delivered(2)) == (2, [True, True])
 
 
-def test_a_hop_that_failed_can_be_asked_for_again(gateway, plain_site):
-    client, statuses = gateway.client(follow_redirects=True), [500, 200]
-    target = plain_site.route("/file", lambda visit: visit.answer(b"", statuses.pop(0)))
-    client.get(redirect(plain_site, target))
-    assert client.get(target).is_success
-    wait_until(lambda: gateway.guard.payments()[0].delivered)
+def test_a_download_that_is_cut_and_resumed_is_one_purchase(way_in):
+    gateway, site, make_client = way_in
+    file = os.urandom(32 * 2**20)  # more than the sockets' buffers hold
+
+    def answer(visit):
+        start = int(visit.headers.get("range", "bytes=0-")[6:-1])
+        visit.answer(file[start:], 206 if start else 200)
+
+    client, url = make_client(), site.sell("/file", answer)
+    with client.stream("GET", url) as download:
+        begun = next(download.iter_raw())
+    rest = client.get(url, headers={"Range": f"bytes={len(begun)}-"}).content
+    assert (begun + rest == file, site.charges, gateway.delivered()) == (True, 1, [True])
 
 
-def test_a_redirect_to_a_paywall_does_not_pay_twice(way_in):
-    _, site, make_client = way_in
-    client = make_client(follow_redirects=True)
-    for _ in range(2):
-        assert code_of(client.get(redirect(site, "/paid"))) == (402, "paid-redirect")
-    assert site.charges == 1
-    assert (client.get(f"{site.url}/paid").text, site.charges) == ("paid", 2)  # as it advises
-
-
-def test_another_agents_request_is_not_the_next_hop(gateway, plain_site):
-    gateway.client().get(redirect(plain_site, "/paid"))
-    other = gateway.client(token=gateway.add_agent("other"))
-    assert other.get(f"{plain_site.url}/paid").text == "paid"
-
-
-@pytest.mark.parametrize(("status", "is_delivered"), [(302, True), (307, False)])
-def test_a_redirect_that_nobody_follows(gateway, plain_site, monkeypatch, status, is_delivered):
-    monkeypatch.setattr(limits, "GATEWAY_NEXT_HOP_SECONDS", 0.1)
-    gateway.client().get(redirect(plain_site, "/file", status))
-    assert delivered(gateway) == [is_delivered]
-
-
-@pytest.mark.parametrize(("status", "charges"), [(302, 2), (307, 1)])
-def test_a_repeat_in_place_of_the_next_hop(gateway, plain_site, status, charges):
-    client, url = gateway.client(), redirect(plain_site, "/file", status)
-    assert [client.get(url).status_code for _ in range(2)] == [status] * 2
-    assert plain_site.charges == charges
-
-
-def test_by_prefix_only_a_location_in_the_same_origin_is_rewritten(gateway, plain_site):
-    def location(given, way="prefix"):
-        url = plain_site.route("/a/b", lambda visit: visit.answer(b"", 302, [("Location", given)]))
-        return gateway.client(way).get(url).headers["location"]
-
-    inside = f"{gateway.url}/{plain_site.url}"
-    assert location("c?d=1#e") == f"{inside}/a/c?d=1#e"
-    assert location("/c") == location(f"{plain_site.url}/c") == f"{inside}/c"
-    assert location("https://other.test/c") == "https://other.test/c"
-    assert location("//other.test/c") == "http://other.test/c"
-    assert location("/c", "proxy") == "/c"
-
-
-def test_by_prefix_one_sellers_cookie_does_not_reach_another(tls_site, plain_site, gateway):
-    cookies = ["a=1; Path=/; Domain=shop.test; Secure; HttpOnly", "b=2"]
-    url = tls_site.route("/", lambda v: v.answer(headers=[("Set-Cookie", c) for c in cookies]))
+def test_a_hang_up_at_any_moment_and_a_retry_are_one_charge(gateway, plain_site):
+    """The seller holds its first paid answer back, so no hang-up comes after the content."""
     client = gateway.client()
-    for each in (tls_site.url, f"{url}again", f"{plain_site.url}/"):
-        client.get(each)
-    assert sorted(tls_site.visits[1].headers["cookie"].split("; ")) == ["a=1", "b=2"]
-    assert plain_site.visits[0].headers["cookie"] is None
+
+    def answer(visit):
+        if "Last-Try" not in visit.headers:
+            plain_site.wait()
+        visit.answer(b"content")
+
+    url = plain_site.sell("/page", answer)
+    for number in range(40):
+        with gateway.ask(gateway.head(f"{url}?n={number}")):
+            time.sleep(number / 2000)
+        assert client.get(f"{url}?n={number}", headers={"Last-Try": "1"}).text == "content"
+    assert plain_site.charges == 40

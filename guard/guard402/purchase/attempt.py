@@ -114,6 +114,11 @@ class Attempt:
             self.purchase = with_word(self.purchase, self._word)
 
     @property
+    def is_only_accepted(self) -> bool:
+        """Whether the answer is a 202 that leaves the purchase open, for polls."""
+        return is_accepted(self._word)
+
+    @property
     def made_room(self) -> bool:
         """Whether the seller's rejection closed the purchase, so that this call may buy anew."""
         is_closed = self.purchase.closed_at is not None or self._was_superseded

@@ -30,6 +30,8 @@ class GatewayAdapter(HttpxAdapter):
     ) -> None:
         super().__init__(httpx, ASYNC, transport, request)
         self._transport, self._delivery = transport, delivery
+        if delivery.attempt:  # This is the next hop of a paid redirect.
+            request.headers.update(self._readable_codings())
         if upload:
             self._upload = upload
             self._sent = self._copy()
@@ -46,9 +48,11 @@ class GatewayAdapter(HttpxAdapter):
     ) -> tuple[httpx.Response, Reply]:
         self._delivery.signed += fields.values()
         self._transport.may_repeat = self._transport.has_written = False
-        if accepted := self._request.headers.get("accept-encoding"):
-            fields = {**fields, "Accept-Encoding": readable_codings(accepted)}
-        return await super().send_payment(fields, timeout)
+        return await super().send_payment({**fields, **self._readable_codings()}, timeout)
+
+    def _readable_codings(self) -> dict[str, str]:
+        accepted = self._request.headers.get("accept-encoding")
+        return {"Accept-Encoding": readable_codings(accepted)} if accepted else {}
 
     def never_sent(self) -> bool:
         return not self._transport.has_written

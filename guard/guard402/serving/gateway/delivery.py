@@ -49,8 +49,8 @@ class Delivery:
         if status >= 400:
             self._note_failure()
             await self._end("failed")
-        elif status == 202 and self.attempt.purchase.state == "exposed":
-            # With no receipt this leaves the purchase open, and a poll must not find it owned.
+        elif self.attempt.is_only_accepted:
+            # This leaves the purchase open, and a poll must not find it owned.
             await self._end("delivered")
         elif (ending := if_unfollowed(self._target, status, location)) and (
             url := self._target.resolve(location)

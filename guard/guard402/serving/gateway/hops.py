@@ -10,8 +10,11 @@ import httpx
 from guard402.model import limits
 from guard402.purchase.attempt import Attempt
 from guard402.purchase.outcome import Ending
+from guard402.serving.gateway.targets import Origin
 
 _FOLLOW_SECONDS = 1.0  # A client that follows redirects has asked for the target by then.
+
+_Key = tuple[str | None, Origin, str]  # the agent, and the target's origin and path
 
 
 @dataclass(eq=False, slots=True)
@@ -26,12 +29,15 @@ class Hop:
         """Asked when the agent repeats its first request. None while it may yet follow."""
         if self.unfollowed == "delivered":
             return False  # The redirect was the content, so a repeat is another purchase.
-        return time.monotonic() > self.since + _FOLLOW_SECONDS or None
+        if time.monotonic() < self.since + _FOLLOW_SECONDS:
+            return None
+        self.unfollowed = None  # The repeat takes the purchase over, and decides how it ends.
+        return True
 
 
 class Hops:
     def __init__(self) -> None:
-        self._waiting: dict[tuple[str | None, str], list[Hop]] = {}
+        self._waiting: dict[_Key, list[Hop]] = {}
 
     def expect(self, agent: str | None, url: httpx.URL, hop: Hop) -> None:
         hop.attempt.is_abandoned = hop.is_abandoned
@@ -39,13 +45,28 @@ class Hops:
 
     def take(self, agent: str | None, url: httpx.URL, method: str) -> Hop | None:
         hops = self._waiting.get(_key(agent, url), []) if self._waiting else []
-        # One whose hop has failed comes last, since its purchase may have been retried since.
-        for hop in sorted(hops, key=lambda hop: hop.unfollowed is None):
+        # A client follows at once or never, so the latest redirect comes first. One whose hop has
+        # failed comes last, since its purchase may have been retried since.
+        for hop in sorted(hops, key=lambda hop: (hop.unfollowed is None, -hop.since)):
             if method in ("GET", hop.method):
                 hops.remove(hop)
                 hop.unfollowed = None
                 return hop
         return None
+
+    async def note_no_tunnel(self, agent: str | None, origin: Origin) -> None:
+        """An agent whose CONNECT fails cannot ask for its next hop, which has thus failed."""
+        waiting = [
+            hop
+            for (whose, target, _), hops in self._waiting.items()
+            if (whose, target.host_and_port) == (agent, origin.host_and_port)
+            for hop in hops
+            if hop.unfollowed
+        ]
+        if hop := max(waiting, key=lambda hop: hop.since, default=None):
+            hop.unfollowed = None
+            with anyio.CancelScope(shield=True):
+                await hop.attempt.end("failed")
 
     async def end_expired(self) -> None:
         await self._end_older(time.monotonic() - limits.GATEWAY_NEXT_HOP_SECONDS)
@@ -78,6 +99,6 @@ class Hops:
         return [hop for hops in self._waiting.values() for hop in hops]
 
 
-def _key(agent: str | None, url: httpx.URL) -> tuple[str | None, str]:
+def _key(agent: str | None, url: httpx.URL) -> _Key:
     """Clients differ in what they escape when they follow a `Location`."""
-    return agent, f"{url.scheme}://{url.netloc.decode()}{unquote(url.raw_path.decode())}"
+    return agent, Origin.of(url), unquote(url.raw_path.decode())

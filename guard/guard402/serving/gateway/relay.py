@@ -69,8 +69,10 @@ class PaidRelay:
             await self._pass_on(chunk)
             await self._note_progress()
         await incoming.write(self._withheld if self._stays_compressed else echoes.held)
-        await incoming.finish()
-        await self._note_progress()
+        try:
+            await incoming.finish()
+        finally:  # An agent that has all of the content need not wait for the empty last chunk.
+            await self._delivery.note_written()
 
     async def _starts_with_an_echo(self) -> bool:
         """A compressed body can be masked only if that is known before its headers go."""
@@ -97,14 +99,16 @@ class PaidRelay:
                 await self._incoming.write(ready)
 
     def _inflated(self, chunk: bytes) -> Iterator[bytes]:
-        inflater = self._inflater
-        if inflater is None:
+        if self._inflater is None:
             yield chunk
             return
         # What we cannot inflate, such as a range of a compressed file, goes on unread.
         with suppress(zlib.error):
-            while not inflater.eof and (plain := inflater.decompress(chunk, _INFLATE_STEP)):
-                chunk = inflater.unconsumed_tail
+            while (plain := self._inflater.decompress(chunk, _INFLATE_STEP)) or self._inflater.eof:
+                chunk = self._inflater.unconsumed_tail
+                if self._inflater.eof:  # A gzip body may be several, one after another.
+                    chunk = self._inflater.unused_data
+                    self._inflater = zlib.decompressobj(_EITHER_HEADER)
                 yield plain
 
     async def _note_progress(self) -> None:

@@ -54,6 +54,7 @@ async def open_tunnel(shared: Shared, incoming: Incoming) -> Intercepted | None:
             await socket.send(seller.unparsed)
             await splice(socket, seller.stream)
     except (AddressRefused, httpx.RequestError) as error:
+        await shared.hops.note_no_tunnel(call.binding.attribution.agent, origin)
         raise unreachable(origin.authority, error) from None
     finally:
         if seller is not None:
