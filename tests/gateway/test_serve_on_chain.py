@@ -1,12 +1,15 @@
 """Real `serve` processes and the official seller: whatever fails, the balance falls once."""
 
 import contextlib
+from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import pytest
 
 from guard402.facade.roster import revoke_token
-from tests.gateway.rig import PATIENCE, code_of, read_until, spend_until_refused
+from tests.fixtures import on_both_stores
+from tests.gateway.rig import PATIENCE, code_of, read_answer, read_until, spend_until_refused
 from tests.rig.faults import Stall
 
 CENT = 10_000
@@ -53,31 +56,47 @@ def test_an_agent_that_gives_up_is_charged_once(serve, buyer, seller, charged):
     assert charged() == 3 * CENT
 
 
+@on_both_stores
 def test_a_gateway_that_is_killed_in_mid_payment_charges_once(serve, buyer, seller, charged):
-    killed = serve(key=buyer.key)
+    killed, other = serve(key=buyer.key), serve(key=buyer.key)
     for at in ("before", "after"):
         stalled(killed, seller, at, f"/data?at={at}")
-    killed.process.kill()
-    killed.process.wait()
-    client = serve(key=buyer.key).client(token=killed.token)
+    killed.kill()
+    client = other.client(token=killed.token)
     assert client.get(f"{seller.url}/data?at=before").json() == {"data": "paid"}
     assert code_of(client.get(f"{seller.url}/data?at=after")) == (402, "paid_not_delivered")
     assert charged() == 2 * CENT
 
 
-def test_twenty_agents_each_stop_at_their_own_budget(serve, evm, buyer, seller):
-    gateway, before = serve(key=buyer.key), evm.balance(buyer.address)
-    cents = [1 + number % 2 for number in range(20)]
-    clients = [
-        gateway.client("proxy", gateway.add_agent(f"a{number}", per_day=f"0.0{most}"), timeout=150)
-        for number, most in enumerate(cents)
-    ]
-    url = f"{seller.url}/data"
-    with ThreadPoolExecutor(20) as threads:
-        assert list(threads.map(lambda client: spend_until_refused(client, url), clients)) == cents
-    assert before - evm.balance(buyer.address) == sum(cents) * CENT
+@pytest.mark.parametrize(("store", "count"), [("sqlite", 1), ("postgres", 2)], indirect=["store"])
+def test_twenty_agents_each_stop_at_their_own_budget(serve, buyer, seller, charged, count):
+    """Each agent asks all of the gateways at once."""
+    gateways = [serve(key=buyer.key) for _ in range(count)]
+    cents = {f"a{number}": 1 + number % 3 for number in range(20)}
+    tokens = [gateways[0].add_agent(name, per_day=f"0.0{most}") for name, most in cents.items()]
+    clients = [each.client("proxy", token, timeout=150) for token in tokens for each in gateways]
+    with ThreadPoolExecutor(len(clients)) as threads:
+        bought = list(threads.map(partial(spend_until_refused, url=f"{seller.url}/data"), clients))
+    by_agent = [sum(bought[at : at + count]) for at in range(0, len(bought), count)]
+    assert by_agent == list(cents.values())
+    assert Counter(payment.agent for payment in gateways[0].guard.payments()) == cents
+    assert charged() == sum(cents.values()) * CENT
 
-    revoke_token(gateway.guard.agent("a0", per_day="1"))
-    gateway.guard.agent("a1", per_day="1")
-    assert code_of(clients[0].get(url)) == (407, "bad_token")
-    assert clients[1].get(url).is_success
+
+@on_both_stores
+def test_a_revoked_token_fails_on_connections_that_are_open(serve, buyer, seller, charged):
+    gateway, host = serve(key=buyer.key), seller.url.removeprefix("http://")
+    rest = f"HTTP/1.1\r\nHost: {host}\r\nProxy-Authorization: Bearer {gateway.token}\r\n\r\n"
+    requests = {
+        gateway.connect(): gateway.head(f"{seller.url}/data"),
+        gateway.connect(): f"GET {seller.url}/data {rest}".encode(),
+        gateway.tunnel(host)[0]: f"GET /data HTTP/1.1\r\nHost: {host}\r\n\r\n".encode(),
+    }
+
+    def statuses():
+        return [each.sendall(ask) or read_answer(each)[0] for each, ask in requests.items()]
+
+    assert statuses() == [200, 200, 200]
+    revoke_token(gateway.guard.agent("scout"))
+    assert statuses() == [401, 407, 407]
+    assert charged() == 3 * CENT
