@@ -9,7 +9,7 @@ import typer
 from guard402 import GuardError, InputError
 from guard402_cli.commands import COMMANDS, GROUPS
 from guard402_cli.help import Command, Group
-from guard402_cli.output import ExitCode, exit_code_of, finish, show, show_error
+from guard402_cli.output import ExitCode, advise_with, exit_code_of, finish, show, show_error
 from guard402_cli.paying.curl_flags import with_json_body
 
 _LONGEST_QUOTED_ARGUMENT = 15
@@ -21,6 +21,7 @@ class _Root(Group):
 
 
 def dispatch(arguments: list[str]) -> int:
+    advise_with(None)
     if arguments[:1] == ["pay"]:
         arguments = with_json_body(arguments)
     # The stdout of `run`, and any flag after its command, belong to that command.

@@ -2,6 +2,8 @@
 
 import json
 import os
+import re
+import shlex
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -16,10 +18,28 @@ from guard402.entry_points.commands import MissingExtra
 from guard402.entry_points.formatting import printable
 from guard402_cli.terminal import fitted, table_lines, width_of
 
+# Advice that ends a line with one of our commands that reads the config.
+_ADVICE = re.compile(r"(?:: |^ +)guard402 (?!demo|rules|run |.*--help|.*--config)[a-z].*[^.}]$")
+_config_flag = ""
+
+
+def advise_with(config: Path | None) -> Path | None:
+    """Adds this --config to each command that we advise, which would else open another store."""
+    global _config_flag
+    _config_flag = f" --config {shlex.quote(str(config))}" if config and config.is_file() else ""
+    return config
+
+
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 ConfigFile = Annotated[
     Path | None,
-    typer.Option("--config", metavar="FILE", help="Use this config file.", readable=False),
+    typer.Option(
+        "--config",
+        metavar="FILE",
+        help="Use this config file.",
+        readable=False,
+        callback=advise_with,
+    ),
 ]
 
 
@@ -131,5 +151,6 @@ def progress(label: str) -> Iterator[Callable[[int, int], None]]:
 
 
 def _safe(text: str, stream: TextIO) -> str:
+    lines = (line + _config_flag if _ADVICE.search(line) else line for line in text.split("\n"))
     width = width_of(stream)
-    return "\n".join(part for line in text.split("\n") for part in fitted(printable(line), width))
+    return "\n".join(part for line in lines for part in fitted(printable(line), width))

@@ -1,8 +1,11 @@
-"""The flags that `payments` and `spend` share."""
+"""The flags that `payments` and `spend` share, and what they say of an unknown name."""
 
 from typing import Annotated
 
 import typer
+
+import guard402
+from guard402_cli.output import tell
 
 _SINCE = "From this time, such as 2026-11, 2026-11-01 14:00, nov 3, yesterday, last month or 7d."
 _UNTIL = "Up to this time. A day or a month is included whole."
@@ -19,3 +22,18 @@ AsCsv = Annotated[bool, typer.Option("--csv", help="Print CSV.")]
 def check_one_format(as_csv: bool, as_json: bool) -> None:
     if as_csv and as_json:
         raise typer.BadParameter("use --csv or --json, not both.")
+
+
+def tell_if_unknown(
+    guard: "guard402.Guard", host: str | None = None, run: str | None = None
+) -> None:
+    """An empty report on a misspelt name must not read as "nothing was spent"."""
+    from guard402.entry_points.commands import select, stream_payments
+    from guard402.entry_points.formatting import quoted
+
+    host_only = select(guard, None, None, host, None)
+    run_only = host_only._replace(host=None, run_id=run)
+    for kind, name, which in (("host", host, host_only), ("run", run, run_only)):
+        if name and not any(stream_payments(guard, which, 1)):
+            tell(f"No payment on record has the {kind} {quoted(name)}.")
+            tell(f"To list the {kind}s: guard402 spend --by {kind}")

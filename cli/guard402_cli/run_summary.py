@@ -2,7 +2,6 @@
 
 import shlex
 from collections.abc import Iterator
-from pathlib import Path
 
 from guard402.entry_points.commands import Summary
 from guard402.entry_points.formatting import printable
@@ -11,15 +10,14 @@ from guard402_cli.wording import dollars, terms
 _HOLDS_SHOWN = 10
 _NOTHING_CAME = (
     "No request came through the gateway. If the command made some, it may obey no proxy:",
-    "  Node obeys one from 22.21, and aiohttp only with trust_env=True. Such a program can put",
-    "  $GUARD402_GATEWAY/ before a URL, and send $GUARD402_TOKEN as Guard402-Token or its API key.",
-    "  Loopback goes through the gateway only with --allow-private, and from Go never.",
+    "- Node obeys one from 22.21, and aiohttp only with trust_env=True. Such a program can put "
+    "$GUARD402_GATEWAY/ before a URL, and send $GUARD402_TOKEN as Guard402-Token or its API key.",
+    "- Loopback goes through the gateway only with --allow-private, and from Go never.",
 )
 
 
-def summary_lines(summary: Summary, config: Path | None) -> list[str]:
-    flag = "" if config is None else f" --config {shlex.quote(str(config))}"
-    details = [*_doubts(summary, flag), *_refusals(summary), *_holds(summary, flag)]
+def summary_lines(summary: Summary) -> list[str]:
+    details = [*_doubts(summary), *_refusals(summary), *_holds(summary)]
     if not (summary.requests or summary.refusals):
         details += _NOTHING_CAME
     return [printable(line) for line in (_headline(summary), *(f"  {each}" for each in details))]
@@ -37,15 +35,15 @@ def _headline(summary: Summary) -> str:
     return f"{line} {dollars(summary.remaining)} of its budget is left."
 
 
-def _doubts(summary: Summary, flag: str) -> Iterator[str]:
+def _doubts(summary: Summary) -> Iterator[str]:
     for totals, where in ((summary.totals, ""), (summary.testnet_totals, " on testnets")):
         if totals.at_risk:
             yield f"At risk: {dollars(totals.at_risk)} of that{where} is not known to be charged."
-            yield f"  To ask the chain: guard402 status{flag}"
+            yield "  To ask the chain: guard402 status"
     if summary.undelivered:
         yield f"Undelivered: {_counted(summary.undelivered, 'payment')} brought no content."
         run = shlex.quote(summary.run)
-        yield f"  For the evidence: guard402 payments --run {run} --undelivered{flag}"
+        yield f"  For the evidence: guard402 payments --run {run} --undelivered"
 
 
 def _refusals(summary: Summary) -> Iterator[str]:
@@ -57,13 +55,13 @@ def _refusals(summary: Summary) -> Iterator[str]:
             yield f"  {each.fix}"
 
 
-def _holds(summary: Summary, flag: str) -> Iterator[str]:
+def _holds(summary: Summary) -> Iterator[str]:
     for hold in summary.holds[:_HOLDS_SHOWN]:
         why = hold.findings[0]
         yield f"Held: {terms(hold)}: {why.message} ({why.rule})."
-        yield f"  To accept it: guard402 approve {hold.id}{flag}"
+        yield f"  To accept it: guard402 approve {hold.id}"
     if more := len(summary.holds[_HOLDS_SHOWN:]):
-        yield f"Held: {more:,} more. To list them: guard402 approve{flag}"
+        yield f"Held: {more:,} more. To list them: guard402 approve"
 
 
 def _counted(number: int, noun: str) -> str:

@@ -6,12 +6,11 @@ from dataclasses import fields
 
 from guard402 import Payment
 from guard402.entry_points.commands import Totals, real_spend
-from guard402.entry_points.formatting import METERED, Json, cost_of, is_open_ceiling, iso, printable
+from guard402.entry_points.formatting import METERED, Json, cost_of, iso, printable
 from guard402_cli import spreadsheet
 from guard402_cli.output import show, show_table
-from guard402_cli.wording import CEILING_NOTE, dollars, network_label
+from guard402_cli.wording import CEILING_NOTE, dollars, network_label, standing
 
-_STANDING = {"settled": "settled", "exposed": "at risk", "lapsed": "lapsed"}
 # A query often holds a key, and a spreadsheet gets passed around.
 _CSV_COLUMNS = [field.name for field in fields(Payment) if field.name != "url"]
 
@@ -49,7 +48,7 @@ def show_list(payments: Iterable[Payment]) -> None:
                 payment.id,
                 iso(payment.created_at),
                 cost_of(payment),
-                "at risk" if is_open_ceiling(payment) else _STANDING[payment.state],
+                standing(payment),
                 "yes" if payment.delivered else "no",
                 network_label(payment.network, payment.testnet),
                 "/".join(filter(None, (payment.agent, payment.run, payment.task))) or None,

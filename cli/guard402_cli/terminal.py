@@ -1,17 +1,19 @@
 """Fits text and tables to a terminal. No word is ever broken, so an address can be copied."""
 
-import os
 import re
+import shutil
 import textwrap
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, islice, zip_longest
 from typing import TextIO
 
 Row = Sequence[str]
+Band = tuple[int, list[int]]  # the columns that share a line: the first one's place, and widths
 
 _PAGE_ROWS = 1000
 _GAP = "  "
-_NARROWEST_PROSE = 20
+_FOLD_INDENT = "    "
+_NARROWEST_PROSE = 30
 # Advice ends in a command, which a line break would spoil for pasting.
 _COMMAND = re.compile(r"(?<=:) (?=(?:guard402|pip) )")
 _LABEL = re.compile(r"\s*(?:\S+ {2,}|- )?")
@@ -19,14 +21,15 @@ _LABEL = re.compile(r"\s*(?:\S+ {2,}|- )?")
 
 def width_of(stream: TextIO) -> int | None:
     """None for a pipe or a file, which gets every line whole."""
-    return (os.get_terminal_size(stream.fileno()).columns or None) if stream.isatty() else None
+    return shutil.get_terminal_size().columns if stream.isatty() else None
 
 
 def wrapped(text: str, width: int, indent: str = "") -> list[str]:
     lines = textwrap.wrap(
         text, width, subsequent_indent=indent, break_long_words=False, break_on_hyphens=False
     )
-    return lines or [""]
+    # A long word gives up as much of its indent as it must.
+    return [line if len(line) <= width else line.lstrip().rjust(width) for line in lines] or [""]
 
 
 def fitted(line: str, width: int | None) -> list[str]:
@@ -43,20 +46,36 @@ def table_lines(headings: Row, rows: Iterable[Row], width: int | None) -> Iterat
     from rich.cells import cell_len
 
     table = chain([[heading.upper() for heading in headings]], rows)
-    widths, least, has_heading = [0] * len(headings), [0] * len(headings), True
+    widths, least = [0] * len(headings), [0] * len(headings)
     while page := list(islice(table, _PAGE_ROWS)):
         for place, column in enumerate(zip(*page, strict=True)):
             widths[place] = max(widths[place], *map(cell_len, column))
             if width:
                 least[place] = max([least[place], *map(cell_len, " ".join(column).split())])
-        narrowed = _narrowed(widths, least, width) if width else widths
-        if narrowed is None:
-            for row in page[has_heading:]:
-                yield from _as_record(headings, row, width)
-        else:
-            for row in page:
-                yield from _as_columns(row, narrowed)
-        has_heading = False
+        bands = list(_bands(widths, least, width)) if width else [(0, widths)]
+        for row in page:
+            yield from _row_lines(row, bands)
+
+
+def _bands(widths: list[int], least: list[int], width: int) -> Iterator[Band]:
+    """Puts as many columns on a line as fit, and folds the rest under them."""
+    start = 0
+    while start < len(widths):
+        room = width - len(_FOLD_INDENT) * bool(start)
+        ends = range(len(widths), start, -1)
+        tries = (_narrowed(widths[start:end], least[start:end], room) for end in ends)
+        narrowed = next(filter(None, tries), [room])
+        yield start, narrowed
+        start += len(narrowed)
+
+
+def _row_lines(row: Row, bands: list[Band]) -> Iterator[str]:
+    for start, widths in bands:
+        cells = row[start : start + len(widths)]
+        if not start:
+            yield from _as_columns(cells, widths)
+        elif set(cells) - {"", "-"}:
+            yield from (_FOLD_INDENT + line for line in _as_columns(cells, widths))
 
 
 def _narrowed(widths: list[int], longest_words: list[int], room: int) -> list[int] | None:
@@ -81,13 +100,3 @@ def _as_columns(row: Row, widths: list[int]) -> Iterator[str]:
     for line in zip_longest(*cells, fillvalue=""):
         padded = (c + " " * (width - cell_len(c)) for c, width in zip(line, widths, strict=True))
         yield _GAP.join(padded).rstrip()
-
-
-def _as_record(headings: Row, row: Row, width: int | None) -> Iterator[str]:
-    """One field a line, for a table that is too wide however its prose is wrapped."""
-    label_width = max(map(len, headings)) + len(_GAP)
-    for heading, cell in zip(headings, row, strict=True):
-        if cell not in ("", "-"):
-            line = heading.ljust(label_width) + cell
-            yield from wrapped(line, width or len(line), " " * label_width)
-    yield ""

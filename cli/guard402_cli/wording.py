@@ -7,6 +7,7 @@ from guard402.entry_points.formatting import (
     ago,
     booked_to,
     cost_of,
+    is_open_ceiling,
     iso,
     network_name,
     price_of,
@@ -30,6 +31,11 @@ def narrowed_to(host: str | None, agent: str | None) -> str:
 
 def network_label(network: str, testnet: bool) -> str:
     return network_name(network) + (" (testnet)" if testnet else "")
+
+
+def standing(payment: "Payment") -> str:
+    """A payment's state in the words of the budgets: settled, at risk or lapsed."""
+    return "at risk" if payment.state == "exposed" or is_open_ceiling(payment) else payment.state
 
 
 def describe_fee(fee: "Payment | None") -> str:

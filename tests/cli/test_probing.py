@@ -41,7 +41,7 @@ def test_scan_exit_codes(cli, stall, tmp_path):
 def test_an_advisory_failure_has_its_fix_and_says_that_the_transport_would_pay(cli, stall):
     outcome = cli("preflight", stall.sell("/a", url="https://elsewhere.test/a"), OWN)
     assert outcome.code == 1
-    assert re.search(r"FAIL  resource-url: .*\n  Fix: .*\n\nThe transport would still", outcome.out)
+    assert re.search(r"FAIL  resource-url: .*\n  Fix: .*\n\nThe guard would still", outcome.out)
     assert "does not prove" in " ".join(outcome.out.split("\n")[-4:])
 
 

@@ -61,7 +61,7 @@ def test_no_argument_resolves_every_payment_in_doubt(cli, guard, shop, evm):
     evm.warp(PAST_EXPIRY)
     resolved = cli("status")
     assert resolved.code == 0
-    assert resolved.out.splitlines()[1].split()[:3] == [payment_id, "0.01", "lapsed"]
+    assert resolved.out.splitlines()[1].split()[:3] == [payment_id, "$0.01", "lapsed"]
     assert cli("status")[:2] == (0, "No payment is in doubt.\n")
 
 

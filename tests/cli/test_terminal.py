@@ -31,9 +31,14 @@ def test_prose_gives_way_before_an_address():
     assert " ".join(line[49:] for line in lines) == REASON
 
 
-def test_a_table_that_cannot_fit_becomes_records():
-    lines = list(table_lines(HEADINGS, [ROW], 60))
-    assert lines[:2] == ["id     p_1", f"payee  {ADDRESS}"]
+def test_columns_that_cannot_fit_are_folded_under_the_first():
+    lines = list(table_lines(HEADINGS, [["p_1", ADDRESS, "late"], ["p_2", ADDRESS, "-"]], 50))
+    assert lines == ["ID   PAYEE", "    WHY", f"p_1  {ADDRESS}", "    late", f"p_2  {ADDRESS}"]
+
+
+def test_a_long_word_gives_up_its_indent():
+    nonce = "0x" + "f" * 64
+    assert fitted(f"  Nonce        {nonce}", 80) == ["  Nonce", nonce.rjust(80)]
 
 
 words = st.text("abc-/0", min_size=1, max_size=45)
@@ -58,7 +63,8 @@ def test_a_real_terminal_is_measured():
     ours, theirs = pty.openpty()
     fcntl.ioctl(theirs, termios.TIOCSWINSZ, struct.pack("4H", 24, 60, 0, 0))
     command = [sys.executable, "-m", "guard402_cli", "rules", "price-rise"]
-    subprocess.run(command, stdout=theirs, check=True)
+    environment = {name: value for name, value in os.environ.items() if name != "COLUMNS"}
+    subprocess.run(command, stdout=theirs, env=environment, check=True)
     on_terminal = os.read(ours, 65536).decode()
     os.close(ours), os.close(theirs)
     piped = subprocess.check_output(command, text=True)

@@ -4,6 +4,7 @@ import typer
 
 import guard402
 from guard402_cli.output import AsJson, ConfigFile, show, show_json, show_table
+from guard402_cli.report_flags import tell_if_unknown
 
 _COLUMNS = {
     "limit": "limit",
@@ -35,6 +36,7 @@ def command(
     with guard402.Guard.from_config(config, signers=()) as guard:
         whose = None if agent is None else known_agent(guard, agent)
         headroom = Headroom.of(guard, whose, run)
+        tell_if_unknown(guard, run=run)
         are_all_frozen, is_agent_frozen = guard.frozen, whose is not None and whose.frozen
     if as_json:
         show_json(headroom.to_json())

@@ -39,6 +39,7 @@ def _show_steps(as_json: bool) -> None:
         return
     show(f"A sandbox seller, a throw-away key and a budget of ${BUDGET}. No money moves.\n")
     for number, step in enumerate(demo.steps, 1):
-        show(f"{number}. {step.event}\n   {step.outcome.upper():<8} {step.detail}")
+        outcome = step.outcome.replace("stopped", "refused")  # The JSON keeps its released word.
+        show(f"{number}. {step.event}\n   {outcome.upper():<8} {step.detail}")
     show(f"\nThe sellers charged ${demo.charged}, and the ledgers show ${demo.spent}.")
     show("To set up a wallet of your own: guard402 init")

@@ -3,7 +3,7 @@ from typing import Annotated
 
 import typer
 
-from guard402_cli.output import AsJson, ConfigFile, show_json, tell, write_file
+from guard402_cli.output import AsJson, ConfigFile, show, show_json, tell, write_file
 from guard402_cli.probing import flags
 
 
@@ -23,6 +23,7 @@ def command(
 ) -> None:
     """Show sellers' past terms and reputation, from your record."""
     from guard402.entry_points.commands import history, load_config
+    from guard402.entry_points.formatting import quoted
     from guard402_cli.drifting import history_text
 
     settings = load_config(config)
@@ -36,5 +37,7 @@ def command(
         tell(f"Wrote {html}.")
     if as_json:
         show_json(past.to_json())
+    elif subject and not past.sellers:
+        show(f"Nothing is on record for {quoted(subject)}. To list the sellers: guard402 history")
     else:
         history_text.show_history(past)

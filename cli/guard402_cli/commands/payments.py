@@ -5,7 +5,15 @@ import typer
 
 import guard402
 from guard402_cli.output import AsJson, ConfigFile, show, tell
-from guard402_cli.report_flags import AsCsv, OnlyAgent, OnlyHost, Since, Until, check_one_format
+from guard402_cli.report_flags import (
+    AsCsv,
+    OnlyAgent,
+    OnlyHost,
+    Since,
+    Until,
+    check_one_format,
+    tell_if_unknown,
+)
 
 
 def command(
@@ -39,6 +47,8 @@ def command(
         which = select(guard, since, until, host, name)
         rest = stream_payments(guard, which._replace(run_id=run, undelivered=undelivered), limit)
         first = list(islice(rest, 1))  # A store that cannot be read fails before any output.
+        if not first:
+            tell_if_unknown(guard, host, run)
         payments, period = chain(first, rest), period_of(which)
         if which.has_period and not as_json:
             (tell if as_csv else show)(describe_period(period))

@@ -1,5 +1,6 @@
 import json
 import os
+import sys
 from typing import Annotated
 
 import typer
@@ -64,7 +65,9 @@ def command(
         tell(json.dumps({"error": error.to_json()}) if as_json else f"guard402: {error}")
         code = error.exit_code if isinstance(error, LaunchError) else exit_code_of(error)
         raise typer.Exit(code) from None
-    tell(json.dumps(summary.to_json()) if as_json else "\n".join(summary_lines(summary, config)))
+    if sys.stderr.isatty():
+        tell("")  # The command's last line may be unfinished.
+    tell(json.dumps(summary.to_json()) if as_json else "\n".join(summary_lines(summary)))
     raise typer.Exit(summary.exit_code)
 
 

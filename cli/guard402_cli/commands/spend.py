@@ -4,7 +4,15 @@ import typer
 
 import guard402
 from guard402_cli.output import AsJson, ConfigFile, show_json, tell
-from guard402_cli.report_flags import AsCsv, OnlyAgent, OnlyHost, Since, Until, check_one_format
+from guard402_cli.report_flags import (
+    AsCsv,
+    OnlyAgent,
+    OnlyHost,
+    Since,
+    Until,
+    check_one_format,
+    tell_if_unknown,
+)
 
 if TYPE_CHECKING:
     from guard402.entry_points.commands import Refused
@@ -41,6 +49,8 @@ def command(
         else:
             name = None if agent is None else known_agent(guard, agent).name
             result = guard.spend(grouping or "day", since=since, until=until, host=host, agent=name)
+        if not (result.rows or (not refused and result.testnet_rows)):
+            tell_if_unknown(guard, host)
     view = refusals if refused else report
     if as_json:
         show_json(result.to_json())

@@ -125,6 +125,7 @@ def _exit_code(status: "PaymentStatus") -> ExitCode:
 
 def _show_one(status: "PaymentStatus") -> None:
     from guard402.entry_points.formatting import cost_of
+    from guard402_cli.wording import standing
 
     document, payment = status.to_json(), status.payment
     facts = {
@@ -141,7 +142,7 @@ def _show_one(status: "PaymentStatus") -> None:
         facts["moved"] = f"{status.amount} atomic units to {status.pay_to}"
     if payment:
         delivered = "delivered" if payment.delivered else "not delivered"
-        facts["payment"] = f"{payment.id}: {cost_of(payment)}, {payment.state}, {delivered}"
+        facts["payment"] = f"{payment.id}: {cost_of(payment)}, {standing(payment)}, {delivered}"
     for name, value in facts.items():
         show(f"{name:<16}{'-' if value is None else value}")
     show(f"\n{status.why}")
@@ -164,13 +165,19 @@ def _show_all(statuses: list["PaymentStatus"], as_json: bool) -> None:
 
 
 def _row(status: "PaymentStatus") -> tuple[object, ...]:
-    from guard402.entry_points.formatting import METERED, cost_of
+    from guard402.entry_points.formatting import cost_of
+    from guard402_cli.wording import standing
 
     payment = status.payment
     assert payment
-    usd = cost_of(payment) if payment.scheme == METERED else payment.usd
     verdict = (status.status, status.reason, status.to_json()["wait_until"])
-    return payment.id, usd, payment.state, *verdict, _yes_or_no(status.safe_to_resign)
+    return (
+        payment.id,
+        cost_of(payment),
+        standing(payment),
+        *verdict,
+        _yes_or_no(status.safe_to_resign),
+    )
 
 
 def _show_next_steps(statuses: list["PaymentStatus"]) -> None:

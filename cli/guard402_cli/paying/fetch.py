@@ -252,7 +252,7 @@ def _failed(
     said = str(error)
     if error.code == "request_failed":
         said = events.headers.redacted(request, said)
-    lines = [said, request.cap_hint(error.code)]
+    lines = [said]
     sent = events.sent and (payment is not None or error.code == "interrupted")
     if sent and not isinstance(error, PaymentFailed | PaymentRefused):  # They say it already.
         lines.append(_what_now(error, events))

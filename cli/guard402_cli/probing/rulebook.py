@@ -18,9 +18,7 @@ def show_catalogue(entries: list[Explanation]) -> None:
     for group, title in GROUPS.items():
         show(title)
         rows = (
-            (entry.slug, entry.effect, textwrap.shorten(entry.summary, 66, placeholder="…"))
-            for entry in entries
-            if entry.group == group
+            (entry.slug, entry.effect, entry.summary) for entry in entries if entry.group == group
         )
         show_table(("slug", "effect", "meaning"), rows)
         show()
@@ -28,7 +26,7 @@ def show_catalogue(entries: list[Explanation]) -> None:
 
 
 def show_explanation(entry: Explanation) -> None:
-    show(f"{entry.slug} ({entry.effect})\n\n{_explained(entry)}")
+    show("\n\n".join([f"{entry.slug} ({entry.effect})", *_explained(entry)]))
 
 
 def markdown(entries: list[Explanation]) -> str:
@@ -36,14 +34,18 @@ def markdown(entries: list[Explanation]) -> str:
     parts = [_INTRO, f"| effect | meaning |\n|---|---|\n{effects}"]
     for group, title in GROUPS.items():
         parts.append(f"## {title}")
-        parts += [
-            f"### {entry.slug}\n\n{_explained(entry, f'*{entry.effect}.* ')}"
-            for entry in entries
-            if entry.group == group
-        ]
+        for entry in entries:
+            if entry.group == group:
+                parts += [
+                    f"### {entry.slug}",
+                    *map(_filled, _explained(entry, f"*{entry.effect}.* ")),
+                ]
     return "\n\n".join(parts)
 
 
-def _explained(entry: Explanation, lead: str = "") -> str:
-    paragraphs = [lead + entry.summary, *([f"Fix: {entry.fix}"] if entry.fix else [])]
-    return "\n\n".join(textwrap.fill(p, _WIDTH, break_on_hyphens=False) for p in paragraphs)
+def _explained(entry: Explanation, lead: str = "") -> list[str]:
+    return [lead + entry.summary, *([f"Fix: {entry.fix}"] if entry.fix else [])]
+
+
+def _filled(paragraph: str) -> str:
+    return textwrap.fill(paragraph, _WIDTH, break_on_hyphens=False)

@@ -1,6 +1,5 @@
 """The text form of a preflight and of a check."""
 
-import textwrap
 from collections.abc import Iterable
 from dataclasses import replace
 
@@ -23,10 +22,11 @@ def show_preflight(result: PreflightResult) -> None:
     _show_problems(result.findings, several_options=len(result.options) > 1)
     show()
     if result.verdict != "PASS" and result.transport_would_pay:
-        show("The transport would still pay this, within your policy: an option is not blocked.")
+        show("The guard would still pay this, within your policy: an option is not blocked.")
     elif result.options and not result.transport_would_pay:
-        show("The transport would not pay this.")
-    show(textwrap.fill(NOT_PROVED, 100))
+        show("The guard would not pay this.")
+    if result.verdict == "PASS":
+        show(NOT_PROVED)
 
 
 def show_check(result: CheckResult) -> None:

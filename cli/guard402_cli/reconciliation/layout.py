@@ -1,6 +1,5 @@
 """Lays an outline out as text or as a page, with the meaning of each code that is shown."""
 
-import textwrap
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
@@ -10,7 +9,6 @@ from guard402_cli.reconciliation.terms import meanings_in
 
 TEXT_ROWS = 100  # of one table; the JSON report has them all
 PAGE_ROWS = 5000
-_WIDTH = 100
 
 
 class Badge(NamedTuple):
@@ -57,9 +55,9 @@ def show_text(outline: Outline) -> None:
             show(f"And {section.rows_left_out:,} more, which --json lists.")
     if terms := meanings_in(_texts(outline, sections)):
         show("\nWhat the codes mean")
-        _show_notes([f"{code}: {meaning}" for code, meaning in terms.items()], "  ")
+        _show_notes([f"{code}: {meaning}" for code, meaning in terms.items()], "- ")
     show("\nThe limits of a report")
-    _show_notes(outline.limits, "  ")
+    _show_notes(outline.limits, "- ")
     show()
     _show_notes([outline.source])
 
@@ -95,8 +93,5 @@ def _texts(outline: Outline, sections: Sequence[Section]) -> Iterator[str]:
 
 
 def _show_notes(notes: Sequence[str], indent: str = "") -> None:
-    wrapper = textwrap.TextWrapper(
-        _WIDTH, indent, indent + "  ", break_long_words=False, break_on_hyphens=False
-    )
     for note in filter(None, notes):
-        show(wrapper.fill(printable(note)))
+        show(indent + printable(note))

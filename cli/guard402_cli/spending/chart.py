@@ -2,7 +2,6 @@
 
 import shutil
 import sys
-import textwrap
 from collections.abc import Iterator, Sequence
 from decimal import Decimal
 from typing import NamedTuple
@@ -44,8 +43,7 @@ def show_chart(lines: Sequence[Line], optional: int = 0) -> None:
 
 
 def show_note(text: str) -> None:
-    text = _encodable(printable(text))
-    show(textwrap.fill(text, _width()) if sys.stdout.isatty() else text)
+    show(_encodable(printable(text)))
 
 
 def bar_legend(solid: str, faint: str) -> str:

@@ -141,7 +141,9 @@ def policy_capped_at(path: ConfigPath, most: Decimal | None) -> Policy:
     policy = load_config(path).policy
     if most is None or (policy.per_payment is not None and policy.per_payment <= most):
         return policy
-    return policy.model_copy(update={"per_payment": most})
+    capped = policy.model_copy(update={"per_payment": most})
+    capped._set_by = policy._set_by | {"per_payment": "--max"}
+    return capped
 
 
 def _named(path: ConfigPath) -> Path | None:

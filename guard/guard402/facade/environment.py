@@ -41,7 +41,7 @@ def with_environment_caps(policy: Policy) -> Policy:
     if not given:
         return policy
     policy = policy.model_copy(update={name: _cap(name, given[name]) for name in given})
-    policy._variables = given
+    policy._set_by = given
     return policy
 
 

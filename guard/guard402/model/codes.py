@@ -38,7 +38,7 @@ SSRF_BLOCKED = _code(
     "skip",
     "The URL, or one that it redirects to, is not https on port 443 at a public address, or holds "
     "a password. No connection was made to it.",
-    "If the server is your own, pass --allow-private.",
+    "If the server is your own, pass --allow-private, or allow_private=True in Python.",
 )
 DNS_ERROR = _code("dns_error", "recheck", "The host name did not resolve.", "Check the spelling.")
 TIMEOUT = _code("timeout", "recheck", "No answer came within the probe's deadline.", _LATER)

@@ -152,8 +152,8 @@ class Policy(Settings):
     rebuy: Rebuys = 0
     sign_in: bool = False
 
-    # The environment variable that gave each cap, if one did.
-    _variables: dict[str, str] = PrivateAttr(default_factory=dict)
+    # The environment variable or the flag that gave each cap, if one did.
+    _set_by: dict[str, str] = PrivateAttr(default_factory=dict)
 
     if TYPE_CHECKING:
 
@@ -187,8 +187,8 @@ def host_setting(request: RequestFacts, setting: str) -> str:
 
 
 def as_set(policy: Policy, advice: str) -> str:
-    """Names the variable in place of each policy.NAME that it overrides."""
-    return re.sub(r"policy\.(\w+)", lambda name: policy._variables.get(name[1], name[0]), advice)
+    """Names the variable or the flag in place of each policy.NAME that it overrides."""
+    return re.sub(r"policy\.(\w+)", lambda name: policy._set_by.get(name[1], name[0]), advice)
 
 
 def advising(policy: Policy, finding: Finding) -> Finding:

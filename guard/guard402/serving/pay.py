@@ -83,11 +83,6 @@ class PayRequest:
             message = f"The request to {self.host} failed: {cause}."
             raise GuardError("request_failed", message) from error
 
-    def cap_hint(self, code: str | None) -> str:
-        if code != "price-cap" or self.most is None:
-            return ""
-        return f"Here per_payment is the lower of the configured one and --max {self._cap()}."
-
     def _client(self) -> httpx.Client:
         timeout = self.timeout or self.max_time or DEFAULT_TIMEOUT_SECONDS
         try:
