@@ -5,6 +5,8 @@ import socket
 import pytest
 
 from guard402.model import limits
+from guard402.model.errors import StoreError
+from guard402.serving.gateway.admission import stored_agents
 from tests.gateway.rig import PATIENCE, code_of, read_answer, wait_until
 
 
@@ -156,3 +158,33 @@ def test_a_redirect_that_comes_during_a_stop_is_not_delivered(serve, plain_site)
     assert read_answer(paying)[0] == 302
     paying.close()
     assert (gateway.process.wait(PATIENCE), gateway.delivered()) == (0, [False])
+
+
+def test_a_hop_that_meets_a_store_outage_leaves_the_purchase_open(make_gateway, plain_site):
+    outage = []
+
+    def admission(guard, token):
+        if outage:
+            raise outage.pop()
+        return stored_agents(guard, token)
+
+    def answer(visit):
+        if len(plain_site.payments) == 1:
+            outage.append(StoreError("store_unavailable", "it stayed locked"))
+        visit.answer(b"", 302, [("Location", "/file")])
+
+    gateway, url = make_gateway(admission=admission), plain_site.sell("/buy", answer)
+    client = gateway.client(follow_redirects=True)
+    assert [client.get(url).status_code for _ in range(2)] == [503, 200]
+    assert plain_site.charges == 1
+
+
+def test_a_hop_that_finds_the_gateway_full_leaves_the_purchase_open(
+    make_gateway, plain_site, monkeypatch
+):
+    monkeypatch.setattr(limits, "GATEWAY_CONNECTIONS", 1)
+    gateway, url = make_gateway(), redirect(plain_site, "/file")
+    client = gateway.client()
+    client.get(url)
+    assert gateway.client().get(f"{plain_site.url}/file").status_code == 503
+    assert (client.get(url).status_code, plain_site.charges) == (302, 1)

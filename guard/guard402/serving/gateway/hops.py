@@ -68,6 +68,13 @@ class Hops:
             with anyio.CancelScope(shield=True):
                 await hop.attempt.end("failed")
 
+    def note_unavailable(self) -> None:
+        """The gateway has turned a request away unread, and it may have been any recent hop."""
+        recent = time.monotonic() - limits.STORE_WAIT_SECONDS - _FOLLOW_SECONDS
+        for hop in self._all():
+            if hop.unfollowed and hop.since > recent:
+                hop.unfollowed = "interrupted"
+
     async def end_expired(self) -> None:
         await self._end_older(time.monotonic() - limits.GATEWAY_NEXT_HOP_SECONDS)
 

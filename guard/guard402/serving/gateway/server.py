@@ -43,12 +43,20 @@ async def open_gateway(
 
     At the end, answers that are under way get `GATEWAY_STOP_SECONDS` to finish.
     """
-    options = replace(options, tunnel=[_tunnelled_host(each) for each in options.tunnel])
+    hops, tell = Hops(), options.on_refusal
+
+    def on_refusal(refusal: Refusal) -> None:
+        if refusal.status == 503:
+            hops.note_unavailable()
+        tell(refusal)
+
+    tunnel = [_tunnelled_host(each) for each in options.tunnel]
+    options = replace(options, tunnel=tunnel, on_refusal=on_refusal)
     with _listen(options) as listener, closing(Tokens(guards, options.admission)) as tokens:
         address, port = listener.getsockname()[:2]
         dialer = Dialer(Destinations(options.allow_private), {port, *options.own_ports})
         most = _room_for_connections()
-        shared = Shared(options, authority, tokens, Pool(dialer, most // 2), Hops())
+        shared = Shared(options, authority, tokens, Pool(dialer, most // 2), hops)
         server, failure = _Server(shared, listener, most), None
         try:
             async with anyio.create_task_group() as tasks:
