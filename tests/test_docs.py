@@ -79,7 +79,8 @@ def test_commands_and_flags_exist(page):
         r"(?m)(?:^\$? ?|`)guard402 ([a-z]+)((?: [^`\n#|>]*)?)", page.read_text()
     ):
         if "--" in rest:
-            flags = {flag for parameter in commands[name].params for flag in parameter.opts}
+            command = getattr(commands[name], "commands", {}).get(rest.split()[0], commands[name])
+            flags = {flag for parameter in command.params for flag in parameter.opts}
             assert set(re.findall(r"--[a-z-]+", rest)) <= flags
 
 
