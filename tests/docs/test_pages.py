@@ -3,7 +3,7 @@
 import json
 import re
 import socket
-import textwrap
+from itertools import pairwise
 from pathlib import Path
 
 import httpx
@@ -14,20 +14,33 @@ from guard402.facade.config import load_config
 from guard402.testing import SandboxSeller
 from guard402.testing.serving import on_loopback
 from guard402_cli.app import build_app
+from tests.docs.manual import PAGES, parts
 from tests.shop import challenge
 
-ROOT = Path(__file__).parent.parent
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
+# The languages of what a reader types or saves. JSON may be either that or output.
+INPUT = {"sh", "python", "toml", "ini", "sql", "mermaid"}
+# test_site.py holds the generated page to the help that it quotes.
+WRITTEN_PAGES = [page for page in PAGES if page.name != "cli.md"]
 
 
 def blocks(language):
+    """Python that is shown with its output is left to test_shown_output.py."""
     return [
-        pytest.param(textwrap.dedent(block), id=f"{page.name}-{number}")
+        pytest.param(part.text, id=f"{page.name}-{number}")
         for page in PAGES
-        for number, block in enumerate(
-            re.findall(f"```{language}\n(.*?)```", page.read_text(), re.S)
-        )
+        for number, (part, after) in enumerate(pairwise([*parts(page.read_text()), None]))
+        if part.kind == language and not (after and after.kind == "printed")
     ]
+
+
+@pytest.mark.parametrize("page", WRITTEN_PAGES, ids=lambda page: page.name)
+def test_no_output_is_shown_unchecked(page):
+    for part in parts(page.read_text()):
+        is_input = part.kind in INPUT and not part.text.startswith("$ ")
+        is_input |= '"mcpServers"' in part.text
+        assert is_input or part.kind in ("console", "printed", "stage", "not output"), (
+            f"Use a console block, or put <!-- not output --> above this:\n{part.text}"
+        )
 
 
 @pytest.fixture
