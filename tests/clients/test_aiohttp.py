@@ -326,3 +326,55 @@ async def test_paid_content_can_be_the_body_of_another_request(guard, web):
             await (await session.post(f"{web.origin}/sink", data=paid.content)).text() == "content"
         )
     assert payment_of(paid).delivered
+
+
+@in_a_loop
+async def test_a_middleware_that_passes_over_paid_content_pays_once(guard, web, shop):
+    async def again_if_stale(request, handler):
+        response = await handler(request)
+        return await handler(request) if "x-stale" in response.headers else response
+
+    shop.answers = [content(b"old", x_stale="1")]
+    async with guard.wrap(ClientSession(middlewares=[again_if_stale])) as session:
+        assert await (await session.get(web.url)).text() == "content"
+    assert len(shop.nonces) == 1
+
+
+@in_a_loop
+async def test_the_answer_to_aiohttps_second_try_names_the_payment_of_the_first(guard, web, shop):
+    def lose(request):
+        web.pages["/data"] = lambda request: httpx.Response(503)
+
+    shop.answers = [lose]
+    async with guard.wrap(ClientSession()) as session, session.get(web.url) as response:
+        assert (response.status, payment_of(response)) == (503, guard.payments()[0])
+
+
+@pytest.mark.parametrize("way", ["lost", "307"])
+@in_a_loop
+async def test_a_form_goes_out_whole_each_time_that_aiohttp_sends_it(guard, web, shop, way):
+    async def stream():
+        yield b"streamed"
+
+    form = aiohttp.FormData({"name": "ann"})
+    form.add_field("file", io.BytesIO(b"kept"), filename="a.txt")
+    form.add_field("stream", stream(), filename="b.txt")
+    web.pages["/file"] = content(b"content")
+    shop.answers = [content(status=307, location="/file") if way == "307" else lambda _: None]
+    async with guard.wrap(ClientSession()) as session:
+        assert await (await session.put(web.url, data=form)).text() == "content"
+    [(kind, body)] = {(each.headers["content-type"], each.content) for each in web.requests}
+    assert all(part in body for part in (b"ann", b"kept", b"streamed", kind[-32:].encode()))
+    assert len(shop.nonces) == 1
+
+
+@in_a_loop
+async def test_a_paywall_behind_digest_auth_is_paid(guard, web, shop):
+    asks = httpx.Response(401, headers={"www-authenticate": 'Digest realm="r", nonce="n"'})
+    web.pages["/data"] = lambda request: (
+        shop(request) if "authorization" in request.headers else asks
+    )
+    digest = aiohttp.DigestAuthMiddleware("ann", "pw")
+    async with guard.wrap(ClientSession(middlewares=[digest])) as session:
+        assert await (await session.post(web.url, data=io.BytesIO(b"body"))).text() == "content"
+    assert [request.content for request in shop.paid_requests] == [b"body"]

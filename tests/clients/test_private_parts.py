@@ -130,7 +130,7 @@ def through_aiohttp(middleware, answer, **options):
     async def call(url):
         jar = aiohttp.CookieJar(unsafe=True)
         async with aiohttp.ClientSession(middlewares=[middleware], cookie_jar=jar) as session:
-            assert list(session._middlewares) == [middleware]
+            assert (list(session._middlewares), session._max_field_size) == ([middleware], 8190)
             request, calls = session._request, []
             vars(session)["_request"] = lambda *a, **k: calls.append(a) or request(*a, **k)
             async with session.post(url, **options) as response:

@@ -5,7 +5,10 @@ import pickle
 import shutil
 import ssl
 import threading
+from array import array
+from concurrent.futures import ThreadPoolExecutor
 from http.server import ThreadingHTTPServer
+from unittest import mock
 
 import httpx
 import pytest
@@ -15,11 +18,11 @@ from requests.adapters import BaseAdapter, HTTPAdapter
 from requests.auth import HTTPDigestAuth
 from urllib3 import HTTPResponse, Retry, Timeout
 
-from guard402 import payment_of
+from guard402 import PaymentRefused, payment_of
 from tests.clients.buyers import content
 from tests.clients.sessions import hang_up, web_fixture  # noqa: F401
 from tests.clients.test_wrap import Paywall, serving
-from tests.shop import challenge, encode
+from tests.shop import challenge, encode, option
 
 
 @pytest.fixture
@@ -228,3 +231,74 @@ def test_instrumentation_that_comes_later_still_runs(session, web, monkeypatch):
         requests.Session, "send", lambda *a, **k: seen.append(a[0]) or send(*a, **k)
     )
     assert (session.get(web.url).text, seen) == ("content", [session])
+
+
+def test_a_mock_in_the_place_of_send_is_called(session):
+    with mock.patch.object(requests.Session, "send") as send:
+        assert session.get("https://shop.test/data") is send.return_value
+
+
+def test_a_buffer_is_sent_as_its_bytes(session, web):
+    session.post(web.url, data=array("B", b"\x01\x02\x03"))
+    assert [request.content for request in web.requests] == [b"\x01\x02\x03"] * 2
+
+
+def test_an_upload_that_failed_is_not_bought_in_part(session, guard):
+    def body():
+        yield b"half"
+        raise OSError("the disk has gone")
+
+    class Asking(Paywall):
+        def do_PUT(self):
+            list(iter(self.rfile.readline, b"half\r\n"))
+            if self.rfile.readline() == b"0\r\n":
+                self.rfile.readline()
+                self.do_GET()
+
+    session.mount("http://", HTTPAdapter(max_retries=1))
+    with ThreadingHTTPServer(("127.0.0.1", 0), Asking) as server:
+        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
+        with pytest.raises(requests.ConnectionError, match="the disk has gone"):
+            session.put(f"http://127.0.0.1:{server.server_port}/data", data=body())
+        server.shutdown()
+    assert guard.payments() == []
+
+
+def test_json_that_is_read_from_raw_is_delivered(session, web, shop):
+    shop.answers = [content(b"[1]")]
+    response = session.get(web.url, stream=True)
+    assert (response.raw.json(), payment_of(response).delivered) == ([1], True)
+
+
+def test_a_session_that_retries_when_a_hook_raises_pays_once(guard, web, shop):
+    class Retrying(requests.Session):
+        def send(self, request, **options):
+            try:
+                return super().send(request, **options)
+            except LookupError:
+                return super().send(request, **options)
+
+    def check(response, **options):
+        if "x-stale" in response.headers:
+            raise LookupError
+
+    shop.answers = [content(b"old", x_stale="1")]
+    with guard.wrap(Retrying()) as session:
+        assert session.get(web.url, hooks={"response": check}).text == "content"
+    assert len(shop.nonces) == 1
+
+
+def test_threads_that_share_a_session_each_keep_to_their_own_budget(session, web, shop, guard):
+    def spend(name):
+        guard.agent(name, per_day="0.02")
+        with guard.scope(agent=name):
+            agents = [payment_of(session.get(web.url)).agent for _ in range(2)]
+            with pytest.raises(PaymentRefused, match="budget"):
+                session.get(web.url)
+        return agents
+
+    shop.sell(option(10_000))
+    names = ["ann", "bob", "cat", "dan"]
+    with ThreadPoolExecutor(len(names)) as threads:
+        assert list(threads.map(spend, names)) == [[name] * 2 for name in names]
+    assert len(shop.nonces) == 8

@@ -5,11 +5,14 @@ import io
 import json
 import subprocess
 import sys
+import tomllib
+from pathlib import Path
 
 import httpx
 import pytest
 
 from guard402 import InputError, PaymentFailed, PaymentRefused, payment_of
+from guard402.clients.wrap import OLDEST_RELEASES
 from guard402.model import limits
 from tests.clients.buyers import content
 from tests.clients.sessions import (  # noqa: F401
@@ -256,3 +259,29 @@ guard.check(response), guard402.payment_of(response)
 print(sorted({"requests", "urllib3", "aiohttp"} & set(sys.modules)))
 """
     assert subprocess.check_output([sys.executable, "-c", program], text=True) == "[]\n"
+
+
+@each_session()
+async def test_a_challenge_header_of_any_allowed_size_is_paid(session, web, shop):
+    shop.fields = {"extensions": {"bazaar": {"schema": "x" * 48_000}}}
+    size = len(shop.ask(httpx.Request("GET", web.url)).headers["PAYMENT-REQUIRED"])
+    assert 0.9 < size / limits.CHALLENGE_HEADER_BYTES < 1
+    assert (await session.get(web.url)).text == "content"
+
+
+@pytest.mark.parametrize(
+    ("library", "package", "version"),
+    [("requests", "urllib3", "1.26.20"), ("aiohttp", "aiohttp", "3.12.6")],
+)
+@in_a_loop
+async def test_a_release_that_is_too_old_is_named(guard, monkeypatch, library, package, version):
+    async with session_of(library) as session:
+        monkeypatch.setattr(sys.modules[package], "__version__", version)
+        with pytest.raises(InputError, match=rf"(?s){package} {version}.*guard402\[{library}\]"):
+            guard.wrap(session.client)
+
+
+def test_the_extras_install_releases_that_wrap_takes():
+    project = tomllib.loads((Path(__file__).parents[2] / "pyproject.toml").read_text())["project"]
+    for extra, (package, oldest) in OLDEST_RELEASES.items():
+        assert f"{package}>={oldest}," in " ".join(project["optional-dependencies"][extra])

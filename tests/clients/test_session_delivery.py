@@ -10,7 +10,7 @@ import gzip
 import httpx
 import pytest
 
-from guard402 import PaymentRefused, payment_of
+from guard402 import PaymentFailed, PaymentRefused, payment_of
 from tests.clients.buyers import cancelled_at, content, pause, resolved
 from tests.clients.sessions import (  # noqa: F401
     each_session,
@@ -19,6 +19,7 @@ from tests.clients.sessions import (  # noqa: F401
     web_fixture,
     wire_errors,
 )
+from tests.shop import challenge, paywall
 
 EVENTS = {"content_type": "text/event-stream"}
 DONE = b"data: [DONE]\n\n"
@@ -327,3 +328,37 @@ async def test_a_redirect_that_is_followed_by_hand_stands_until_its_hop_fails(se
     assert payment_of(first).delivered
     assert session.client.send(first.next).status_code == 500
     assert await web.charges_after_a_repeat(session) == 1
+
+
+@each_session()
+async def test_a_poll_that_reads_only_the_status_pays_once(session, web, shop):
+    shop.answers = [page("working", 202)] * 3
+    response = await session.open(web.url)
+    for _ in range(3):  # Each call is made while the answer before it is still held, and unread.
+        response = await session.open(web.url)
+    assert (await session.read(response), len(shop.nonces)) == (b"content", 1)
+
+
+@each_session()
+async def test_a_202_with_a_receipt_is_content_and_must_be_read(session, web, shop):
+    shop.answers = [content(b"job", status=202)]
+    await session.open(web.url)
+    assert await web.charges_after_a_repeat(session) == 1
+
+
+@each_session()
+async def test_a_202_that_breaks_off_is_not_bought_anew(session, web, shop):
+    cut = httpx.Response(202, headers={"content-length": "99"}, content=iter([b"job"]))
+    shop.answers = [cut, paywall(challenge(error="nonce already used"))]
+    with pytest.raises(wire_errors()):
+        await session.get(web.url)
+    with pytest.raises(PaymentFailed):
+        await session.get(web.url)
+    assert len(shop.nonces) == 1
+
+
+@each_session()
+async def test_an_empty_answer_that_is_streamed_needs_no_reading(session, web, shop):
+    shop.answers = [httpx.Response(204)]
+    assert payment_of(await session.open(web.url)).delivered
+    assert await web.charges_after_a_repeat(session) == 2

@@ -13,16 +13,15 @@ from multidict import CIMultiDict, CIMultiDictProxy
 from guard402.clients.aiohttp import bodies
 from guard402.clients.aiohttp.deadline import Deadline
 from guard402.clients.aiohttp.watched import watch
-from guard402.clients.http.adapter import Headers, HttpAdapter, wait_for_chunk
-from guard402.clients.http.delivery import Delivery, Unfollowed
+from guard402.clients.http.adapter import Headers, wait_for_chunk
+from guard402.clients.http.delivery import Delivery
 from guard402.clients.http.facts import merged
-from guard402.clients.http.sessions import Call
+from guard402.clients.http.session_adapter import Call, SessionAdapter
 from guard402.dialects.dialect import Reply
 from guard402.io.body import Body, decode, inflate_with, read_chunks
 from guard402.io.runtime import ASYNC
 from guard402.model import limits
 from guard402.model.request import RequestFacts, describe_request
-from guard402.purchase.attempt import Attempt
 
 _BROKEN = (ClientError, HttpProcessingError, OSError)
 
@@ -35,7 +34,8 @@ class AiohttpCall(Call):
         self.uploads: list[bodies.KeptPayload] = []
 
 
-class AiohttpAdapter(HttpAdapter[ClientResponse]):
+class AiohttpAdapter(SessionAdapter[ClientResponse]):
+    _call: AiohttpCall
     _request: ClientRequest
     _unpaid: ClientResponse  # the answer to the caller's own request
 
@@ -50,8 +50,8 @@ class AiohttpAdapter(HttpAdapter[ClientResponse]):
         if kept := bodies.keep_upload(request):
             call.uploads.append(kept)
             upload = kept.upload
-        super().__init__(ASYNC, request, upload, call.notes, jar_owner)
-        self._handler, self._call = handler, call
+        super().__init__(ASYNC, request, upload, call, jar_owner)
+        self._handler = handler
         self._may_have_left = False
 
     def _content(self) -> bytes:
@@ -64,8 +64,17 @@ class AiohttpAdapter(HttpAdapter[ClientResponse]):
         return describe_request(request.method, str(request.url), headers, body)
 
     async def _send_unpaid(self) -> ClientResponse:
-        self._unpaid = await self._handler(self._request)
+        self._unpaid = await self._send(self._request)
         return self._unpaid
+
+    async def _send(self, request: ClientRequest) -> ClientResponse:
+        response = await self._handler(request)
+        protocol = response.connection and response.connection.protocol
+        if protocol and response.status == 402 and "expect" in request.headers:
+            # The seller may still await the body. aiohttp 3.14.0 and older would use the
+            # connection again, and the payment would be taken for that body.
+            protocol.force_close()
+        return response
 
     async def _send_paid(self, fields: Mapping[str, str], timeout: float) -> ClientResponse:
         self._may_have_left = False
@@ -86,7 +95,7 @@ class AiohttpAdapter(HttpAdapter[ClientResponse]):
         try:
             deadline.check()
             deadline.allow(timeout)
-            return await self._handler(request)
+            return await self._send(request)
         finally:
             # The response, its errors and any trace all keep a view of these headers.
             request.headers.clear()
@@ -144,13 +153,8 @@ class AiohttpAdapter(HttpAdapter[ClientResponse]):
     def _add_cookies(self, response: ClientResponse, set_cookies: Sequence[str]) -> None:
         response._raw_cookie_headers = (*set_cookies, *(response._raw_cookie_headers or ()))
 
-    def _watch(
-        self, response: ClientResponse, attempt: Attempt, unfollowed: Unfollowed
-    ) -> Delivery:
-        delivery = Delivery(ASYNC, attempt, response.headers.get("content-type", ""), unfollowed)
-        self._call.delivery = delivery
-        if response.content.at_eof() and response.content.exception() is None:
-            delivery.note_end()
-        else:
-            watch(response, delivery)
-        return delivery
+    def _has_nothing_to_read(self, response: ClientResponse) -> bool:
+        return response.content.at_eof() and response.content.exception() is None
+
+    def _watch_body(self, response: ClientResponse, delivery: Delivery) -> None:
+        watch(response, delivery)

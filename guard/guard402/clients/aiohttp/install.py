@@ -22,14 +22,11 @@ from guard402.model import limits
 from guard402.model.errors import InputError
 from guard402.model.request import RequestFacts
 
+# aiohttp takes 8 KiB a header by default. This lets a challenge that is too large reach our limit.
+_HEADER_BYTES = 2 * limits.CHALLENGE_HEADER_BYTES
+
 
 def install(guard: HasBinding, session: Any, library: str) -> None:
-    if not hasattr(session, "_middlewares"):
-        raise InputError(
-            "unsupported_client",
-            "This ClientSession has no middlewares, so guard402 cannot wrap it.",
-            'Upgrade aiohttp: pip install "guard402[aiohttp]"',
-        )
     _Session.install(guard, session)
 
 
@@ -57,11 +54,13 @@ class _Session(GuardedSession):
         theirs = session._middlewares if theirs is None else theirs
         options["middlewares"] = (deadline.start, *(theirs or ()), partial(self._pay, call))
         options["timeout"] = deadline.for_aiohttp
+        if options.get("max_field_size") is None:
+            options["max_field_size"] = max(session._max_field_size, _HEADER_BYTES)
         response = None
         try:
             response = await self._original("_request")(*arguments, **options)
             deadline.stop_with(response)
-            await call.note_returned()
+            await call.note_returned(response)
         except BaseException as error:
             deadline.stop()
             if response is not None:

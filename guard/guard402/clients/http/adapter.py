@@ -2,7 +2,8 @@
 
 import json
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import AsyncIterator, Iterable, Mapping, Sequence
+from contextlib import asynccontextmanager
 from typing import Any, Generic, TypeVar
 
 from guard402.clients.http import redirects
@@ -137,12 +138,8 @@ class HttpAdapter(ABC, Generic[R]):
             raise
         if (status := self._head(response)[0]) in (401, 403):
             redirect.denied = status
-        try:
+        async with self._discarded_on_error(response):
             return await self._watched(response, redirect.attempt)
-        except BaseException as error:
-            if not isinstance(error, GeneratorExit):
-                await self.discard(response)
-            raise
 
     def may_be_paywall(self, response: R) -> bool:
         return self._head(response)[0] == 402
@@ -225,10 +222,15 @@ class HttpAdapter(ABC, Generic[R]):
         return response
 
     async def _read(self, response: R, max_bytes: int, patience: float | None = None) -> Reply:
+        async with self._discarded_on_error(response):
+            body = await self._read_body(response, max_bytes, patience)
+        return Reply(*self._head(response), body)
+
+    @asynccontextmanager
+    async def _discarded_on_error(self, response: R) -> AsyncIterator[None]:
+        """Nobody else would see the response, and left open it would keep its connection."""
         try:
-            return Reply(
-                *self._head(response), await self._read_body(response, max_bytes, patience)
-            )
+            yield
         except BaseException as error:
             if not isinstance(error, GeneratorExit):
                 await self.discard(response)

@@ -3,9 +3,6 @@
 from typing import Any
 
 from guard402.clients.binding import HasBinding, check_rewrap
-from guard402.clients.http.delivery import Delivery
-from guard402.clients.http.paid import pass_on_cost
-from guard402.clients.http.redirects import Notes
 
 
 class GuardedSession:
@@ -29,34 +26,10 @@ class GuardedSession:
 
     def _original(self, name: str) -> Any:
         """Looked up for each call, since instrumentation may patch the class at any time."""
-        session = self._session
-        return self._patches[name] or getattr(type(session), name).__get__(session)
-
-
-class Call:
-    """All hops of one call. Its end shows whether the last redirect was followed."""
-
-    def __init__(self) -> None:
-        self.notes: Notes = {}
-        self.delivery: Delivery | None = None  # of the latest hop that was paid for
-        self._cost = Exception()  # It keeps the note of a lost payment, and no traceback.
-
-    def note_lost(self, error: BaseException) -> None:
-        """A hop has raised. The library may try again, and then raise an error of its own."""
-        pass_on_cost(self._cost, error)
-
-    async def note_returned(self) -> None:
-        delivery, self.delivery = self.delivery, None
-        if delivery:
-            await delivery.note_returned()
-
-    async def note_raised(self, error: BaseException) -> None:
-        """The caller gets no response, so what is undecided by now was not delivered."""
-        pass_on_cost(error, error.__cause__)
-        pass_on_cost(error, self._cost)
-        delivery, self.delivery = self.delivery, None
-        if delivery and not isinstance(error, GeneratorExit):
-            await delivery.decide("interrupted")
+        if patch := self._patches[name]:
+            return patch
+        method = getattr(type(self._session), name)
+        return method.__get__(self._session) if hasattr(method, "__get__") else method  # a mock
 
 
 class StandIn:

@@ -66,6 +66,7 @@ class Upload:
         self._runtime = runtime
         self._unread = runtime.chunks(stream)
         self._kept = SpooledTemporaryFile(limits.CHECKED_BODY_BYTES)  # noqa: SIM115
+        self._error: Exception | None = None
 
     def begin(self) -> None:
         self._kept.seek(0)
@@ -73,7 +74,13 @@ class Upload:
     async def next_chunk(self) -> bytes | None:
         if kept := self._kept.read(CHUNK_BYTES):
             return kept
-        chunk = await self._runtime.next_chunk(self._unread)
+        if self._error:  # A generator that has raised looks finished, and a retry would buy a part.
+            raise self._error
+        try:
+            chunk = await self._runtime.next_chunk(self._unread)
+        except Exception as error:
+            self._error = error
+            raise
         self._kept.write(chunk or b"")
         return chunk
 

@@ -11,19 +11,18 @@ from requests.adapters import HTTPAdapter
 from requests.cookies import extract_cookies_to_jar
 from urllib3 import HTTPHeaderDict, HTTPResponse, Timeout
 
-from guard402.clients.http.adapter import Headers, HttpAdapter
-from guard402.clients.http.delivery import Delivery, Unfollowed
-from guard402.clients.http.sessions import Call
+from guard402.clients.http.adapter import Headers
+from guard402.clients.http.delivery import Delivery
+from guard402.clients.http.session_adapter import Call, SessionAdapter
 from guard402.clients.http.streams import Relay, Upload
 from guard402.clients.requests import bodies
 from guard402.clients.requests.watched import watch
 from guard402.dialects.dialect import Reply
 from guard402.io.body import Body
 from guard402.io.runtime import SYNC
-from guard402.purchase.attempt import Attempt
 
 
-class RequestsAdapter(HttpAdapter[Response]):
+class RequestsAdapter(SessionAdapter[Response]):
     def __init__(
         self,
         inner: Any,
@@ -35,8 +34,8 @@ class RequestsAdapter(HttpAdapter[Response]):
         """`inner` is the mounted adapter, and `options` are the arguments of its `send`."""
         self._body = bodies.in_memory(request.body)
         upload = Upload(SYNC, bodies.chunks_of(request.body)) if self._body is None else None
-        super().__init__(SYNC, request, upload, call.notes, jar_owner)
-        self._inner, self._options, self._call = inner, options, call
+        super().__init__(SYNC, request, upload, call, jar_owner)
+        self._inner, self._options = inner, options
 
     def _content(self) -> bytes:
         return self._body or b""
@@ -122,14 +121,12 @@ class RequestsAdapter(HttpAdapter[Response]):
             message["Set-Cookie"] = cookie
         cast(Any, extract_cookies_to_jar)(response.cookies, self._request, response.raw)
 
-    def _watch(self, response: Response, attempt: Attempt, unfollowed: Unfollowed) -> Delivery:
-        delivery = Delivery(SYNC, attempt, response.headers.get("content-type", ""), unfollowed)
-        self._call.delivery = delivery
-        if bodies.is_read(response):  # Mocks and caches answer from memory.
-            delivery.note_end()
-        else:
-            watch(response, delivery)
-        return delivery
+    def _has_nothing_to_read(self, response: Response) -> bool:
+        # Mocks and caches answer from memory.
+        return bodies.is_read(response) or getattr(response.raw, "length_remaining", None) == 0
+
+    def _watch_body(self, response: Response, delivery: Delivery) -> None:
+        watch(response, delivery)
 
 
 def _cookie_source(response: Response) -> HTTPMessage:

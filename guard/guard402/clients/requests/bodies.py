@@ -4,6 +4,7 @@ import io
 import socket
 import time
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
@@ -20,9 +21,13 @@ from guard402.model import limits
 
 def in_memory(body: Any) -> bytes | None:
     """A request's body. None if it is a file or an iterable."""
-    if isinstance(body, str):
-        return body.encode()
-    return bytes(body or b"") if isinstance(body, bytes | bytearray | memoryview | None) else None
+    if isinstance(body, str | None):
+        return (body or "").encode()
+    if isinstance(body, bytes):
+        return body
+    with suppress(TypeError):  # urllib3 sends any other buffer, such as an array, as its bytes.
+        return None if hasattr(body, "read") else bytes(memoryview(body))
+    return None
 
 
 def chunks_of(body: Any) -> Iterator[bytes]:

@@ -13,7 +13,8 @@ from requests import PreparedRequest, Response
 from guard402.clients.binding import HasBinding
 from guard402.clients.exchange import guarded_call
 from guard402.clients.http.facts import describe
-from guard402.clients.http.sessions import Call, GuardedSession, StandIn
+from guard402.clients.http.session_adapter import Call
+from guard402.clients.http.sessions import GuardedSession, StandIn
 from guard402.clients.requests import bodies
 from guard402.clients.requests.adapter import RequestsAdapter
 from guard402.dialects.dialect import Reply
@@ -52,7 +53,7 @@ class _Session(GuardedSession):
         token = _sending.set((call, request.hooks))
         try:
             response = send(request, **options)
-            run_sync(call.note_returned())
+            run_sync(call.note_returned(response))
         except BaseException as error:
             run_sync(call.note_raised(error))
             raise

@@ -1,5 +1,6 @@
 """Makes a response of requests tell its Delivery how it is read."""
 
+import json
 import sys
 from collections.abc import Callable, Iterator
 from functools import cache, partial
@@ -71,6 +72,9 @@ class _Raw(StandIn):
     @property
     def data(self) -> bytes:
         return self._next(lambda: self._real.data, is_all=True)
+
+    def json(self) -> Any:
+        return json.loads(self.data)
 
     def readlines(self) -> list[bytes]:
         self._delivery.is_read_as = "whole"
