@@ -8,6 +8,8 @@ from tests.shop import OTHER_PAYEE, URL, option
 pytestmark = pytest.mark.slow
 
 HOSTILE = "<script>document.title='run'</script><img src='x'>" + "w" * 140
+OVERFLOWS = """[...document.querySelectorAll("html, .scroll")]
+    .filter(box => box.scrollWidth > box.clientWidth).map(box => box.innerText)"""
 OFFLINE = "quic", "gpu", "background-networking", "component-update", "sync"
 
 
@@ -42,9 +44,11 @@ def test_a_saved_page_stands_alone_on_a_phone(pages, browser):
         page.goto(file.as_uri())
         assert HOSTILE in page.inner_text("main") and page.title() != "run"
         assert page.evaluate("getComputedStyle(document.body).margin") == "0px"
-        widths = "[...document.querySelectorAll('html, .scroll')].map(e => e.scrollWidth)"
-        assert max(page.evaluate(widths)) == 375
+        assert page.evaluate(OVERFLOWS) == []
     assert events == [file.as_uri() for file in pages]
+    page.set_viewport_size({"width": 1200, "height": 700})
+    assert page.evaluate(OVERFLOWS) == []
+    page.set_viewport_size({"width": 375, "height": 700})
     page.goto(pages[0].as_uri())
     assert page.get_by_role("img", name="Payee changes: 1. Refused quotes: 1.").is_visible()
     assert page.locator("svg text").first.bounding_box()["height"] >= 12
