@@ -156,7 +156,7 @@ def _show_all(statuses: list["PaymentStatus"], as_json: bool) -> None:
     if not statuses:
         show("No payment is in doubt.")
         return
-    headings = ("payment", "usd", "state", "status", "reason", "wait_until", "safe_to_resign")
+    headings = ("payment", "usd", "state", "status", "reason", "wait until", "safe to re-sign")
     show_table(headings, map(_row, statuses))
     show()
     for reason, why in dict.fromkeys((status.reason, status.why) for status in statuses):

@@ -17,7 +17,7 @@ def show_history(past: HistoryReport) -> None:
     if not past.sellers:
         show(NOTHING)
     for seller in past.sellers:
-        show(printable(f"{seller.host}: {standing(seller)}"))
+        show(f"{printable(seller.host)}: {standing(seller)}".replace(" · ", "\n  ", 1))
         parts = seller.reputation.breakdown.items()
         show("  " + " · ".join(f"{name} {p['points']:.3g}/{p['weight']}" for name, p in parts))
         for endpoint in seller.endpoints:
@@ -31,7 +31,7 @@ def _show_endpoint(endpoint: EndpointHistory) -> None:
     show("\n" + printable(f"{endpoint.method} {endpoint.url}"))
     if prices := endpoint.prices:
         show(f"{sparkline(prices[-_SPARKLINE_PRICES:])}  {price_range(prices)}")
-    show(stability(endpoint))
+    show(stability(endpoint).replace(" · ", "\n", 1))
     if endpoint.quotes:
         rows = [
             (q.id, iso(q.first_seen), q.sightings, dollars(q.usd), q.refusal, news(endpoint, q))
