@@ -80,7 +80,9 @@ def run_budget(policy: Policy, own_micros: int | None, run: str, testnet: bool) 
     name, scope = run_name(run), Scope("run", run, FOR_GOOD, testnet)
     budgets = _budget(name, "policy.per_run", scope, policy.per_run)
     if own_micros is not None:
-        budgets.append(Budget(name, "the run's --budget, or its budget= in Python", scope, own_micros))
+        budgets.append(
+            Budget(name, "the run's --budget, or its budget= in Python", scope, own_micros)
+        )
     return _lowest(budgets)
 
 
