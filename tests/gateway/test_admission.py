@@ -14,6 +14,19 @@ LOOPBACK = ["127.0.0.1", "localhost", "127.1", "2130706433", "0x7f.1", "0.0.0.0"
 LOOPBACK += ["[::ffff:127.0.0.1]", "[::ffff:7f00:1]"]
 
 
+@pytest.fixture
+def dialled(monkeypatch):
+    """The places that a gateway tries to connect to. It connects to none of them."""
+    places = []
+
+    async def dial(address, port):
+        places.append((address, port))
+        raise ConnectionRefusedError
+
+    monkeypatch.setattr("guard402.serving.gateway.dialing._dial", dial)
+    return places
+
+
 def get(gateway, path, **headers):
     return httpx.get(gateway.url + path, headers=headers, verify=False)
 
@@ -116,22 +129,24 @@ def statuses_at(gateway, host, port):
 
 
 @pytest.mark.parametrize("tunnel", [[], ["*"]])
-def test_a_private_address_needs_allow_private(make_gateway, plain_site, tunnel):
+def test_a_private_address_needs_allow_private(make_gateway, plain_site, dialled, tunnel):
     gateway = make_gateway(allow_private=False, tunnel=tunnel)
     for host in LOOPBACK:
         assert statuses_at(gateway, host, plain_site.port) == {403}, host
     assert "--allow-private" in gateway.client().get(plain_site.url).text
-    assert plain_site.connections == 0
+    assert dialled == []
+    assert code_of(make_gateway().client(token=gateway.token).get(plain_site.url))[0] == 502
+    assert dialled == [("127.0.0.1", plain_site.port)]
 
 
 @pytest.mark.parametrize("tunnel", [[], ["*"]])
-def test_its_own_ports_are_never_reached(make_gateway, plain_site, tunnel):
+def test_its_own_ports_are_never_reached(make_gateway, plain_site, dialled, tunnel):
     gateway = make_gateway(own_ports=[plain_site.port], tunnel=tunnel)
     for host in LOOPBACK:
         for port in (gateway.port, plain_site.port, f"0{plain_site.port}"):
             assert statuses_at(gateway, host, port) <= {400, 403}, (host, port)
     assert "own ports" in gateway.client().get(plain_site.url).text
-    assert plain_site.connections == 0
+    assert dialled == []
 
 
 def test_a_name_is_judged_by_the_address_that_is_dialled(make_gateway, plain_site, monkeypatch):
@@ -147,16 +162,16 @@ def test_a_name_is_judged_by_the_address_that_is_dialled(make_gateway, plain_sit
 
 
 def test_a_name_that_turns_private_after_its_connect_is_refused(
-    make_gateway, plain_site, monkeypatch
+    make_gateway, plain_site, dialled, monkeypatch
 ):
-    """127.0.0.2 stands for a public address. It is only checked, and never dialled."""
+    """127.0.0.2 stands for a public address."""
     answers = iter([["127.0.0.2"], ["127.0.0.1"]])
     monkeypatch.setattr("guard402.io.destinations.system_resolver", lambda _: next(answers))
     monkeypatch.setattr("guard402.io.destinations.is_public", lambda at: str(at) == "127.0.0.2")
     host = f"shop.test:{plain_site.port}"
     connection, status = make_gateway(allow_private=False).tunnel(host)
     connection.sendall(f"GET / HTTP/1.1\r\nHost: {host}\r\n\r\n".encode())
-    assert (status, read_answer(connection)[0], plain_site.connections) == (200, 403, 0)
+    assert (status, read_answer(connection)[0], dialled) == (200, 403, [])
 
 
 def test_dot_segments_do_not_get_round_a_rule_on_paths(make_gateway, make_guard, plain_site):
@@ -196,8 +211,9 @@ def test_connection_cannot_strip_a_bodys_length(gateway, plain_site):
 @pytest.mark.parametrize(
     "url", ["http://", "http://me:pw@127.0.0.1:{port}/", "http://127.0.0.1:99999/", "http://[::/"]
 )
-def test_a_url_that_cannot_be_used_is_refused(gateway, plain_site, url):
+def test_a_url_that_cannot_be_used_is_refused(gateway, plain_site, dialled, url):
     assert read_answer(gateway.ask(gateway.head(url.format(port=plain_site.port))))[0] == 400
+    assert dialled == []
 
 
 def test_nothing_gets_in_while_the_store_is_down(make_gateway, plain_site):

@@ -119,6 +119,13 @@ def test_an_echoed_sign_in_is_masked(make_gateway, make_guard, plain_site):
     assert "guard402-payment" not in answer.headers
 
 
+def test_the_signature_of_a_permit_is_masked_too():
+    permit = "7b" * 65
+    extensions = {"eip2612GasSponsoring": {"info": {"signature": f"0x{permit}"}}}
+    header = encode({"payload": {"signature": f"0x{SIGNATURE}"}, "extensions": extensions})
+    assert set(Echoes([header]).masked(f"{SIGNATURE}{permit}".encode())) == set(b"*")
+
+
 PIECES = [HEADER, SIGNATURE, HEADER[:30], SIGNATURE[:9], "5a", "e", " text\n"]
 
 

@@ -49,6 +49,13 @@ def test_connections_are_kept_on_both_sides_through_answers_with_no_body(way_in)
     assert site.connections == len({each.extensions["network_stream"] for each in answers}) == 1
 
 
+def test_a_402_that_is_not_x402_passes_as_it_is(way_in):
+    _, site, client = way_in
+    body = b'{"error": {"code": "card_declined"}}'
+    answer = client().get(site.route("/", lambda visit: visit.answer(body, 402, [("X-Id", "1")])))
+    assert (answer.status_code, answer.content, answer.headers["x-id"]) == (402, body, "1")
+
+
 def test_an_answer_streams_as_it_comes(way_in):
     _, site, client = way_in
 

@@ -15,6 +15,11 @@ from tests.gateway.rig import code_of, read_answer, read_until
 from tests.gateway.site import open_site
 
 
+@pytest.fixture(autouse=True)
+def _names_lead_to_our_own_sites(monkeypatch):
+    monkeypatch.setattr("guard402.io.destinations.system_resolver", lambda _: ["127.0.0.1"])
+
+
 def issuer_of(answer):
     certificate = answer.extensions["network_stream"].get_extra_info("ssl_object").getpeercert()
     return str(certificate["issuer"])
@@ -71,6 +76,24 @@ def test_another_protocol_in_a_tunnel_is_only_carried(gateway):
 
 
 @pytest.mark.parametrize(
+    ("protocols", "is_read"),
+    [(["h2"], False), (["grpc-exp", "h2"], False), (["h2", "http/1.1"], True), ([], True)],
+)
+def test_a_client_that_speaks_only_http_2_is_not_decrypted(tls_site, gateway, protocols, is_read):
+    connection, _ = gateway.tunnel(f"127.0.0.1:{tls_site.port}")
+    gateway.trust.set_alpn_protocols(protocols)
+    with gateway.trust.wrap_socket(connection, server_hostname="127.0.0.1") as secure:
+        assert ("guard402" in str(secure.getpeercert()["issuer"])) == is_read
+
+
+def test_another_spelling_of_a_tunnelled_host_is_not_decrypted(tls_site, make_gateway):
+    gateway = make_gateway(tunnel=["Shop.test"])
+    connection, _ = gateway.tunnel(f"SHOP.test.:{tls_site.port}")
+    with gateway.trust.wrap_socket(connection, server_hostname="shop.test") as secure:
+        assert "trustme" in str(secure.getpeercert()["issuer"])
+
+
+@pytest.mark.parametrize(
     "head",
     [
         "GET /paid HTTP/1.1\r\nHost: other.test:{port}",
@@ -101,8 +124,7 @@ def test_a_seller_whose_certificate_is_not_trusted_gets_nothing(
     assert "certificate is not trusted" in answer.text
 
 
-def test_a_certificate_for_another_name_is_not_trusted(tls_site, gateway, monkeypatch):
-    monkeypatch.setattr("guard402.io.destinations.system_resolver", lambda _: ["127.0.0.1"])
+def test_a_certificate_for_another_name_is_not_trusted(tls_site, gateway):
     client = gateway.client()
     assert client.get(f"https://shop.test:{tls_site.port}").text == "free"
     assert client.get(f"https://third.test:{tls_site.port}").status_code == 502

@@ -35,7 +35,7 @@ class Authority:
     """
 
     def __init__(self, permitted_hosts: Sequence[str] | None, lifetime_seconds: float) -> None:
-        now = datetime.now(UTC)
+        self.permitted_hosts, now = permitted_hosts, datetime.now(UTC)
         self._start, self._end = now - _CLOCK_SKEW, now + timedelta(seconds=lifetime_seconds)
         self._key = ec.generate_private_key(ec.SECP256R1())
         self._host_key = ec.generate_private_key(ec.SECP256R1())

@@ -129,7 +129,8 @@ class Dialer:
 
     def _refuse_own(self, address: str, port: int) -> None:
         if port in self._own_ports and _is_this_machine(address):
-            raise AddressRefused("it is one of the gateway's own ports", "")
+            fix = "A request by prefix must not go through the proxy too. For curl: --noproxy '*'"
+            raise AddressRefused("it is one of the gateway's own ports", fix)
 
 
 @contextmanager
