@@ -42,6 +42,8 @@ def _doubts(summary: Summary) -> Iterator[str]:
             yield "  To ask the chain: guard402 status"
     if summary.undelivered:
         yield f"Undelivered: {_counted(summary.undelivered, 'payment')} brought no content."
+        if summary.seller_reason:
+            yield f"  A seller said: {summary.seller_reason}"
         run = shlex.quote(summary.run)
         yield f"  For the evidence: guard402 payments --run {run} --undelivered"
 

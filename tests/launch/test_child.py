@@ -120,6 +120,15 @@ def test_keys_and_job_control_under_a_shell(reporter):
         assert terminal.expect(r"code (\d+)")[1] == "7"
 
 
+def test_ctrl_c_ends_a_shells_loop_which_would_start_a_new_budget():
+    once = shlex.join([*RUN, "sh", "-c", "echo ready; exec sleep 600"])
+    with Terminal(require("bash"), "-c", f"for n in 1 2; do {once}; exit 5; done") as terminal:
+        terminal.expect("ready")
+        terminal.type("\x03")
+        terminal.expect("spent nothing")
+        assert terminal.process.wait(PATIENCE) == -signal.SIGINT
+
+
 def test_a_closed_terminal_ends_the_command():
     """As under `ssh -t` or tmux, where we lead the session, and only we are told."""
     with Terminal(*RUN, "sh", "-c", "echo ready; exec sleep 600") as terminal:

@@ -12,7 +12,7 @@ from guard402.serving.launch.environment import through_gateway, without_secrets
 KEY, SOLANA_KEY = "c0ffee" * 10 + "0002", Keypair.from_seed(bytes(range(32)))
 STORE, RPC = "postgresql://me:pw@127.0.0.1/guard", "https://rpc.example/v2/key"
 WEBHOOK = "https://hooks.example/secret"
-LOOPBACK = "localhost,127.0.0.1,::1"
+LOOPBACK = "localhost,127.0.0.1,::1,0.0.0.0"
 
 
 def environment(inherited, allow_private=False):

@@ -4,6 +4,7 @@ import json
 import os
 import re
 import shlex
+import signal
 import subprocess
 from decimal import Decimal
 
@@ -14,6 +15,7 @@ from fastapi import FastAPI, Response
 
 from guard402.testing import SandboxSeller
 from tests.cli.processes import COMMAND
+from tests.gateway.rig import PATIENCE, wait_until
 from tests.rig.programs import require
 from tests.rig.serving import serve
 
@@ -61,6 +63,84 @@ def test_a_loop_stops_at_the_budget_and_the_next_run_has_its_own(run, seller, cl
     assert seller.charged == Decimal("0.03")
 
 
+def test_no_way_in_spends_past_the_budget(run, plain_site):
+    url, token = f"{plain_site.url}/paid", '-H "Guard402-Token: $GUARD402_TOKEN"'
+    direct = f"{STATUS} --noproxy 127.0.0.1 {token} $GUARD402_GATEWAY"
+    call = {"name": "fetch", "arguments": {"url": url}}
+    tool = json.dumps({"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": call})
+    script = f"""
+        for n in 1 2 3 4 5 6 7 8; do curl -so /dev/null {url}?$n & done; wait
+        {STATUS} {url} -H "Guard402-Run: another"
+        {STATUS} {url} -H "Guard402-Run: another" --proxytunnel
+        {STATUS} {url} -H "Guard402-Run;" -H "Guard402-Run: another"
+        {STATUS} {url} -H "Guard402-Task: another"
+        {direct}/{url}
+        {direct}/mcp --json '{tool}'
+    """
+    done = run(script, "--budget", "0.03", "--allow-private", "--json")
+    assert (done.stdout, plain_site.charges) == ("400 400 402 402 402 404 ", 3)
+    assert (summary_of(done)["payments"], summary_of(done)["remaining"]) == (3, "0.00")
+
+
+@pytest.fixture
+def leave_behind(run, plain_site, tmp_path):
+    """leave_behind(script): a `run` whose command ends once its script has reached the seller."""
+    started = []
+
+    def start(script):
+        script = f"({script}) 2>/dev/null & read line; exit 9"
+        line = [*COMMAND, "run", "--allow-private", "sh", "-c", script]
+        pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
+        started.append(process := subprocess.Popen(line, text=True, **pipes))
+        wait_until(lambda: plain_site.visits)
+        print(file=process.stdin, flush=True)
+        assert "still open" in process.stderr.readline()
+        return process
+
+    yield start
+    for process in started:
+        with process:
+            process.kill()
+
+
+def test_a_process_that_is_left_behind_ends_its_purchase_and_makes_no_other(
+    leave_behind, plain_site
+):
+    slow = plain_site.sell("/slow", lambda visit: plain_site.wait() or visit.answer(b"paid"))
+    process = leave_behind(f"{STATUS} {slow}; {STATUS} {plain_site.url}/paid")
+    plain_site.released.set()
+    printed, summary = process.communicate(timeout=PATIENCE)
+    assert (process.returncode, printed, plain_site.charges) == (9, "200 000 ", 1)
+    assert "spent $0.01 in 1 payment." in summary and "Undelivered" not in summary
+
+
+def test_ctrl_c_ends_the_wait_for_a_process_that_is_left_behind(leave_behind, plain_site):
+    slow = plain_site.sell("/slow", lambda visit: plain_site.wait())
+    process = leave_behind(f"{STATUS} {slow}")
+    wait_until(lambda: plain_site.payments)
+    process.send_signal(signal.SIGINT)
+    printed, summary = process.communicate(timeout=15)  # Left alone, it would wait for 25 s.
+    assert (process.returncode, printed) == (9, "000 ")
+    assert "spent $0.01 in 1 payment." in summary and "Undelivered: 1 payment" in summary
+
+
+def test_the_json_has_a_line_of_its_own(run):
+    assert summary_of(run("printf unfinished >&2; exit 9", "--json"))["exit_code"] == 9
+
+
+def test_the_summary_leaves_out_another_agents_run_of_the_same_name(run, seller):
+    line = f"{STATUS} {seller.url}", "--allow-private", "--json", "--run", "job", "--budget", "1"
+    summaries = [summary_of(run(*line, *agent)) for agent in (["--agent", "scout"], [])]
+    assert [(each["payments"], each["remaining"]) for each in summaries] == [(1, "0.99")] * 2
+
+
+def test_a_rejection_is_explained_and_a_job_at_work_is_not_undelivered(run, plain_site):
+    job = plain_site.sell("/job", lambda visit: visit.answer(b"{}", 202))
+    short = plain_site.sell("/", lambda visit: visit.answer(b'{"error":"insufficient_funds"}', 402))
+    done = run(f"{STATUS} {job}; {STATUS} {short}", "--allow-private")
+    assert re.search(r"Undelivered: 1 payment .*\n.*insufficient_funds", done.stderr), done.stderr
+
+
 def test_the_command_that_it_prints_approves_a_hold_for_the_next_run(run, seller, cli, tmp_path):
     (config := tmp_path / "my config.toml").write_text('[policy]\napprove_above = "0.005"')
     line = f"{STATUS} {seller.url}", "--allow-private", "--config", config
@@ -96,6 +176,7 @@ def test_an_agent_keeps_its_limits_and_its_stored_token(run, seller, cli, home, 
     summary = summary_of(done)
     assert (summary["agent"], summary["remaining"]) == ("scout", "4.99")
     assert [each["code"] for each in summary["refusals"]] == ["bad_token", "run_refused", "budget"]
+    assert "$GUARD402_TOKEN" in summary["refusals"][0]["fix"]
     gateway = make_gateway()
     asked = [gateway.client(token=each).get("nowhere").status_code for each in (stored, token)]
     assert asked == [404, 401]
@@ -108,6 +189,10 @@ def test_loopback_is_reached_directly_and_the_summary_says_that_nothing_came(run
     assert re.search(
         r"(?s)No request came through.*22\.21.*trust_env.*--allow-private", done.stderr
     )
+
+
+def test_a_local_server_is_reached_at_the_address_that_it_prints(run, plain_site):
+    assert run(f"curl -s http://0.0.0.0:{plain_site.port}").stdout == "free"
 
 
 def test_a_private_address_is_refused_unless_it_is_allowed(run, seller):
@@ -196,3 +281,22 @@ def test_only_a_host_that_may_be_paid_is_decrypted(config, flags, run, site, sel
     limits = [each.value for each in extensions if isinstance(each.value, x509.NameConstraints)]
     permitted = [name.value for limit in limits for name in limit.permitted_subtrees]
     assert permitted == (["localhost"] if config else [])
+
+
+def test_a_program_that_keeps_its_own_roots_is_told_so(run, site, seller_tls):
+    done = run(f"curl -s --cacert {seller_tls[0]} https://127.0.0.1:{site}", "--allow-private")
+    assert "--tunnel 127.0.0.1" in done.stderr and "No request came" not in done.stderr
+
+
+def test_a_host_that_is_allowed_after_the_start_still_passes_unread(run, site, seller_tls, home):
+    (config := home / "config.toml").write_text('[policy]\nallow_hosts = ["shop.test"]')
+    script = f"echo [policy] > {config}; {STATUS} https://127.0.0.1:{site}"
+    assert run(script, "--allow-private", SSL_CERT_FILE=seller_tls[0]).stdout == "200 "
+
+
+def test_it_goes_out_through_the_proxy_that_the_user_had(run, plain_site, seller):
+    """The site stands in for that proxy, and answers "free" to all."""
+    done = run(f"curl -s {seller.url}/a", "--allow-private", HTTP_PROXY=plain_site.url)
+    assert (done.stdout, plain_site.visits[0].path) == ("free", f"{seller.url}/a")
+    assert "g402_" not in str(plain_site.visits[0].headers)
+    assert plain_site.visits[0].headers["proxy-authorization"] is None

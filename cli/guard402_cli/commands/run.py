@@ -53,23 +53,28 @@ def command(
     if os.name != "posix":
         raise InputError("usage", "guard402 run needs Linux or macOS.", "On Windows, use WSL.")
 
-    from guard402.entry_points.commands import Launch, LaunchError, launch
+    from guard402.entry_points.commands import Launch, LaunchError, launch, pass_on_ctrl_c
     from guard402_cli.run_summary import summary_lines
 
     flags = Launch(words, budget, agent, run, allow_private, tunnel or (), config)
     if as_json:
         mute_library_log()
     try:
-        summary = launch(flags, _tell_withheld)
+        summary = launch(flags, _tell_withheld, _tell_waiting)
     except GuardError as error:
         tell(json.dumps({"error": error.to_json()}) if as_json else f"guard402: {error}")
         code = error.exit_code if isinstance(error, LaunchError) else exit_code_of(error)
         raise typer.Exit(code) from None
-    if sys.stderr.isatty():
+    if as_json or sys.stderr.isatty():
         tell("")  # The command's last line may be unfinished.
     tell(json.dumps(summary.to_json()) if as_json else "\n".join(summary_lines(summary)))
+    pass_on_ctrl_c(summary.exit_code)
     raise typer.Exit(summary.exit_code)
 
 
 def _tell_withheld(names: list[str]) -> None:
     tell(f"guard402: The command does not get {', '.join(names)}: each holds a secret of guard402.")
+
+
+def _tell_waiting() -> None:
+    tell("guard402: The command has ended, but a request is still open. Ctrl-C cuts it off.")

@@ -73,6 +73,7 @@ from guard402.serving.curl import header_lines as header_lines
 from guard402.serving.curl import read_message as read_message
 from guard402.serving.curl import text_or_file as text_or_file
 from guard402.serving.launch.child import LaunchError as LaunchError
+from guard402.serving.launch.child import pass_on_ctrl_c as pass_on_ctrl_c
 from guard402.serving.launch.launcher import Launch as Launch
 from guard402.serving.launch.launcher import launch as launch
 from guard402.serving.launch.summary import Summary as Summary

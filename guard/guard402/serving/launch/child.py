@@ -4,6 +4,7 @@ The command stays in our process group, so pipelines and job control work as the
 key such as Ctrl-C therefore reaches both processes, and we pass on only what was sent to us alone.
 """
 
+import atexit
 import errno
 import os
 import signal
@@ -47,9 +48,8 @@ def signals_held() -> Iterator[None]:
 
 def run_child(command: Sequence[str], environment: Mapping[str, str]) -> int:
     """Returns the exit code, or 128 plus the signal that ended it. Raises LaunchError."""
-    for early in signal.sigpending() & _ENDING:
-        if signal.getsignal(early) != signal.SIG_IGN:  # as under nohup
-            return _BY_SIGNAL + int(early)
+    if early := pending_end():
+        return _BY_SIGNAL + early
     try:
         if not command[0]:  # as from an unset variable; posix_spawnp would raise ValueError
             raise FileNotFoundError(errno.ENOENT, "")
@@ -63,6 +63,27 @@ def run_child(command: Sequence[str], environment: Mapping[str, str]) -> int:
             _stop_too(os.WSTOPSIG(status))
     code = os.waitstatus_to_exitcode(status)
     return code if code >= 0 else _BY_SIGNAL - code
+
+
+def pending_end() -> int | None:
+    """A held signal that asks us to end. One that is ignored, as under nohup, does not count."""
+    pending = signal.sigpending() & _ENDING
+    return next((int(each) for each in pending if signal.getsignal(each) != signal.SIG_IGN), None)
+
+
+def pass_on_ctrl_c(exit_code: int) -> None:
+    """Makes this process end by SIGINT, if Ctrl-C ended the command.
+
+    A shell leaves a loop or a script only for a program that died of the signal. After a mere exit
+    code it would start the next `run`, with a new budget.
+    """
+    if exit_code == _BY_SIGNAL + signal.SIGINT and _has_terminal():
+        atexit.register(_die_of_sigint)  # which is after the last alerts have gone
+
+
+def _die_of_sigint() -> None:
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+    signal.raise_signal(signal.SIGINT)
 
 
 def _not_started(program: str, error: OSError) -> LaunchError:

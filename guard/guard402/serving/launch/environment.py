@@ -27,11 +27,14 @@ _ROOT_VARIABLES = (
     "REQUESTS_CA_BUNDLE",
     "NODE_EXTRA_CA_CERTS",
     "GIT_SSL_CAINFO",
+    "DENO_CERT",
+    "HTTPLIB2_CA_CERTS",  # Google's Python clients
     # These win over the ones above, if the user has set them.
     "PIP_CERT",
     "AWS_CA_BUNDLE",
+    "NIX_SSL_CERT_FILE",
 )
-_LOOPBACK = ("localhost", "127.0.0.1", "::1")
+_LOOPBACK = ("localhost", "127.0.0.1", "::1", "0.0.0.0")  # Servers print the last as their own.
 
 
 def without_secrets(

@@ -4,13 +4,16 @@ import os
 import secrets
 import ssl
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import closing, contextmanager, suppress
+from concurrent.futures import Future, wait
+from contextlib import AbstractAsyncContextManager, closing, contextmanager, suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
 from shlex import quote
 from tempfile import TemporaryDirectory
 
+import anyio
+from anyio.abc import TaskStatus
 from anyio.from_thread import start_blocking_portal
 
 from guard402.facade import keys
@@ -27,9 +30,12 @@ from guard402.serving.gateway.admission import Admitted
 from guard402.serving.gateway.certificates import Authority, is_readable, trusted_roots
 from guard402.serving.gateway.options import Options
 from guard402.serving.gateway.server import open_gateway
-from guard402.serving.launch.child import LaunchError, run_child, signals_held
+from guard402.serving.launch.child import LaunchError, pending_end, run_child, signals_held
 from guard402.serving.launch.environment import named_roots, through_gateway, without_secrets
 from guard402.serving.launch.summary import Summary, Tally
+
+_QUIET_STOP_SECONDS = 2.0  # The requests of a command that has ended take less to close.
+_POLL_SECONDS = 0.05
 
 
 @dataclass(frozen=True, slots=True)
@@ -45,10 +51,13 @@ class Launch:
     config: ConfigPath
 
 
-def launch(flags: Launch, on_withheld: Callable[[list[str]], None]) -> Summary:
+def launch(
+    flags: Launch, on_withheld: Callable[[list[str]], None], on_waiting: Callable[[], None]
+) -> Summary:
     """Runs the command to its end. Call it on the main thread, before any other has started.
 
     `on_withheld` is given the names of the user's own variables that the command does not get.
+    `on_waiting` is called if the command leaves a process behind, with a request under way.
     """
     if flags.budget is not None:
         parse_dollars(flags.budget)  # A bad one is refused before anyone types a passphrase.
@@ -63,7 +72,7 @@ def launch(flags: Launch, on_withheld: Callable[[list[str]], None]) -> Summary:
         with closing(guards), guards.use() as guard:
             _ = guard.frozen  # A store that cannot be used should stop us before the command runs.
             ticket = _Ticket(guard, flags)
-            with _gateway(guards, ticket, tally, flags) as (url, bundle):
+            with _gateway(guards, ticket, tally, flags, on_waiting) as (url, bundle):
                 environment = through_gateway(
                     inherited, url, ticket.token, bundle, allow_private=flags.allow_private
                 )
@@ -102,9 +111,9 @@ def _new_run_id() -> str:
 
 @contextmanager
 def _gateway(
-    guards: LiveGuard, ticket: _Ticket, tally: Tally, flags: Launch
+    guards: LiveGuard, ticket: _Ticket, tally: Tally, flags: Launch, on_waiting: Callable[[], None]
 ) -> Iterator[tuple[str, Path]]:
-    """Serves on another thread. Yields the gateway's URL, and the file of roots for the command."""
+    """Yields the gateway's URL, and the file of roots for the command."""
     with guards.use() as guard:
         hosts = ticket.agents_hosts(guard) or guard.policy.allow_hosts
     authority = Authority(hosts, limits.RUN_CA_SECONDS)
@@ -118,18 +127,45 @@ def _gateway(
     roots = _trust_the_commands_roots()
     with (
         TemporaryDirectory(prefix="guard402-") as folder,
-        start_blocking_portal() as portal,
-        portal.wrap_async_context_manager(open_gateway(guards, authority, options)) as url,
+        _on_a_thread(open_gateway(guards, authority, options), on_waiting) as url,
     ):
         authority.write_bundle(bundle := Path(folder, "ca.pem").absolute(), roots)
         yield url, bundle
 
 
+@contextmanager
+def _on_a_thread(
+    gateway: AbstractAsyncContextManager[str], on_waiting: Callable[[], None]
+) -> Iterator[str]:
+    async def serve(stop: anyio.Event, task_status: TaskStatus[str]) -> None:
+        async with gateway as url:
+            task_status.started(url)
+            await stop.wait()
+
+    with start_blocking_portal() as portal:
+        stop = portal.call(anyio.Event)
+        serving, url = portal.start_task(serve, stop)
+        try:
+            yield url
+        finally:
+            portal.call(stop.set)
+            _wait_for_open_calls(serving, on_waiting)
+
+
+def _wait_for_open_calls(serving: Future[None], on_waiting: Callable[[], None]) -> None:
+    """One of them may be paid for already, so only a signal cuts them off early."""
+    if not wait([serving], _QUIET_STOP_SECONDS).done:
+        on_waiting()
+    while not wait([serving], _POLL_SECONDS).done:
+        if pending_end() and serving.cancel():
+            return
+    serving.result()
+
+
 def _summary(guards: LiveGuard, ticket: _Ticket, tally: Tally, exit_code: int) -> Summary:
     try:
         with guards.use() as guard:
-            remaining = ticket.run_of(guard).remaining
-            return tally.summary(guard, ticket.run, ticket.agent, remaining, exit_code)
+            return tally.summary(guard, ticket.run_of(guard), ticket.agent, exit_code)
     except StoreError as error:
         fix = f"For what the command spent: guard402 payments --run {quote(ticket.run)}"
         raise LaunchError(exit_code, error.code, error.message, fix) from None

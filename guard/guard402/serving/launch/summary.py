@@ -4,11 +4,14 @@ from dataclasses import dataclass, replace
 from decimal import Decimal
 
 from guard402.facade.guard import Guard, stream_payments
+from guard402.facade.run import Run
 from guard402.model.errors import GuardError
 from guard402.model.json_form import JsonForm
 from guard402.purchase.decision import Decision
 from guard402.reports.usage import Totals
 from guard402.store.payments import Selection
+
+_ONLY_ITS_OWN_TOKEN = "Under guard402 run, the only token is the one in $GUARD402_TOKEN."
 
 
 @dataclass(frozen=True, slots=True)
@@ -36,7 +39,13 @@ class Spending(JsonForm):
 
 @dataclass(frozen=True, slots=True)
 class Summary(JsonForm):
-    """`requests` counts what came to the gateway. `holds` are those that still wait."""
+    """How a command ended. The money is its whole run's, and the rest is its own.
+
+    Attributes:
+        requests: How many came to the gateway.
+        seller_reason: The latest reason that a seller gave for an undelivered payment.
+        holds: Those that still wait.
+    """
 
     run: str
     agent: str | None
@@ -44,6 +53,7 @@ class Summary(JsonForm):
     requests: int
     payments: int
     undelivered: int
+    seller_reason: str | None
     totals: Spending
     testnet_totals: Spending
     remaining: Decimal | None
@@ -70,32 +80,33 @@ class Tally:
             self._count(Refusals(why.rule, decision.endpoint, why.message, why.fix))
 
     def note_error(self, error: GuardError) -> None:
-        self._count(Refusals(error.code, None, error.message, error.fix))
+        fix = _ONLY_ITS_OWN_TOKEN if error.code == "bad_token" else error.fix
+        self._count(Refusals(error.code, None, error.message, fix))
 
     def _count(self, refusal: Refusals) -> None:
         first = self._refusals.get(refusal.code)
         self._refusals[refusal.code] = replace(first, times=first.times + 1) if first else refusal
 
-    def summary(
-        self, guard: Guard, run: str, agent: str | None, remaining: Decimal | None, exit_code: int
-    ) -> Summary:
-        totals, payments, undelivered = Totals(), 0, 0
-        for payment in totals.counting(stream_payments(guard, Selection(run_id=run, agent=agent))):
-            if payment.state != "lapsed":
-                payments += 1
-                undelivered += not payment.delivered
+    def summary(self, guard: Guard, run: Run, agent: str | None, exit_code: int) -> Summary:
+        totals, undelivered, seller_reason = Totals(), 0, None
+        signed = totals.counting(stream_payments(guard, Selection(run._key)))
+        payments = sum(payment.state != "lapsed" for payment in signed)
+        for payment in stream_payments(guard, Selection(run._key, undelivered=True)):
+            undelivered += 1
+            seller_reason = payment.seller_reason or seller_reason
         if self._requests:  # Some clients, such as git, send their token only once they are asked.
             self._refusals.pop("no_token", None)
         return Summary(
-            run=run,
+            run=run.id,
             agent=agent,
             exit_code=exit_code,
             requests=self._requests,
             payments=payments,
             undelivered=undelivered,
+            seller_reason=seller_reason,
             totals=Spending(*totals.settled_and_at_risk(testnet=False)),
             testnet_totals=Spending(*totals.settled_and_at_risk(testnet=True)),
-            remaining=remaining,
+            remaining=run.remaining,
             holds=[hold for hold in guard.holds() if hold.id in self._hold_ids],
             refusals=list(self._refusals.values()),
         )
