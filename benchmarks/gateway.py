@@ -5,8 +5,11 @@ A real `guard402 serve` pays an https seller on loopback. This process is its ag
 
 import asyncio
 import os
+from collections import Counter
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import contextmanager
+from itertools import repeat
 
 import httpx
 import psutil
@@ -19,6 +22,10 @@ from guard402 import Guard
 from tests.gateway.rig import Gateway, serve_process
 
 CONNECTIONS = 500
+SAMPLE_SECONDS = 0.002
+SMALL_MEGABYTES = (
+    25  # Over RESPELT_BODY_BYTES, up to which a paid upload is read as JSON in memory.
+)
 WAYS = {"prefix": "by prefix", "proxy": "through CONNECT"}
 
 
@@ -56,60 +63,66 @@ def cpu(bench: Bench) -> Iterator[Row]:
 
 def _peak_memory(gateway: Gateway, way: str, url: str, sent: int, received: int) -> int:
     """The gateway's largest resident size while so many megabytes go up and come down."""
-    process, sizes = psutil.Process(gateway.process.pid), []
+    process, client, sizes = psutil.Process(gateway.process.pid), gateway.client(way), []
 
-    def upload() -> Iterator[bytes]:
-        for _ in range(sent):
-            sizes.append(process.memory_info().rss)
-            yield MEGABYTE
+    def transfer() -> None:
+        upload, length = repeat(MEGABYTE, sent), {"Content-Length": str(sent * len(MEGABYTE))}
+        with client.stream("POST", url, content=upload, headers=length, timeout=300) as response:
+            assert sum(map(len, response.raise_for_status().iter_raw())) >= received * len(MEGABYTE)
 
-    client, length = gateway.client(way), {"Content-Length": str(sent * len(MEGABYTE))}
-    with client.stream("POST", url, content=upload(), headers=length, timeout=300) as response:
-        for _ in response.raise_for_status().iter_raw(len(MEGABYTE)):
+    with ThreadPoolExecutor() as threads:
+        done = threads.submit(transfer)
+        while not wait([done], SAMPLE_SECONDS).done:
             sizes.append(process.memory_info().rss)
-    assert response.num_bytes_downloaded >= received * len(MEGABYTE)
+        done.result()
     return max(sizes)
 
 
 def memory(bench: Bench) -> Iterator[Row]:
-    # The seller answers only once it has a whole upload. One that is paid for has a limit.
     streams = [
-        ("a 1 GB paid download", 1000, lambda size: (f"/megabytes/{size}", 0, size)),
-        ("a 1 GB free upload", 1000, lambda size: ("/free", size, 0)),
-        ("a 250 MB paid upload", 250, lambda size: ("/data", size, 0)),
+        ("paid download", 1000, lambda size: (f"/megabytes/{size}", 0, size)),
+        ("free upload", 1000, lambda size: ("/free", size, 0)),
+        ("paid upload", 250, lambda size: ("/data", size, 0)),
     ]
     for way, by in WAYS.items():
         for what, most, request in streams:
             with serving(bench) as gateway:
                 small, large = (
                     _peak_memory(gateway, way, bench.url + path, sent, received)
-                    for path, sent, received in map(request, (10, most))
+                    for path, sent, received in map(request, (SMALL_MEGABYTES, most))
                 )
-            yield f"memory for {what} {by}, over 10 MB", large / small, 1.1
+            yield f"memory, {most} MB over {SMALL_MEGABYTES}: {what} {by}", large / small, 1.1
 
 
-async def _hold(gateway: Gateway, url: str) -> tuple[int, int]:
+async def _hold(gateway: Gateway, url: str) -> tuple[Counter[str], int]:
     """Each opens a tunnel and pays, waits for all the others, and pays again in the same one.
 
-    Returns the number that failed, and how many connections the gateway had in between.
+    Returns what went wrong, and how many connections the gateway had in between.
     """
     proxy, forever = gateway.proxy_url(), httpx.Limits(keepalive_expiry=None)
     options = {"proxy": proxy, "verify": gateway.trust, "limits": forever, "timeout": 300}
     clients = [httpx.AsyncClient(**options) for _ in range(CONNECTIONS)]
+    errors: Counter[str] = Counter()
+    streams: dict[int, object] = {}
 
-    async def pay(number: int) -> object:
+    async def pay(number: int) -> None:
         try:
             response = await clients[number].get(f"{url}/data?n={number}")
-        except httpx.HTTPError:
-            return None
-        return response.extensions["network_stream"] if response.status_code == 200 else None
+        except httpx.HTTPError as error:
+            errors[repr(error)] += 1
+            return
+        stream = response.extensions["network_stream"]
+        if response.status_code != 200 or "Guard402-Payment" not in response.headers:
+            errors[f"{response.status_code} {response.text:.200}"] += 1
+        elif streams.setdefault(number, stream) is not stream:
+            errors["the connection was closed"] += 1
 
-    first = await asyncio.gather(*map(pay, range(CONNECTIONS)))
+    await asyncio.gather(*map(pay, range(CONNECTIONS)))
     sockets = psutil.Process(gateway.process.pid).net_connections()
     held = sum(each.laddr.port == gateway.port and each.status == "ESTABLISHED" for each in sockets)
-    second = await asyncio.gather(*map(pay, range(CONNECTIONS)))
+    await asyncio.gather(*map(pay, range(CONNECTIONS)))
     await asyncio.gather(*(client.aclose() for client in clients))
-    return sum(a is None or a is not b for a, b in zip(first, second, strict=True)), held
+    return errors, held
 
 
 def connections(bench: Bench) -> Iterator[Row]:
@@ -118,7 +131,9 @@ def connections(bench: Bench) -> Iterator[Row]:
         gateway.client("prefix", headers={"Connection": "close"}).get(f"{bench.url}/data")
         before = process.memory_info().rss
         errors, held = asyncio.run(_hold(gateway, bench.url))
-        yield f"errors among {CONNECTIONS} connections that each pay twice", errors, 0
+        yield f"errors among {CONNECTIONS} connections that each pay twice", errors.total(), 0
+        for error, count in errors.most_common(5):
+            yield f"  {error}", count, None
         yield "  connections that were open at once", held, None
         yield "  memory, over that for one", process.memory_info().rss / before, None
 
