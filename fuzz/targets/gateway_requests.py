@@ -71,6 +71,7 @@ def seeds() -> list[dict[str, Any]]:
         [connect("shop.test:80", named, login), _request("/data", named), _request("/", own)],
         [connect("unread.test:443", named, login, body="bytes")],
         [connect("shop.test:443", named, login, body="\x16\x03\x01")],
+        [connect("[2606:4700::1.2.3.4]:443", named, login, body="\x16\x03\x01")],
         [_request("/health", own), _request(f"/{url}", own)],
         [_request(f"/{url}", own, token, "Origin: https://page.test")],
         [_request(f"/{url}&key=TOKEN", own, token)],

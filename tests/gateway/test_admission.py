@@ -84,6 +84,14 @@ def test_no_other_part_of_a_request_takes_a_token_out(gateway, plain_site, monke
     assert token not in str(plain_site.visits[0].headers)
 
 
+@pytest.mark.parametrize(
+    "host", [".a.test", "a..test", "a.test..", "a" * 64 + ".test", "a." * 125 + "test", "[abc]"]
+)
+def test_a_host_that_no_certificate_could_name_is_refused(gateway, monkeypatch, host):
+    monkeypatch.setattr(destinations, "system_resolver", lambda _: ["127.0.0.1"])
+    assert gateway.tunnel(f"{host}:443")[1] == 400
+
+
 def test_the_sellers_key_goes_on_beside_a_token_in_the_other_header(gateway, plain_site):
     headers = {"Authorization": "Bearer sk-own", "x-api-key": gateway.token}
     assert get(gateway, f"/{plain_site.url}", **headers).text == "free"

@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass
+from ipaddress import IPv6Address
 
 import httpx
 
@@ -9,7 +10,7 @@ from guard402.facade.roster import TOKEN_PATTERN
 from guard402.model.request import DEFAULT_PORTS
 from guard402.serving.gateway.refusal import Refusal, bad_request
 
-_AUTHORITY = re.compile(r"(?P<host>[\w.-]{1,254}|\[[0-9a-f:.]+\])(?::(?P<port>[0-9]{0,5}))?", re.A)
+_AUTHORITY = re.compile(r"(?P<host>[\w.-]+|\[[0-9a-f:.]+\])(?::(?P<port>[0-9]{0,5}))?", re.A)
 # Some clients merge the two slashes of a URL that stands in a path.
 _URL = re.compile(r"(?i)(?:http|ws)(?P<secure>s?)://?(?P<authority>[^/?#]*)(?P<path>[^#]*)")
 _DOT_SEGMENT = re.compile(r"[^?]*/\.\.?(/|\?|$)")
@@ -27,7 +28,7 @@ class Origin:
             raise bad_request("The URL holds credentials.", "Send them in Authorization.")
         match = _AUTHORITY.fullmatch(authority.lower())
         port = int(match["port"] or DEFAULT_PORTS[scheme]) if match else 0
-        if match is None or not 0 < port < 2**16:
+        if match is None or not (0 < port < 2**16 and _is_host(match["host"])):
             raise bad_request("The request's host or port cannot be read.")
         if TOKEN_PATTERN.search(match["host"]):  # A look-up would send it to a name server.
             raise bad_request("The host's name holds the gateway's token.", "Take it out.")
@@ -62,6 +63,18 @@ class Target:
             return self.url.join(location)
         except (httpx.InvalidURL, ValueError):
             return None
+
+
+def _is_host(host: str) -> bool:
+    """Whether DNS and a certificate could hold it."""
+    if not host.startswith("["):
+        name = host.removesuffix(".")
+        return len(name) <= 253 and all(0 < len(label) <= 63 for label in name.split("."))
+    try:
+        IPv6Address(host[1:-1])
+    except ValueError:
+        return False
+    return True
 
 
 def is_url(text: str) -> bool:
