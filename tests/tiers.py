@@ -29,7 +29,7 @@ SLOW_PATHS = (
     *("sellers", "testing"),
     *("facade/test_start_up.py", "test_examples.py", "test_secrets.py", "store/test_postgres.py"),
     *("purchase/test_ceilings.py", "purchase/test_funded_network.py", "clients/test_sign_in.py"),
-    *("policy/test_series.py", "test_site.py", "docs/test_shown_output.py"),
+    *("policy/test_series.py", "docs/test_site.py", "docs/test_shown_output.py"),
     *("telemetry", "gateway"),
     # They import large SDKs.
     *("clients/test_session_*.py", "clients/test_requests.py", "clients/test_aiohttp.py"),

@@ -11,7 +11,7 @@ import pytest
 
 from guard402_cli.examples import EXAMPLES
 
-ROOT = Path(__file__).parent.parent
+ROOT = Path(__file__).parents[2]
 
 
 def run_python(*arguments):
