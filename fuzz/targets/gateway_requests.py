@@ -62,6 +62,7 @@ def seeds() -> list[dict[str, Any]]:
     url, connect = "https://shop.test/data?q=1", functools.partial(_request, method="CONNECT")
     prefixed = _request(f"/{url}", own, token, "Guard402-Run: job", "Cookie: a=b")
     upload = _request(f"/{url}", own, token, chunked, method="PUT", body="2\r\nhi\r\n0\r\n\r\n")
+    large = _request(f"/{url}", own, token, "Content-Length: 70000", method="POST")
     connections = [
         [prefixed, upload, prefixed],
         [_request("/https:/shop.test:8443/a/../b#c", own, "Authorization: Bearer TOKEN")],
@@ -74,9 +75,9 @@ def seeds() -> list[dict[str, Any]]:
         [connect("[2606:4700::1.2.3.4]:443", named, login, body="\x16\x03\x01")],
         [_request("/health", own), _request(f"/{url}", own)],
         [_request(f"/{url}", own, token, "Origin: https://page.test")],
-        [_request(f"/{url}&key=TOKEN", own, token)],
+        [_request(f"/{url}#&key=TOKEN", own, token)],
         [upload | {"body": "1;a=b\r\nh\r\n0\r\nTrailer: TOKEN\r\n\r\n"}, prefixed],
-        [_request(f"/{url}", own, token, "Content-Length: 70000", method="POST", body="hi")],
+        [large | {"body": {"$times": 70_000, "of": "x"}}],
         [_request(url, login, "Guard402-Task: look", method="HEAD") | {"version": "HTTP/1.0"}],
         [_request("/https://10.0.0.1/", own, token, "X-Payment: e30")],
     ]
