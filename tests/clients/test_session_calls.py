@@ -271,7 +271,7 @@ async def test_a_challenge_header_of_any_allowed_size_is_paid(session, web, shop
 
 @pytest.mark.parametrize(
     ("library", "package", "version"),
-    [("requests", "urllib3", "1.26.20"), ("aiohttp", "aiohttp", "3.12.6")],
+    [("requests", "urllib3", "1.26.20"), ("aiohttp", "aiohttp", "3.12.9")],
 )
 @in_a_loop
 async def test_a_release_that_is_too_old_is_named(guard, monkeypatch, library, package, version):

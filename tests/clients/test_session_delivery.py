@@ -362,3 +362,12 @@ async def test_an_empty_answer_that_is_streamed_needs_no_reading(session, web, s
     shop.answers = [httpx.Response(204)]
     assert payment_of(await session.open(web.url)).delivered
     assert await web.charges_after_a_repeat(session) == 2
+
+
+@each_session()
+async def test_a_gzip_stream_that_ends_early_is_as_its_library_says(session, web, shop, guard):
+    """Only some releases raise. Delivery must agree with what the caller saw."""
+    shop.answers = [content(gzip.compress(bytes(range(256)) * 9)[:-40], content_encoding="gzip")]
+    response = await session.open(web.url)
+    [body] = await asyncio.gather(session.read(response), return_exceptions=True)
+    assert guard.payments()[0].delivered == isinstance(body, bytes)

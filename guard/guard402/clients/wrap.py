@@ -22,7 +22,7 @@ _LIBRARIES = {
     "aiohttp": ("aiohttp.install", ("ClientSession",), "ClientResponse"),
 }
 # `wrap` works without the extras, so it may meet a release that they would have upgraded.
-OLDEST_RELEASES = {"requests": ("urllib3", "2.2.3"), "aiohttp": ("aiohttp", "3.12.7")}
+OLDEST_RELEASES = {"requests": ("urllib3", "2.2.3"), "aiohttp": ("aiohttp", "3.12.15")}
 
 
 def wrap(guard: HasBinding, client: C) -> C:

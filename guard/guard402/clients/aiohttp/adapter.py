@@ -32,6 +32,22 @@ class AiohttpCall(Call):
         super().__init__()
         self.deadline, self.inflates = deadline, inflates
         self.uploads: list[bodies.KeptPayload] = []
+        self._lost: ClientRequest | None = None
+
+    async def start(self, request: ClientRequest, handler: ClientHandlerType) -> ClientResponse:
+        """The first middleware. A request that comes after an error is aiohttp's second try."""
+        self.deadline.start(request)
+        lost, self._lost = self._lost, None
+        if lost and bodies.is_kept(lost) and not bodies.is_kept(request):
+            # aiohttp 3.14.3 and older make it from what is left of the file or the generator.
+            # That would be another body, and so a second purchase.
+            request._body, request = lost._body, lost
+            request.update_expect_continue()
+        try:
+            return await handler(request)
+        except ClientError:
+            self._lost = request
+            raise
 
 
 class AiohttpAdapter(SessionAdapter[ClientResponse]):
@@ -70,7 +86,7 @@ class AiohttpAdapter(SessionAdapter[ClientResponse]):
     async def _send(self, request: ClientRequest) -> ClientResponse:
         response = await self._handler(request)
         protocol = response.connection and response.connection.protocol
-        if protocol and response.status == 402 and "expect" in request.headers:
+        if protocol is not None and response.status == 402 and "expect" in request.headers:
             # The seller may still await the body. aiohttp 3.14.0 and older would use the
             # connection again, and the payment would be taken for that body.
             protocol.force_close()

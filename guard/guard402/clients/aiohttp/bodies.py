@@ -26,6 +26,10 @@ def keep_upload(request: ClientRequest) -> "KeptPayload | None":
     return request._body
 
 
+def is_kept(request: ClientRequest) -> bool:
+    return isinstance(request._body, KeptPayload)
+
+
 class KeptPayload(Payload):
     def __init__(self, payload: Payload) -> None:
         super().__init__(payload, headers=payload.headers, encoding=payload.encoding)

@@ -4,7 +4,7 @@ import asyncio
 import copy
 from typing import Any
 
-from aiohttp import ClientHandlerType, ClientRequest, ClientResponse, ClientTimeout
+from aiohttp import ClientRequest, ClientResponse, ClientTimeout
 from aiohttp.helpers import sentinel
 
 # With no total at all, aiohttp would make no timer for us to fire.
@@ -24,12 +24,11 @@ class Deadline:
         self._timer: Any = None
         self._alarm: asyncio.TimerHandle | None = None
 
-    async def start(self, request: ClientRequest, handler: ClientHandlerType) -> ClientResponse:
-        """The first middleware. All hops of a call have one timer."""
+    def start(self, request: ClientRequest) -> None:
+        """All hops of a call have one timer."""
         if self._timer is None:
             self._timer = request._timer
             self._set_alarm()
-        return await handler(request)
 
     def allow(self, seconds: float) -> None:
         """Leaves the call at least this long from now."""

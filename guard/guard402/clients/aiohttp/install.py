@@ -52,7 +52,7 @@ class _Session(GuardedSession):
         inflates = options.get("auto_decompress")
         call = AiohttpCall(deadline, session.auto_decompress if inflates is None else inflates)
         theirs = session._middlewares if theirs is None else theirs
-        options["middlewares"] = (deadline.start, *(theirs or ()), partial(self._pay, call))
+        options["middlewares"] = (call.start, *(theirs or ()), partial(self._pay, call))
         options["timeout"] = deadline.for_aiohttp
         if options.get("max_field_size") is None:
             options["max_field_size"] = max(session._max_field_size, _HEADER_BYTES)
