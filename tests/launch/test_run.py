@@ -283,8 +283,12 @@ def test_only_a_host_that_may_be_paid_is_decrypted(config, flags, run, site, sel
     assert permitted == (["localhost"] if config else [])
 
 
-def test_a_program_that_keeps_its_own_roots_is_told_so(run, site, seller_tls):
-    done = run(f"curl -s --cacert {seller_tls[0]} https://127.0.0.1:{site}", "--allow-private")
+@pytest.mark.parametrize("client", ["curl", "node"])
+def test_a_program_that_keeps_its_own_roots_is_told_so(run, site, seller_tls, client):
+    command = f"curl -s --cacert {seller_tls[0]}"
+    if client == "node":
+        command = f"NODE_EXTRA_CA_CERTS= {require('proxy-node')} -e 'fetch(process.argv[1])'"
+    done = run(f"{command} https://127.0.0.1:{site}", "--allow-private")
     assert "--tunnel 127.0.0.1" in done.stderr and "No request came" not in done.stderr
 
 

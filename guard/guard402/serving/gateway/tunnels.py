@@ -1,7 +1,6 @@
 """CONNECT: a tunnel that is decrypted if its host may be paid, and otherwise only carried."""
 
 import re
-import ssl
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
@@ -99,7 +98,7 @@ async def _intercept(
             stream = await TLSStream.wrap(
                 socket, server_side=True, ssl_context=context, standard_compatible=False
             )
-    except ssl.SSLError:
+    except BROKEN:  # Node gives no reason, and only hangs up.
         shared.options.on_refusal(_untrusted(origin))
         raise
     return Intercepted(Peer(h11.SERVER, socket, stream), origin, token)
@@ -107,6 +106,6 @@ async def _intercept(
 
 def _untrusted(origin: Origin) -> Refusal:
     """Only the operator can be told, since the agent has no connection to hear it on."""
-    message = f"The program did not accept the gateway's certificate for {origin.authority}."
+    message = f"The program broke off TLS for {origin.authority}, and may not trust the gateway."
     fix = f"Have it trust $SSL_CERT_FILE, or leave that host unpaid with --tunnel {origin.host}"
     return Refusal(400, "untrusted_ca", message, fix)

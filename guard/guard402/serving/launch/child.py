@@ -41,8 +41,7 @@ def signals_held() -> Iterator[None]:
         yield
     finally:
         # One that came as the command ended, such as a second Ctrl-C, must not cost the summary.
-        for late in signal.sigpending() & _PASSED_ON:
-            signal.sigwait({late})
+        _drop_pending()
         signal.pthread_sigmask(signal.SIG_SETMASK, earlier)
 
 
@@ -117,6 +116,12 @@ def _passing_signals_to(pid: int) -> Iterator[None]:
         assert thread.ident
         signal.pthread_kill(thread.ident, signal.SIGUSR1)
         thread.join()
+        _drop_pending()  # They were for the command, and must not cut off the gateway's calls.
+
+
+def _drop_pending() -> None:
+    for late in signal.sigpending() & _PASSED_ON:
+        signal.sigwait({late})
 
 
 def _next_signal() -> tuple[int, bool]:
