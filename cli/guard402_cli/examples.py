@@ -35,7 +35,7 @@ EXAMPLES = {
     ),
     "payments": ("payments --since yesterday", "payments --undelivered", "payments --csv"),
     "budget": ("budget", "budget --agent scout"),
-    "status": ("status", "status p_3c1e5a7b9d02"),
+    "status": ("status", "status pay_6b34a98ddde4295bf801932e"),
     "reconcile": ("reconcile --run job-7 --html report.html", "reconcile record.json"),
     "verify": ("verify report.json --keys keys.json", "verify --export-keys"),
     "preflight": (f"preflight {_URL} --price 0.01", "preflight saved.har"),

@@ -4,6 +4,7 @@ from typing import Literal
 
 from guard402.model.errors import ChallengeError, StoreError
 from guard402.model.findings import SELLER_MUST_FIX, Finding, Reason
+from guard402.model.networks import EVM, SOLANA, family_of, network_name
 
 REASONS: dict[str, Reason] = {}
 
@@ -353,6 +354,14 @@ OPINION_NOTE = _reason(
     "A service found something that is advisory, is about another option, or confirms drift.",
     "To see the endpoint's findings: guard402 preflight --remote",
 )
+
+
+def no_signer(network: str) -> Finding:
+    fix = {
+        EVM: "Set GUARD402_EVM_KEY, pass an EvmSigner in Python, or make a key: guard402 init",
+        SOLANA: "Set GUARD402_SOLANA_KEY, or pass a SolanaSigner in Python.",
+    }.get(family_of(network), "guard402 signs only on EVM networks and Solana.")
+    return NO_SIGNER.failed(f"there is no key for {network_name(network)}", fix)
 
 
 def store_unavailable(error: StoreError) -> Finding:

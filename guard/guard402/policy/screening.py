@@ -10,7 +10,7 @@ from guard402.model.assets import Asset
 from guard402.model.challenge import Challenge
 from guard402.model.findings import SELLER_MUST_FIX, Finding
 from guard402.model.money import cap_micros, format_dollars, to_micros
-from guard402.model.networks import EVM, SOLANA, network_name
+from guard402.model.networks import network_name
 from guard402.model.option import Option, deposit_multiple, parse_amount
 from guard402.model.request import RequestFacts
 from guard402.model.text import quoted
@@ -28,10 +28,6 @@ from guard402.policy.settings import (
 )
 
 _LEDGER_CAP = Decimal(limits.MAX_DOLLARS)
-_HOW_TO_GIVE_A_KEY = {
-    EVM: "Set GUARD402_EVM_KEY, pass an EvmSigner in Python, or make a key: guard402 init",
-    SOLANA: "Set GUARD402_SOLANA_KEY, or pass a SolanaSigner in Python.",
-}
 
 
 @dataclass(frozen=True, slots=True)
@@ -219,8 +215,7 @@ class _Screener:
         if self.payers is None:
             return
         if option.family not in self.payers:
-            fix = _HOW_TO_GIVE_A_KEY.get(option.family, "guard402 signs only on EVM and Solana.")
-            yield reasons.NO_SIGNER.failed(f"there is no key for {name}", fix)
+            yield reasons.no_signer(option.network)
         elif ours:
             yield from ours.check_payer(option, self.payers[option.family])
 
