@@ -84,7 +84,8 @@ def test_the_row_of_a_watch(tmp_path, has_baseline, stored):
         sql = "SELECT request, state FROM watches"
         [(key, state)] = store.read(lambda ledger: ledger.transaction.query(sql, ()))
     assert key == stored
-    assert list(json.loads(state)) == ["capture", "price", "anchor", "payees", "failing", "told"]
+    released = ["capture", "price", "anchor", "payees", "failing", "told"]
+    assert list(json.loads(state)) == [*released, "outage", "swings"]
     assert json.loads(state)["failing"] == [
         "amount ('exact', 'eip155:8453', '0x833589fcd6edb6e08f4c7c32d4f71b54bda02913', 'eip3009')"
     ]
