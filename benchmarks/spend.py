@@ -11,7 +11,6 @@ from pathlib import Path
 from benchmarks.bench import Bench, Row, call, report, seconds_to_pay
 from benchmarks.large_ledger import BUSIEST_HOST, RAREST_HOST, large_ledger
 from guard402 import Guard
-from guard402.facade.guard import select, what_was_refused
 from guard402.serving.console.views import render_view
 from tests.rig.postgres import postgres_server
 
@@ -36,9 +35,7 @@ VIEWS: dict[str, Callable[[Guard], object]] = {
     "30d by host": lambda guard: guard.spend("host", since="30d"),
     "a month by day, of one host": lambda guard: guard.spend(host=BUSIEST_HOST, **MONTH),
     "a month by day, of one agent": lambda guard: guard.spend(agent="agent0", **MONTH),
-    "a month's refusals": lambda guard: what_was_refused(
-        guard, select(guard, **MONTH, host=None, agent=None)
-    ),
+    "a month's refusals": lambda guard: guard._books.refused(guard._books.select(**MONTH)),
     "the latest 20 payments": lambda guard: guard.payments(limit=20),
     "the latest 20 undelivered": lambda guard: guard.payments(undelivered=True, limit=20),
     "the latest 20 of a rare host": lambda guard: guard.payments(host=RAREST_HOST, limit=20),

@@ -28,12 +28,12 @@ def tell_if_unknown(
     guard: "guard402.Guard", host: str | None = None, run: str | None = None
 ) -> None:
     """An empty report on a misspelt name must not read as "nothing was spent"."""
-    from guard402.entry_points.commands import select, stream_payments
+    from guard402.entry_points.commands import books_of
     from guard402.entry_points.formatting import quoted
 
-    host_only = select(guard, None, None, host, None)
-    run_only = host_only._replace(host=None, run_id=run)
+    books = books_of(guard)
+    host_only, run_only = books.select(host=host), books.select(run=run)
     for kind, name, which in (("host", host, host_only), ("run", run, run_only)):
-        if name and not any(stream_payments(guard, which, 1)):
+        if name and not any(books.payments(which, 1)):
             tell(f"No payment on record has the {kind} {quoted(name)}.")
             tell(f"To list the {kind}s: guard402 spend --by {kind}")

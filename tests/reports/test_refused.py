@@ -9,7 +9,6 @@ import httpx
 import pytest
 
 from guard402 import StoreError
-from guard402.facade.guard import select, what_was_refused
 from guard402.model import limits
 from guard402.store import open_store
 from tests.fixtures import on_both_stores
@@ -17,7 +16,7 @@ from tests.shop import SEPOLIA, URL, Shop, option
 
 
 def stopped(guard, since=None, until=None, host=None, agent=None, by=None):
-    rows = what_was_refused(guard, select(guard, since, until, host, agent), by).rows
+    rows = guard._books.refused(guard._books.select(since, until, host, agent), by).rows
     return {(row.reason, row.host, row.agent): (row.times, str(row.asked)) for row in rows}
 
 
@@ -48,7 +47,7 @@ def test_refusals_are_counted_with_what_was_asked(make_guard, clock):
     assert stopped(guard, until="1h") == stopped(guard, agent="ann") == anns
     assert list(stopped(guard, host="https://BAD.test/x")) == [("host-denied", "bad.test", None)]
     assert stopped(guard, by="reason")["price-cap", None, None] == (4, "7.50")
-    assert what_was_refused(guard, select(guard, *[None] * 4)).totals.testnet_asked == 3
+    assert guard._books.refused(guard._books.select()).totals.testnet_asked == 3
 
 
 def test_an_unreadable_challenge_counts_and_a_check_or_a_payment_does_not(guard, shop):

@@ -6,7 +6,6 @@ import httpx
 import pytest
 
 from guard402 import payment_of
-from guard402.facade.guard import stream_payments
 from guard402.store.selection import Selection
 from tests.fixtures import on_both_stores
 from tests.shop import URL
@@ -37,7 +36,7 @@ def test_every_filter_holds_across_pages(guard, ids):
 
 @on_both_stores
 def test_a_listing_that_is_left_half_read_holds_up_no_payment_and_gains_none(guard, shop, ids):
-    listing = stream_payments(guard, Selection())
+    listing = guard._books.payments(Selection())
     first = next(listing)
     shop.client(guard).get(URL)
     assert [payment.id for payment in (first, *listing)] == ids

@@ -44,10 +44,10 @@ def _approve_one(guard: "guard402.Guard", hold_id: str, as_json: bool) -> None:
 
 
 def _approve_repricing(guard: "guard402.Guard", host: str, as_json: bool) -> None:
-    from guard402.entry_points.commands import approve_repricing
+    from guard402.entry_points.commands import approve_repricing, books_of
     from guard402_cli.wording import terms
 
-    repricing = approve_repricing(guard, host)
+    repricing = approve_repricing(books_of(guard).store, host)
     if as_json:
         show_json(repricing.to_json())
     else:

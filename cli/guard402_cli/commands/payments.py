@@ -37,15 +37,16 @@ def command(
 
     In the CSV, sum the last column, spent_usd. It leaves out testnets and lapsed payments.
     """
-    from guard402.entry_points.commands import known_agent, period_of, select, stream_payments
+    from guard402.entry_points.commands import books_of, known_agent, period_of
     from guard402.entry_points.formatting import describe_period
     from guard402_cli import statement
 
     check_one_format(as_csv, as_json)
     with guard402.Guard.from_config(config, signers=()) as guard:
         name = None if agent is None else known_agent(guard, agent).name
-        which = select(guard, since, until, host, name)
-        rest = stream_payments(guard, which._replace(run_id=run, undelivered=undelivered), limit)
+        books = books_of(guard)
+        which = books.select(since, until, host, name, run, undelivered)
+        rest = books.payments(which, limit)
         first = list(islice(rest, 1))  # A store that cannot be read fails before any output.
         if not first:
             tell_if_unknown(guard, host, run)

@@ -70,10 +70,11 @@ def _refused(
     host: str | None,
     agent: str | None,
 ) -> "Refused":
-    from guard402.entry_points.commands import known_agent, select, what_was_refused
+    from guard402.entry_points.commands import books_of, known_agent
 
+    books = books_of(guard)
     # An agent that has only ever been refused is not stored.
     if agent is not None:
-        ever = what_was_refused(guard, select(guard, None, None, None, agent.strip()))
+        ever = books.refused(books.select(agent=agent.strip()))
         agent = agent.strip() if ever.rows else known_agent(guard, agent).name
-    return what_was_refused(guard, select(guard, since, until, host, agent), by)
+    return books.refused(books.select(since, until, host, agent), by)

@@ -6,13 +6,11 @@ from guard402.alerts.review import send_test_alert as send_test_alert
 from guard402.clients.http.paid import take_back_delivery as take_back_delivery
 from guard402.dialects.saved import read_saved as read_saved
 from guard402.dialects.saved import read_saved_file as read_saved_file
+from guard402.facade.approvals import approve_repricing as approve_repricing
 from guard402.facade.config import load_config as load_config
 from guard402.facade.config import locked_signers as locked_signers
 from guard402.facade.config import wallet_addresses as wallet_addresses
-from guard402.facade.guard import approve_repricing as approve_repricing
-from guard402.facade.guard import select as select
-from guard402.facade.guard import stream_payments as stream_payments
-from guard402.facade.guard import what_was_refused as what_was_refused
+from guard402.facade.guard import books_of as books_of
 from guard402.facade.headroom import Headroom as Headroom
 from guard402.facade.keys import at_terminal as at_terminal
 from guard402.facade.reloading import LiveConfig as LiveConfig

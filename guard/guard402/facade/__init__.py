@@ -1,1 +1,1 @@
-"""Guard, Run, the config and the keys: what users hold, wired from the layers below."""
+"""Guard, Agent, Run, the config and the keys: what users hold, wired from the layers below."""

@@ -68,10 +68,8 @@ class Agent:
         host: str | None = None,
     ) -> list[Payment]:
         """Like `Guard.payments`, for this agent alone."""
-        which = self._books.select(since, until, host, self.name)
-        return list(
-            self._books.payments(which._replace(run_id=run, undelivered=undelivered), limit)
-        )
+        which = self._books.select(since, until, host, self.name, run, undelivered)
+        return list(self._books.payments(which, limit))
 
     def spend(
         self,

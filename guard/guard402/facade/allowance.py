@@ -21,6 +21,7 @@ from guard402.model.money import MICROS, held_micros, parse_dollars, to_decimal
 from guard402.model.networks import EVM, network_name
 from guard402.model.settings import parse_network
 from guard402.model.text import excerpt, quoted
+from guard402.policy.settings import asset_table
 from guard402.schemes.evm.permit2 import approval, state
 from guard402.schemes.evm.permit2.contracts import PERMIT2
 
@@ -190,7 +191,7 @@ class TokenAllowance:
 def token_allowance(path: ConfigPath, network: str, token: str | None) -> Iterator[TokenAllowance]:
     """Opens no store, and unlocks no key. Raises InputError."""
     config = load_config(path)
-    asset = _asset(AssetTable(config.policy.assets), parse_network(network), token)
+    asset = _asset(asset_table(config.policy), parse_network(network), token)
     owner = keys.addresses(config.key_settings).get(EVM)
     if owner is None:
         fix = "Make one with `guard402 init`, or set GUARD402_EVM_KEY."

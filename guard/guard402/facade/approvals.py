@@ -9,7 +9,7 @@ from guard402.model import reasons
 from guard402.model.digests import digest
 from guard402.model.errors import InputError
 from guard402.model.json_form import JsonForm
-from guard402.model.request import describe_request
+from guard402.model.request import describe_endpoint
 from guard402.model.text import quoted
 from guard402.policy.settings import host_pattern, matches
 from guard402.purchase import holds
@@ -61,8 +61,8 @@ def approve_repricing(store: SqlStore, host: str) -> Repricing:
         raise InputError("usage", str(error)) from None
 
     def of_seller() -> list[Decision]:
-        urls = ((held, held.endpoint.partition(" ")[2]) for held in waiting(store))
-        return [held for held, url in urls if matches(pattern, describe_request("GET", url))]
+        every = waiting(store)
+        return [held for held in every if matches(pattern, describe_endpoint(held.endpoint))]
 
     def approve_if_still_a_rise(ledger: SqlLedger, hold: Hold) -> None:
         if hold.is_waiting and _is_only_a_rise(hold.decision):

@@ -13,7 +13,7 @@ from pydantic import BeforeValidator, Field
 from guard402.alerts.settings import AlertSinks
 from guard402.chain.settings import urls_by_network
 from guard402.facade import keys
-from guard402.facade.environment import store_in_environment, with_environment_caps
+from guard402.facade.environment import read_variable, store_in_environment, with_environment_caps
 from guard402.io.folders import config_folder
 from guard402.io.input_files import load_toml, read_settings
 from guard402.model import limits
@@ -147,7 +147,7 @@ def policy_capped_at(path: ConfigPath, most: Decimal | None) -> Policy:
 
 
 def _named(path: ConfigPath) -> Path | None:
-    name = path or os.environ.get("GUARD402_CONFIG", "").strip()
+    name = path or read_variable("GUARD402_CONFIG")
     if name == Path("-"):
         return name
     return Path(name).expanduser().absolute() if name else None

@@ -1,4 +1,4 @@
-"""The store and the caps that environment variables give."""
+"""The store, the run and the caps that environment variables give."""
 
 import os
 import re
@@ -6,6 +6,7 @@ from contextlib import suppress
 from decimal import Decimal
 
 from guard402.model.errors import InputError, MissingExtra
+from guard402.model.labels import checked_label
 from guard402.model.text import excerpt
 from guard402.policy.settings import Policy
 from guard402.store import is_postgres, memory_advice, open_store
@@ -20,9 +21,18 @@ CAP_VARIABLES = {
 _NOT_A_PATH = re.compile(r"""(?i)://|:.*@|password=|^postgres(ql)?:|^['"]|^[0-9a-z]{64,}$""")
 
 
+def read_variable(variable: str) -> str:
+    return os.environ.get(variable, "").strip()
+
+
+def run_in_environment() -> str | None:
+    run = read_variable("GUARD402_RUN")
+    return checked_label("GUARD402_RUN", run) if run else None
+
+
 def store_in_environment() -> str | None:
     """Returns GUARD402_STORE, as a URL or an absolute path. Its errors never quote it."""
-    store = _value(STORE_VARIABLE)
+    store = read_variable(STORE_VARIABLE)
     if not store:
         return None
     if is_postgres(store):
@@ -37,16 +47,12 @@ def store_in_environment() -> str | None:
 def with_environment_caps(policy: Policy) -> Policy:
     """Returns `policy`, with each cap that a variable gives in place of its own."""
     _refuse_misspelt_caps()
-    given = {name: variable for variable, name in CAP_VARIABLES.items() if _value(variable)}
+    given = {name: variable for variable, name in CAP_VARIABLES.items() if read_variable(variable)}
     if not given:
         return policy
     policy = policy.model_copy(update={name: _cap(name, given[name]) for name in given})
     policy._set_by = given
     return policy
-
-
-def _value(variable: str) -> str:
-    return os.environ.get(variable, "").strip()
 
 
 def _check_url(url: str) -> None:
@@ -58,7 +64,7 @@ def _check_url(url: str) -> None:
 
 
 def _cap(name: str, variable: str) -> object:
-    text = _value(variable)
+    text = read_variable(variable)
     try:
         return getattr(Policy(**{name: None if text.lower() == "off" else text}), name)
     except InputError as error:
@@ -72,6 +78,6 @@ def _cap(name: str, variable: str) -> object:
 def _refuse_misspelt_caps() -> None:
     """As in the config, a misspelt cap must never mean no cap."""
     for variable in os.environ.keys() - CAP_VARIABLES:
-        if variable.startswith("GUARD402_PER_") and _value(variable):
+        if variable.startswith("GUARD402_PER_") and read_variable(variable):
             fix = f"Choose from: {', '.join(CAP_VARIABLES)}."
             raise InputError("bad_setting", f"{excerpt(variable)} is not a cap.", fix)

@@ -1,7 +1,7 @@
 """The Guard: wires signers, policy, store and callbacks into the purchase flow."""
 
 import os
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from contextlib import AbstractContextManager, suppress
 from dataclasses import replace
 from functools import cached_property
@@ -19,24 +19,20 @@ from guard402.clients.binding import Binding
 from guard402.clients.wrap import preview, wrap
 from guard402.facade import approvals
 from guard402.facade.agent import Agent
-from guard402.facade.books import Books, no_budgets
+from guard402.facade.arguments import check_arguments, checked_opinions, wallets_by_family
+from guard402.facade.books import Books
+from guard402.facade.environment import run_in_environment
 from guard402.facade.run import Run
 from guard402.facade.scopes import Scopes
-from guard402.model import limits
-from guard402.model.errors import InputError, StoreError
-from guard402.model.labels import checked_label
+from guard402.model.errors import StoreError
 from guard402.model.money import Dollars
 from guard402.model.progress import Progress
-from guard402.model.text import quoted
-from guard402.policy.budgets import CUMULATIVE_SETTINGS
-from guard402.policy.settings import Policy, as_set
+from guard402.policy.settings import Policy
 from guard402.purchase.decision import Alert, Decision
 from guard402.purchase.payment import Payment
 from guard402.purchase.ports import OpenAttempts, Ports, Wallet
-from guard402.schemes.evm.wallet import on_chain
 from guard402.schemes.registry import SCHEMES
 from guard402.store import StoreLocation, store_at
-from guard402.store.selection import Selection
 
 if TYPE_CHECKING:  # A first payment needs none of these, so each loads where it is used.
     from guard402.chain.balances import Balance
@@ -46,7 +42,6 @@ if TYPE_CHECKING:  # A first payment needs none of these, so each loads where it
     from guard402.opinions.fees import FeeSender
     from guard402.opinions.settings import SecondOpinions
     from guard402.reports.dates import When
-    from guard402.reports.refused import Refused
     from guard402.reports.spending import Grouping, Spending
     from guard402.reports.usage import BudgetUsage
 
@@ -107,10 +102,9 @@ class Guard:
         task_memo: bool = True,
     ) -> None:
         policy = Policy() if policy is None else policy
-        _check_arguments(policy, on_error, check_only, paid_timeout, retry_window, approval_wait)
-        self._opinions = None if opinions is None else _checked_opinions(opinions)
-        run = os.environ.get("GUARD402_RUN", "").strip()
-        scopes = Scopes(checked_label("GUARD402_RUN", run) if run else None)
+        check_arguments(policy, on_error, check_only, paid_timeout, retry_window, approval_wait)
+        self._opinions = None if opinions is None else checked_opinions(opinions)
+        scopes = Scopes(run_in_environment())
         self._store = store_at(store)
         self._store.on_payments_changed = count_money
         self._alerts = Dispatcher(on_alert, alerts, self._store)
@@ -121,7 +115,7 @@ class Guard:
             store=self._store,
             attempts=_open_attempts,
             schemes=SCHEMES,
-            wallets={} if check_only else _by_family(signers, self._rpcs),
+            wallets={} if check_only else wallets_by_family(signers, self._rpcs),
             chain=self._rpcs,
             opinions=None,
             approver=approver,
@@ -256,10 +250,8 @@ class Guard:
         Raises:
             InputError: A date or the host cannot be read.
         """
-        which = self._books.select(since, until, host, agent)
-        return list(
-            self._books.payments(which._replace(run_id=run, undelivered=undelivered), limit)
-        )
+        which = self._books.select(since, until, host, agent, run, undelivered)
+        return list(self._books.payments(which, limit))
 
     def spend(
         self,
@@ -451,70 +443,6 @@ class Guard:
         return self._opinion_collector.sender(self._books.scopes.attribution())
 
 
-def select(
-    guard: Guard, since: str | None, until: str | None, host: str | None, agent: str | None
-) -> Selection:
-    return guard._books.select(since, until, host, agent)
-
-
-def stream_payments(guard: Guard, which: Selection, limit: int | None = None) -> Iterator[Payment]:
-    """`Guard.payments`, a page at a time."""
-    return guard._books.payments(which, limit)
-
-
-def what_was_refused(guard: Guard, which: Selection, by: str | None = None) -> "Refused":
-    return guard._books.refused(which, by)
-
-
-def approve_repricing(guard: Guard, host: str) -> approvals.Repricing:
-    return approvals.approve_repricing(guard._store, host)
-
-
-def _check_arguments(
-    policy: Policy,
-    on_error: str,
-    check_only: bool,
-    paid_timeout: float,
-    retry_window: float,
-    approval_wait: float,
-) -> None:
-    if not isinstance(policy, Policy):
-        raise InputError("bad_setting", "policy must be a guard402.Policy.")
-    if on_error not in ("raise", "respond"):
-        raise InputError(
-            "bad_setting", f'on_error is "raise" or "respond", not {quoted(on_error)}.'
-        )
-    for name, seconds in (("paid_timeout", paid_timeout), ("retry_window", retry_window)):
-        if not (isinstance(seconds, int | float) and 0 < seconds <= limits.LONGEST_SETTING_SECONDS):
-            raise InputError("bad_setting", f"{name} is a number of seconds above zero.")
-    longest = limits.LONGEST_SETTING_SECONDS
-    if isinstance(approval_wait, bool) or not (
-        isinstance(approval_wait, int | float) and 0 <= approval_wait <= longest
-    ):
-        raise InputError("bad_setting", "approval_wait is a number of seconds, or 0 not to wait.")
-    if check_only:
-        for name in policy.model_fields_set.intersection(CUMULATIVE_SETTINGS):
-            if getattr(policy, name) is not None:
-                raise no_budgets(as_set(policy, f"policy.{name}"))
-        if any(host.per_day is not None for host in policy.hosts.values()):
-            raise no_budgets("a host's per_day")
-
-
-def _checked_opinions(opinions: object) -> "SecondOpinions":
-    from guard402.opinions.settings import SecondOpinions
-
-    if not isinstance(opinions, SecondOpinions):
-        raise InputError("bad_setting", "opinions must be a guard402.SecondOpinions.")
-    return opinions
-
-
-def _by_family(signers: Iterable[Wallet], rpcs: Rpcs) -> dict[str, Wallet]:
-    by_family: dict[str, Wallet] = {}
-    for signer in signers:
-        if not hasattr(signer, "family"):
-            # Never its value, which may well be a key.
-            message = "signers is a list of EvmSigner and SolanaSigner: use their from_key()."
-            raise InputError("bad_setting", message)
-        if by_family.setdefault(signer.family, signer) is not signer:
-            raise InputError("bad_setting", "A guard takes one EVM and one Solana signer at most.")
-    return {family: on_chain(wallet, rpcs) for family, wallet in by_family.items()}
+def books_of(guard: Guard) -> Books:
+    """For the commands, which list and report more than the public methods do."""
+    return guard._books

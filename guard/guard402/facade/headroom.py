@@ -22,9 +22,7 @@ class Headroom(JsonForm):
     def of(cls, guard: Guard, agent: Agent | None, run: str | None) -> Self:
         if agent is None:
             return cls(guard.budgets(run=run), guard.policy.per_payment, guard.frozen)
-        if run == guard._books.scopes.default_run:
-            run = None  # GUARD402_RUN is not the agent's own run, and is shown in any case.
-        own = agent._stored()
+        own, run = agent._stored(), guard._books.scopes.own_run(run)
         caps = [
             cap for cap in (guard.policy.per_payment, own.limits.per_payment) if cap is not None
         ]

@@ -10,6 +10,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from guard402.facade.environment import read_variable
 from guard402.io.input_files import read_settings
 from guard402.io.private_files import create_private
 from guard402.model.addresses import checksummed, is_evm_address
@@ -84,7 +85,7 @@ def environment_signers(clear_memo: bool = False) -> dict[str, Wallet]:
     }
     found = {}
     for variable, from_key in readers.items():
-        if key := os.environ.get(variable, "").strip():
+        if key := read_variable(variable):
             try:
                 signer = from_key(key)
             except InputError as error:
@@ -95,7 +96,7 @@ def environment_signers(clear_memo: bool = False) -> dict[str, Wallet]:
 
 def evm_key(settings: KeySettings) -> bytes:
     """The key of the EVM address in `addresses`. A wallet cannot sign a transaction with it."""
-    if key := os.environ.get("GUARD402_EVM_KEY", "").strip():
+    if key := read_variable("GUARD402_EVM_KEY"):
         return bytes.fromhex(key[-64:])
     assert settings.keystore
     return _decrypt(settings.keystore)

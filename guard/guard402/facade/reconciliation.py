@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING, Any
 from guard402.io.input_files import File, read_document
 from guard402.model.progress import Progress
 from guard402.policy.settings import asset_table
-from guard402.reports.audit import Audit
 from guard402.reports.reconcile.precheck import Precheck, build_precheck
 from guard402.reports.reconcile.pricing import price_step
 from guard402.reports.reconcile.record import RunRecord, parse_record
@@ -34,7 +33,7 @@ def reconcile(
     Raises:
         InputError: The record is unreadable or malformed.
     """
-    return Audit(guard._store, guard._rpcs, guard.policy, on_progress).report(_load(record))
+    return guard._books.audit(on_progress).report(_load(record))
 
 
 def precheck(record: File | Mapping[str, Any], guard: "Guard") -> Precheck:

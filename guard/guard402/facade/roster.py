@@ -77,13 +77,11 @@ def payer_named(
 ) -> Guard | Agent | Run:
     """Whoever a command's `--agent` and `--run` name."""
     owner = guard if agent is None else agent_named(guard, agent)
-    if not run:
-        return owner
-    if run == guard._books.scopes.default_run:
-        # GUARD402_RUN is every agent's run, so naming an agent is no way out of its budget.
-        guard.run(run, budget)
-        return owner
-    return owner.run(run, budget)
+    if own_run := guard._books.scopes.own_run(run):
+        return owner.run(own_run, budget)
+    if run:
+        guard.run(run, budget)  # It is the default run, so only its budget needs setting.
+    return owner
 
 
 def add_agent(guard: Guard, name: str, limits: Mapping[str, Any]) -> tuple[Agent, str]:

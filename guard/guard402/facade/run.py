@@ -124,9 +124,7 @@ class Run:
         Raises:
             InputError: The run has no payment and no step.
         """
-        from guard402.reports.audit import Audit
-
-        audit = Audit(self._books.store, self._books.rpcs, self._books.ports.policy, on_progress)
+        audit = self._books.audit(on_progress)
         return audit.export(self._key, declared_total, check_chain=check_chain).to_json()
 
     def reconcile(
@@ -143,9 +141,7 @@ class Run:
         Raises:
             InputError: The run has no payment and no step.
         """
-        from guard402.reports.audit import Audit
-
-        audit = Audit(self._books.store, self._books.rpcs, self._books.ports.policy, on_progress)
+        audit = self._books.audit(on_progress)
         return audit.report(audit.export(self._key, declared_total))
 
     def _binding(self) -> Binding:

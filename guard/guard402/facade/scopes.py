@@ -21,11 +21,18 @@ class _Scope(NamedTuple):
 
 
 class Scopes:
-    """One guard's scopes. `default_run` is for calls that name no other."""
+    """One guard's scopes. `default_run` is GUARD402_RUN, for calls that name no other."""
 
     def __init__(self, default_run: str | None) -> None:
         self.default_run = default_run
         self._current = ContextVar("guard402_scope", default=_Scope())  # noqa: B039 - immutable
+
+    def own_run(self, named: str | None) -> str | None:
+        """Returns the run that a command's `--run` names for its agent alone.
+
+        The default run is every agent's, so that naming an agent is no way out of its budget.
+        """
+        return None if named == self.default_run else named
 
     @contextmanager
     def enter(self, agent: str | None, run: str | None, task: str | None) -> Iterator[None]:

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 from decimal import Decimal
 
-from guard402.facade.guard import Guard, stream_payments
+from guard402.facade.guard import Guard
 from guard402.facade.run import Run
 from guard402.model.errors import GuardError
 from guard402.model.json_form import JsonForm
@@ -89,9 +89,9 @@ class Tally:
 
     def summary(self, guard: Guard, run: Run, agent: str | None, exit_code: int) -> Summary:
         totals, undelivered, seller_reason = Totals(), 0, None
-        signed = totals.counting(stream_payments(guard, Selection(run._key)))
+        signed = totals.counting(guard._books.payments(Selection(run._key)))
         payments = sum(payment.state != "lapsed" for payment in signed)
-        for payment in stream_payments(guard, Selection(run._key, undelivered=True)):
+        for payment in guard._books.payments(Selection(run._key, undelivered=True)):
             undelivered += 1
             seller_reason = payment.seller_reason or seller_reason
         if self._requests:  # Some clients, such as git, send their token only once they are asked.
