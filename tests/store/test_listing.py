@@ -15,7 +15,7 @@ from tests.shop import URL
 def ids(guard, shop, monkeypatch):
     """Of seven payments, on pages of two. Each odd one failed, and the last three are in a run."""
     monkeypatch.setattr("guard402.store.ledger._PAGE_ROWS", 2)
-    monkeypatch.setattr("guard402_cli.output._PAGE_ROWS", 2)
+    monkeypatch.setattr("guard402_cli.terminal._PAGE_ROWS", 2)
     paid = []
     for n in range(7):
         shop.answers = [httpx.Response(502 if n % 2 else 200)]
