@@ -201,7 +201,7 @@ def slips(parrot, folder):
     yield "serve", "--config", folder / "3.toml"
     yield "console", "--config", folder / "0.toml"
     yield "run", "--config", folder / "3.toml", "true"
-    yield "run", "env"
+    yield "run", "sh", "-c", "env"
     yield "allowance", "--network", "base"
     yield "allowance", "1", "--network", "base", "--yes"
     yield "allowance", EVM_KEY, "--network", "base"

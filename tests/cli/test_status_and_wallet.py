@@ -36,7 +36,7 @@ def test_the_exit_code_follows_the_payment(cli, guard, shop, evm):
     assert cli("status", lost).code == 1
     undelivered = cli("status", cashed)
     assert undelivered.code == 4
-    for fact in ("status landed", "confirmations 21", "safe_to_resign no", "terms match"):
+    for fact in ("status landed", "confirmations 21", "safe to re-sign no", "terms match"):
         assert fact in " ".join(undelivered.out.split())
     assert "guard402 payments --undelivered" in undelivered.out
 

@@ -124,7 +124,7 @@ def _exit_code(status: "PaymentStatus") -> ExitCode:
 
 
 def _show_one(status: "PaymentStatus") -> None:
-    from guard402.entry_points.formatting import cost_of
+    from guard402.entry_points.formatting import cost_of, network_name
     from guard402_cli.wording import standing
 
     document, payment = status.to_json(), status.payment
@@ -132,10 +132,10 @@ def _show_one(status: "PaymentStatus") -> None:
         "status": status.status,
         "reason": status.reason,
         "confirmations": status.confirmations,
-        "wait_until": document["wait_until"],
-        "safe_to_resign": _yes_or_no(status.safe_to_resign),
+        "wait until": document["wait_until"],
+        "safe to re-sign": _yes_or_no(status.safe_to_resign),
         "terms": status.terms_match,
-        "network": status.network,
+        "network": status.network and network_name(status.network),
         "transaction": status.transaction,
     }
     if status.amount is not None:
@@ -144,7 +144,7 @@ def _show_one(status: "PaymentStatus") -> None:
         delivered = "delivered" if payment.delivered else "not delivered"
         facts["payment"] = f"{payment.id}: {cost_of(payment)}, {standing(payment)}, {delivered}"
     for name, value in facts.items():
-        show(f"{name:<16}{'-' if value is None else value}")
+        show(f"{name:<17}{'-' if value is None else value}")
     show(f"\n{status.why}")
     _show_next_steps([status])
 

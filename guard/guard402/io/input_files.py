@@ -66,8 +66,8 @@ def load_toml(text: str) -> dict[str, Any]:
     try:
         return tomllib.loads(text)
     except (tomllib.TOMLDecodeError, RecursionError) as error:
-        last = f"line {len(text.splitlines())}, the end"
-        problem = str(error).replace("end of document", last)
+        last = f"(at line {len(text.splitlines())}, the end)"
+        problem = str(error).replace("(at end of document)", last)
         raise ValueError(f"It is not valid TOML: {problem}") from None
 
 
