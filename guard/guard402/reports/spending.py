@@ -1,10 +1,11 @@
 """What was spent in a period, by day, month, host, agent, run or task."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from datetime import date
+from datetime import date, datetime
 from decimal import Decimal
+from itertools import groupby
 from typing import Any, Literal, get_args
 
 from guard402.model.errors import InputError
@@ -96,9 +97,36 @@ def spending(store: SqlStore, by: Grouping, which: Selection) -> Spending:
 
 
 def _by_time(totals: SpendTotals, by: str, which: Selection) -> list[_Groups]:
-    lines = totals.by_quarter(which)
-    on_days = ((date.fromtimestamp(line[0]).toordinal(), *line[1:]) for line in lines)
-    return [_on_calendar(days, by) for days in _real_and_test(on_days)]
+    lines: Iterable[Line] = ()
+    if ends := totals.first_and_last(which):
+        first, last = (date.fromtimestamp(end).toordinal() for end in ends)
+        lines = (_days if by == "day" else _months)(totals, which, range(first, last + 1))
+    return [_on_calendar(days, by) for days in _real_and_test(lines)]
+
+
+def _days(totals: SpendTotals, which: Selection, days: range) -> Iterator[Line]:
+    """Days of equal length are read together. So only a change of the clocks adds a query."""
+    for seconds, equal in groupby(days, lambda day: _midnight(day + 1) - _midnight(day)):
+        first, start, end = _stretch(list(equal))
+        for number, *sums in totals.by_step(start, seconds, which.within(start, end)):
+            yield first + number, *sums
+
+
+def _months(totals: SpendTotals, which: Selection, days: range) -> Iterator[Line]:
+    """A month's lines bear its first day."""
+    for _, month in groupby(days, lambda day: date.fromordinal(day).month):
+        first, start, end = _stretch(list(month))
+        for _, *sums in totals.in_all(which.within(start, end)):
+            yield first, *sums
+
+
+def _stretch(days: list[int]) -> tuple[int, int, int]:
+    """The first of the days, when it starts, and when the last one ends."""
+    return days[0], _midnight(days[0]), _midnight(days[-1] + 1)
+
+
+def _midnight(day: int) -> int:
+    return int(datetime.fromordinal(day).timestamp())
 
 
 def _on_calendar(days: dict[int, Sums], by: str) -> _Groups:
@@ -110,7 +138,7 @@ def _on_calendar(days: dict[int, Sums], by: str) -> _Groups:
 
 
 def _by_label(totals: SpendTotals, by: str, which: Selection) -> list[_Groups]:
-    in_all = _real_and_test((None, *line[1:]) for line in totals.in_all(which))
+    in_all = _real_and_test(totals.in_all(which))
     ranked = []
     for named, whole in zip(_real_and_test(totals.by_label(by, which)), in_all, strict=True):
         unnamed = _total(whole.values()).less(_total(named.values()))

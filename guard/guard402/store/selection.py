@@ -21,6 +21,13 @@ class Selection(NamedTuple):
     def has_period(self) -> bool:
         return self.since is not None or self.until is not None
 
+    def within(self, since: float, until: float) -> "Selection":
+        """The part of it that lies between two times."""
+        return self._replace(
+            since=since if self.since is None else max(since, self.since),
+            until=until if self.until is None else min(until, self.until),
+        )
+
     def sql(self) -> Sql:
         """A condition that goes by the index of a run, an agent or a host, and never of time."""
         parts = [self.period("created_at + 0")]

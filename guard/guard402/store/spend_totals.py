@@ -64,51 +64,64 @@ class SpendTotals(Table):
             *(int(new.created_at), new.testnet, *change, *names.values()),
         )
 
-    def by_quarter(self, which: Selection) -> Iterator[Line]:
-        """Grouped by when each quarter of an hour starts. A quarter may come more than once."""
-        return self._lines(which, None, [QUARTER_HOUR])
+    def first_and_last(self, which: Selection) -> tuple[float, float] | None:
+        """When the first and the last payment of the period were made, whoever made them."""
+        period, times = which.period("created_at")
+        ends = (
+            f"(SELECT {end}(created_at) FROM payments WHERE {period})" for end in ("MIN", "MAX")
+        )
+        first, last = self._row(f"SELECT {', '.join(ends)}", *times, *times)
+        return None if first is None else (first, last)
+
+    def by_step(self, start: int, seconds: int, which: Selection) -> Iterator[Line]:
+        """Grouped by how many whole steps of `seconds` have passed since `start`, a midnight."""
+        return self._lines(which, f"(start - {start}) / {seconds}", widths=[QUARTER_HOUR])
 
     def by_label(self, label: str, which: Selection) -> Iterator[Line]:
-        """Grouped by name. A name may come more than once, and payments with none are left out."""
-        return self._lines(which, label, _WIDTHS)
+        """Grouped by name. Payments with none are left out."""
+        # `|| ''` keeps SQLite from reading all of an index just to have the names in order.
+        return self._lines(which, "name || ''", label)
 
     def in_all(self, which: Selection) -> Iterator[Line]:
-        return self._lines(which, None, _WIDTHS)
+        return self._lines(which, "0")
 
-    def _lines(self, which: Selection, by: str | None, widths: Sequence[int]) -> Iterator[Line]:
+    def _lines(
+        self, which: Selection, key: str, by: str | None = None, widths: Sequence[int] = _WIDTHS
+    ) -> Iterator[Line]:
+        """`key` is an expression of `start` or `name`. One value may come in several lines."""
         names = {label: getattr(which, label) for label in ("host", "agent")}
         names = {label: name for label, name in names.items() if name is not None}
         labels = {*names, by} - {None}
         if len(labels) > 1:  # No total is kept for a pair, such as one agent's hosts.
-            yield from self._of_payments(which, by)
+            yield from self._of_payments(which, key, by)
             return
         label = labels.pop() if labels else "all"
         since = -_END_OF_TIME if which.since is None else which.since
         until = _END_OF_TIME if which.until is None else which.until
         for width, start, end in _pieces(since, until, widths):
             if width is None:
-                yield from self._of_payments(which._replace(since=start, until=end), by)
+                yield from self._of_payments(which.within(start, end), key, by)
                 continue
             stretch = "label = ? AND width = ? AND start >= ? AND start < ?"
             where, values = all_of(
                 [(stretch, [label, width, start, end])]
                 + [("name = ?", [name]) for name in names.values()]
             )
-            yield from self._grouped("name" if by else "start", "spend_totals", where, values)
+            yield from self._grouped(key, "spend_totals", where, values)
 
-    def _of_payments(self, which: Selection, by: str | None) -> Sequence[Line]:
+    def _of_payments(self, which: Selection, key: str, by: str | None) -> Sequence[Line]:
         parts = [which.sql()]
         if which.has_period:
             period, times = which.period("created_at")
             parts.append((f"seq IN (SELECT seq FROM payments WHERE {period})", times))
         if by:
-            parts.append((f"{by} || '' IS NOT NULL", []))  # An index would lead through them all.
-        key = f"{by} || ''" if by else f"second / {QUARTER_HOUR} * {QUARTER_HOUR}"
-        return self._grouped(key, "counted_payments", *all_of(parts))
+            parts.append(("name || '' IS NOT NULL", []))  # An index would lead through them all.
+        table = (
+            f"(SELECT *, second AS start, {by or 'host'} AS name FROM counted_payments) AS lines"
+        )
+        return self._grouped(key, table, *all_of(parts))
 
     def _grouped(self, key: str, table: str, where: str, values: list[Any]) -> Sequence[Line]:
-        # `name || ''` keeps SQLite from reading all of an index just to have the names in order.
-        key = "name || ''" if key == "name" else key
         sql = f"SELECT {key}, testnet, {_SUMS} FROM {table} WHERE {where} GROUP BY 1, 2"
         return self._rows(sql, *values)
 
