@@ -90,6 +90,26 @@ def test_every_report_equals_a_plain_sum(guard, seed):
     check_reports(guard, lived_in(guard, rng), rng, ZONES[seed])
 
 
+@on_both_stores
+def test_each_hosts_budget_equals_a_plain_sum(make_guard, clock):
+    rng, guard = random.Random(0), make_guard(per_host="1")
+    rows = [
+        a_purchase(rng)._replace(created_at=(at := clock() - hours * 3600), expires_at=at + 60)
+        for hours in (1, 23, 25) * 20
+    ]
+    # A fast clock dated this one, and it has counted for its whole day since that was seen.
+    misdated = purchase(clock() + 30 * 86_400, host="a.test", misdated_at=clock() - 3 * 86_400)
+    book(guard, *rows, misdated)
+    recent = [row for row in rows if row.created_at > clock() - 86_400]
+    names = ("spent", "settled", "at_risk", "open_ceilings")
+    expected = plain_sums(recent, lambda row: f"host {row.host}")
+    assert {
+        (row.testnet, row.name): [getattr(row, name) for name in names]
+        for row in guard.budgets()
+        if row.name != "day" and row.spent
+    } == {key: [sums[name] for name in names] for key, sums in expected.items() if sums["spent"]}
+
+
 @pytest.mark.parametrize("store", ["postgres"], indirect=True)
 def test_imported_payments_add_to_the_fleets_own_once(make_guard, store, tmp_path):
     rng, file = random.Random(0), tmp_path / "own.sqlite3"

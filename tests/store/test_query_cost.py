@@ -10,7 +10,7 @@ import pytest
 from guard402.facade.roster import list_agents
 from guard402.purchase.payment import Purchase
 from tests.reports.ledgers import book, purchase
-from tests.shop import URL
+from tests.shop import SEPOLIA, URL, Shop, option
 
 
 @pytest.fixture
@@ -72,6 +72,39 @@ def test_a_report_does_not_scan_an_agents_past(make_guard, shop, store, clock, s
     few = steps_to_report()
     multiply_payments(store)
     assert 0 < steps_to_report() < 2 * few
+
+
+def steps_for_budgets(guard, steps):
+    steps.clear()
+    guard.budgets()
+    return len(steps)
+
+
+def test_budgets_do_not_scan_real_payments_for_testnet_ones(make_guard, shop, clock, steps):
+    guard = make_guard(per_month="100")
+    Shop(option(**SEPOLIA)).client(guard).get(f"{URL}/trial")
+    clock.advance(40 * 86_400)
+    shop.client(guard).get(URL)
+    few = steps_for_budgets(guard, steps)
+    book(guard, *[purchase(clock() - days * 86_400) for days in range(2, 39)])
+    assert 0 < steps_for_budgets(guard, steps) < 1.2 * few
+
+
+def test_budgets_do_not_scan_from_a_total_that_nobody_keeps(make_guard, shop, clock, steps):
+    shop.client(make_guard()).get(URL)
+    clock.advance(40 * 86_400)
+    uncapped = make_guard(per_day=None)
+    few = steps_for_budgets(uncapped, steps)
+    book(uncapped, *[purchase(clock() - days * 86_400) for days in range(2, 39)])
+    assert 0 < steps_for_budgets(uncapped, steps) < 1.2 * few
+
+
+def test_budgets_read_the_day_once_for_all_hosts(make_guard, clock, steps):
+    guard, counts = make_guard(per_host="1"), []
+    for batch in "ab":
+        book(guard, *[purchase(clock() - 3600, host=f"{batch}{n}.test") for n in range(40)])
+        counts.append(steps_for_budgets(guard, steps))
+    assert counts[1] < 2.2 * counts[0]
 
 
 @pytest.mark.slow

@@ -15,6 +15,7 @@ from guard402.policy.budgets import FOR_GOOD, Budget, Scope
 from guard402.policy.settings import Policy, host_policy
 from guard402.purchase.payment import Payment, is_open_ceiling
 from guard402.store.ledger import SqlLedger
+from guard402.store.tallies import Used
 
 _NOTHING = Decimal("0.00")
 
@@ -104,12 +105,17 @@ def _usage(
     if run is not None:
         names[Scope("run", run, FOR_GOOD, testnet)] = budgets.run_name(run)
         capped += budgets.run_budget(policy, ledger.controls.run_budget(run), run, testnet)
-    if policy.per_host is not None or any(h.per_day is not None for h in policy.hosts.values()):
-        for url in ledger.payments.a_url_of_each_host(day):
-            request = describe_request("GET", url)
-            own_cap = host_policy(policy, request).per_day
-            capped += budgets.host_budget(policy, own_cap, request.host, testnet)
-    return _rows(ledger, policy, names, capped)
+    return _rows(ledger, policy, names, capped) + list(_host_rows(ledger, policy, day))
+
+
+def _host_rows(ledger: SqlLedger, policy: Policy, day: Scope) -> Iterator[BudgetUsage]:
+    if policy.per_host is None and all(host.per_day is None for host in policy.hosts.values()):
+        return
+    for url, used in ledger.tallies.used_by_hosts(day, policy.max_validity).items():
+        request = describe_request("GET", url)
+        own_cap = host_policy(policy, request).per_day
+        for budget in budgets.host_budget(policy, own_cap, request.host, day.testnet):
+            yield _row(budget.name, day.testnet, budget.micros, used)
 
 
 def _rows(
@@ -118,20 +124,20 @@ def _rows(
     names = names | {budget.scope: budget.name for budget in capped}
     limits = {budget.scope: budget.micros for budget in capped}
     return [
-        _row(ledger, name, scope, limits.get(scope), policy.max_validity)
+        _row(
+            name, scope.testnet, limits.get(scope), ledger.tallies.used(scope, policy.max_validity)
+        )
         for scope, name in names.items()
     ]
 
 
-def _row(
-    ledger: SqlLedger, name: str, scope: Scope, limit: int | None, validity: int
-) -> BudgetUsage:
-    spent = ledger.tallies.spent(scope) - ledger.tallies.misdated(scope, validity)
-    at_risk = min(ledger.tallies.at_risk(scope), spent)
-    ceilings = min(sum(ledger.tallies.ceilings_by_network(scope).values()), at_risk)
+def _row(name: str, testnet: bool, limit: int | None, used: Used) -> BudgetUsage:
+    spent = used.spent
+    at_risk = min(used.at_risk, spent)
+    ceilings = min(used.open_ceilings, at_risk)
     return BudgetUsage(
         name=name,
-        testnet=scope.testnet,
+        testnet=testnet,
         limit=None if limit is None else to_decimal(limit),
         spent=to_decimal(spent),
         settled=to_decimal(spent - at_risk),

@@ -79,11 +79,6 @@ class Payments(Table):
     def fees_for(self, payment_id: str) -> list[Purchase]:
         return self.where("fee_for = ? ORDER BY seq", payment_id)
 
-    def a_url_of_each_host(self, scope: Scope) -> list[str]:
-        where, values = in_scope(scope, window_start(scope, self._now))
-        sql = f"SELECT MAX(url) FROM payments WHERE {where} GROUP BY host ORDER BY host"
-        return [row[0] for row in self._rows(sql, *values)]
-
     def take_rebuy(self, request: RequestFacts, window: float, allowed: int) -> bool:
         values = *_identities(request), self._now - window, self._now + window
         if (self._value(f"SELECT {_REBUYS}", *values) or 0) >= allowed:

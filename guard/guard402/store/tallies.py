@@ -5,7 +5,7 @@ adjusts every tally that covers it, whichever process made that tally. A tally w
 only overcount, so a payment that fits under it needs nothing more exact.
 """
 
-from typing import Any
+from typing import Any, NamedTuple
 
 from guard402.model import limits
 from guard402.policy.budgets import Scope
@@ -22,6 +22,14 @@ _IN_THE_FUTURE = "(created_at > ? OR expires_at > ?)"
 Sql = tuple[str, list[Any]]  # an expression and its values
 
 
+class Used(NamedTuple):
+    """What a scope has used of its budget, in micro-dollars."""
+
+    spent: int
+    at_risk: int
+    open_ceilings: int
+
+
 def window_start(scope: Scope, now: float) -> float:
     return now - scope.span if scope.span else 0.0
 
@@ -33,9 +41,11 @@ def in_scope(scope: Scope, after: float) -> Sql:
 
 
 def _of_scope(scope: Scope) -> Sql:
+    # The second half lets the index payments_on_testnets lead past all the real payments.
+    side = "payments.testnet = ?" + " AND payments.testnet <> 0" * scope.testnet
     if scope.by == "all":
-        return "payments.testnet = ?", [scope.testnet]
-    return f"payments.testnet = ? AND {scope.by} = ?", [scope.testnet, scope.value]
+        return side, [scope.testnet]
+    return f"{side} AND {scope.by} = ?", [scope.testnet, scope.value]
 
 
 def _key(scope: Scope) -> list[Any]:
@@ -62,6 +72,23 @@ class Tallies(Table):
 
     def at_risk(self, scope: Scope) -> int:
         return self._evaluate(self._exact(scope, "at_risk"))
+
+    def used(self, scope: Scope, validity: float) -> Used:
+        return Used(
+            self.spent(scope) - self.misdated(scope, validity),
+            self.at_risk(scope),
+            sum(self.ceilings_by_network(scope).values()),
+        )
+
+    def used_by_hosts(self, scope: Scope, validity: float) -> dict[str, Used]:
+        """By one URL of each host. It reads the window once, and not once for each host."""
+        misdated, times = self._misdated(scope, validity)
+        spent = f"{_SUMMED['micros']} AND NOT (misdated_at IS NOT NULL AND {misdated})"
+        parts = spent, _SUMMED["at_risk"], OPEN_CEILING
+        sums = ", ".join(f"SUM(CASE WHEN {part} THEN micros ELSE 0 END)" for part in parts)
+        where, values = in_scope(scope, window_start(scope, self._now))
+        sql = f"SELECT MAX(url), {sums} FROM payments WHERE {where} GROUP BY host ORDER BY host"
+        return {url: Used(*map(int, used)) for url, *used in self._rows(sql, *times, *values)}
 
     def spent_by_agents(self, span: int) -> dict[str, int]:
         """The real money of each agent that has spent any."""
@@ -108,10 +135,13 @@ class Tallies(Table):
         if not scope.span:
             return 0
         counted = _FAILED if only_failed else _SUMMED["micros"]
-        condition = f"{counted} AND misdated_at < ? AND {_IN_THE_FUTURE}"
-        total, values = _sum(scope, self._now, condition)
+        misdated, times = self._misdated(scope, validity)
+        total, values = _sum(scope, self._now, f"{counted} AND {misdated}")
+        return self._evaluate((total, [*values, *times]))
+
+    def _misdated(self, scope: Scope, validity: float) -> Sql:
         seen_before = self._now - scope.span - validity
-        return self._evaluate((total, [*values, seen_before, *self._future()]))
+        return f"misdated_at < ? AND {_IN_THE_FUTURE}", [seen_before, *self._future()]
 
     def note_misdated(self) -> None:
         # A mark from an earlier correction says nothing about this one.
@@ -161,6 +191,8 @@ class Tallies(Table):
             )
             values.append(start)
         usable, usable_values = self._usable(scope)
+        if scope.span:  # From an edge that is older than this, the whole sum is the shorter way.
+            usable, usable_values = f"{usable} AND edge > ?", [*usable_values, start - scope.span]
         whole, whole_values = _sum(scope, start, _SUMMED[column])
         sql = f"COALESCE((SELECT {column} - {left} FROM tallies WHERE {usable}), {whole})"
         return sql, [*values, *usable_values, *whole_values]

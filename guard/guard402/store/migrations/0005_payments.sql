@@ -133,6 +133,7 @@ CREATE INDEX payments_open_ceilings ON payments (testnet, expires_at)
 -- For reports. Only they ask for `lower(host)`, so a budget's query cannot stray onto that index.
 CREATE INDEX payments_by_time ON payments (created_at, seq);
 CREATE INDEX payments_listed_by_host ON payments ((lower(host)), seq);
+CREATE INDEX payments_on_testnets ON payments (expires_at) WHERE testnet <> 0;
 CREATE INDEX payments_undelivered ON payments (seq)
     WHERE delivered = 0 AND pending = 0 AND state <> 'lapsed';
 
