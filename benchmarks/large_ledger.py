@@ -1,4 +1,4 @@
-"""A made-up year of a busy fleet's payments and refusals, of any size.
+"""A made-up year of a busy fleet's payments, quotes and refusals, of any size.
 
 Every size has the same span and the same names, so a month of 1,000,000 payments holds 100 times
 the rows that a month of 10,000 does.
@@ -10,15 +10,22 @@ from contextlib import closing
 from pathlib import Path
 
 from benchmarks.bench import Bench, connect
+from benchmarks.buyer import KEY
+from guard402 import AlertSinks, EvmSigner, Guard, Policy
 from guard402.model.limits import DAY
+from guard402.policy.budgets import Scope
 from guard402.purchase.payment import Purchase
 from guard402.store import open_store
 from guard402.store.spend_totals import COUNT_INSERTED
+from guard402.store.sql import key_of
+from tests.console.visitors import hold_a_rise
 
 SPAN_SECONDS = 365 * DAY
 HOSTS, AGENTS, RUNS, TASKS = 200, 20, 50, 10
 BUSIEST_HOST, RAREST_HOST = "seller0.example", f"seller{HOSTS - 1}.example"
-_PAYMENTS_A_REFUSAL = 100
+POLICY = Policy(per_day=10_000, per_month=100_000, per_host=1000)
+_PAYMENTS_A_REFUSAL = _PAYMENTS_A_QUOTE = 100
+_HOLDS = 20
 
 
 def _pick(count: int, salt: int) -> str:
@@ -56,13 +63,17 @@ def large_ledger(bench: Bench, store: Path | str, payments: int) -> Path | str:
         database.execute("DELETE FROM tallies")
         database.execute(
             f"{_numbers(AGENTS)} INSERT INTO agents (name, limits)"
-            """ SELECT 'agent' || (n - 1), '{"per_day": "100"}' FROM numbers"""
+            """ SELECT 'agent' || (n - 1), '{"per_day": "100", "per_month": "1000"}'"""
+            " FROM numbers"
         )
         database.commit()
-        if isinstance(store, str):
-            database.execute("ANALYZE")  # PostgreSQL would soon do so by itself.
-            database.commit()
     _refuse(store, start, payments // _PAYMENTS_A_REFUSAL)
+    _quote(store, start, payments // _PAYMENTS_A_QUOTE)
+    if isinstance(store, str):
+        with closing(connect(store)) as database:
+            database.autocommit = True
+            database.execute("VACUUM ANALYZE")  # PostgreSQL would soon do so by itself.
+    _hold_and_tally(store)
     return store
 
 
@@ -82,3 +93,35 @@ def _refuse(location: Path | str, start: float, count: int) -> None:
     with closing(open_store(location, lambda: start + n * SPAN_SECONDS / count)) as store:
         for n in range(1, count + 1):  # noqa: B007 (The clock and `refuse` read it.)
             store.write(refuse)
+
+
+def _quote(location: Path | str, start: float, count: int) -> None:
+    """Each quote is for a new path, as at a seller whose paths hold ids."""
+
+    def quote(ledger):
+        for n in range(count):
+            host, seen = f"seller{n % HOSTS * (n % 2)}.example", start + n * SPAN_SECONDS / count
+            url = f"https://{host}/data/{n}"
+            ledger.transaction.change(
+                "INSERT INTO quotes (endpoint, url, host, first_seen, last_seen, method,"
+                " fingerprint, digest, refusal, sightings, capture) SELECT ?, ?, ?, ?, ?, method,"
+                " fingerprint, digest, refusal, sightings, capture FROM quotes WHERE seq = 1",
+                *(key_of(f"GET {url}"), url, host, seen, seen),
+            )
+
+    with closing(open_store(location)) as store:
+        store.write(quote)
+
+
+def _hold_and_tally(location: Path | str) -> None:
+    """Leaves some holds, and the running totals that the fleet's payers would have kept."""
+    scopes = [Scope("host", f"seller{n}.example", DAY, False) for n in range(HOSTS)]
+    for days in (1, 30):
+        scopes += [Scope("agent", f"agent{n}", days * DAY, False) for n in range(AGENTS)]
+    with Guard(
+        [EvmSigner.from_key(KEY)], POLICY, store=location, alerts=AlertSinks(log=False)
+    ) as guard:
+        for n in range(_HOLDS):
+            hold_a_rise(guard, f"https://dearer{n}.example/data")
+        for scope in scopes:
+            guard._store.write(lambda ledger, scope=scope: ledger.tallies.refresh(scope))

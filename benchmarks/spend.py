@@ -6,13 +6,15 @@ import subprocess
 import sys
 import time
 from collections.abc import Callable, Iterator
+from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 from benchmarks.bench import Bench, Row, call, report, seconds_to_pay
-from benchmarks.large_ledger import BUSIEST_HOST, RAREST_HOST, large_ledger
+from benchmarks.large_ledger import BUSIEST_HOST, POLICY, RAREST_HOST, large_ledger
 from guard402 import Guard
 from guard402.serving.console.views import render_view
-from tests.rig.postgres import postgres_server
+from tests.rig.postgres import Postgres, postgres_server
 
 SMALL, LARGE = 10_000, 1_000_000
 # Its midnight is on a half hour, so no day lines up with the store's days.
@@ -51,8 +53,8 @@ UNSUMMED: dict[str, Callable[[Guard], object]] = {
 # Each is repeated without a pause in a process of its own, beside a payer.
 _REPORTING = """
 import sys
-from benchmarks.spend import VIEWS, Guard
-guard = Guard(store=sys.argv[1])
+from benchmarks.spend import POLICY, VIEWS, Guard
+guard = Guard(policy=POLICY, store=sys.argv[1])
 print(flush=True)
 while True:
     for view in VIEWS.values():
@@ -74,33 +76,46 @@ _SPINNING = "print(flush=True)\nwhile True: pass"
 
 
 def sqlite(bench: Bench) -> Iterator[Row]:
-    yield from _measure(bench, "SQLite", bench.store(), bench.store())
+    yield from _measure(bench, "SQLite", bench.store(), bench.store(), time.process_time)
 
 
 def postgres(bench: Bench) -> Iterator[Row]:
     with postgres_server() as server:
+        # A parallel worker would end before its CPU time is read.
+        server.query("ALTER ROLE tester SET max_parallel_workers_per_gather = 0")
         small, large = (server.url(server.new_database()) for _ in range(2))
-        yield from _measure(bench, "PostgreSQL", small, large)
+        yield from _measure(bench, "PostgreSQL", small, large, partial(_with_server, server))
 
 
-def _measure(bench: Bench, name: str, small: Path | str, large: Path | str) -> Iterator[Row]:
+def _with_server(server: Postgres) -> float:
+    """The CPU seconds of this process, and of the server's processes that answer clients."""
+    seconds, pid = time.process_time(), server.process.pid
+    for child in Path(f"/proc/{pid}/task/{pid}/children").read_text().split():
+        with suppress(OSError):  # It has ended.
+            if "127.0.0.1" in Path(f"/proc/{child}/cmdline").read_text():
+                seconds += int(Path(f"/proc/{child}/schedstat").read_text().split()[0]) / 1e9
+    return seconds
+
+
+def _measure(
+    bench: Bench, name: str, small: Path | str, large: Path | str, cpu: Callable[[], float]
+) -> Iterator[Row]:
+    def seconds(view: Callable[[Guard], object], guard: Guard) -> float:
+        first, second = cpu(), cpu()  # Reading the clock has a cost of its own.
+        view(guard)
+        return cpu() - second - (second - first)
+
     large_ledger(bench, small, SMALL)
     large_ledger(bench, large, LARGE)
-    with Guard(store=small) as few, Guard(store=large) as many:
+    with Guard(policy=POLICY, store=small) as few, Guard(policy=POLICY, store=large) as many:
         counts = [guard.spend("month", **MONTH).totals.payments for guard in (few, many)]
         yield f"{name}: a month's payments, over those of 10,000", counts[1] / counts[0], None
         for what, view in (VIEWS | UNSUMMED).items():
-            turns = [[_seconds(view, guard) for guard in (few, many)] for _ in range(TURNS)]
+            turns = [[seconds(view, guard) for guard in (few, many)] for _ in range(TURNS)]
             little, much = map(statistics.median, zip(*turns, strict=True))
             most = 10 if what in VIEWS else None
             yield f"  {what} ({much * 1000:.1f} ms), over 10,000", much / little, most
     yield from _beside_a_payer(bench, large)
-
-
-def _seconds(view: Callable[[Guard], object], guard: Guard) -> float:
-    started = time.perf_counter()
-    view(guard)
-    return time.perf_counter() - started
 
 
 def _beside_a_payer(bench: Bench, store: Path | str) -> Iterator[Row]:
