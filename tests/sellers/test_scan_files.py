@@ -32,6 +32,7 @@ def asked(stall):
         'url,name,method,price\nSHOP/a,"Search, fast",,0.01\n"SHOP/b?x=1,2",,post,0.02',
         "Sellers\n\n Name ; Endpoint URL ;Method;Price (USD)\nA;SHOP/a;;$0.01\n;;;\n"
         "B; SHOP/b?x=1,2 ;POST;0.02;\n",
+        "url;method;price\nSHOP/a;;1,00E-02\nSHOP/b?x=1,2;POST;0,02",
         "sep=\t\nURL\tMETHOD\tPRICE\nSHOP/a\nSHOP/b?x=1,2\tPOST\t0.02",
         [{"url": "SHOP/a", "name": "A"}, {"URL": "SHOP/b?x=1,2", "method": "POST", "price": 0.02}],
     ],

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from decimal import Decimal
 from typing import Any
 
 from guard402.model import codes, limits
@@ -16,6 +17,8 @@ from guard402.sellers.expectations import Expected
 from guard402.sellers.prober import Target
 
 _METHOD_FIRST = re.compile(r"([A-Za-z]+)\s+(\S+)")
+# A small price as a spreadsheet saves it: 5E-05, or 0,01. "1,000" could mean two things.
+_SPREADSHEET_PRICE = re.compile(r"[0-9]([.,][0-9]+)?[eE]-[0-9]{1,2}|0,[0-9]+")
 # What people call each field in a heading, without spaces, marks or capitals.
 _FIELDS = {
     **dict.fromkeys(("url", "urls", "endpoint", "resource", "resourceurl", "endpointurl"), "url"),
@@ -86,6 +89,8 @@ def known_fields(row: Mapping[str, Any]) -> dict[str, Any]:
     fields = {name: value for name, value in named.items() if name and value not in (None, "")}
     if isinstance(fields.get("body"), dict | list):
         fields["body"] = dump_json(fields["body"])
+    if isinstance(price := fields.get("price"), str) and _SPREADSHEET_PRICE.fullmatch(price):
+        fields["price"] = Decimal(price.replace(",", "."))
     return fields
 
 
