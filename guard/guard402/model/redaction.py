@@ -70,16 +70,19 @@ def body_secrets(body: bytes) -> list[str]:
 
 
 def payment_secrets(header: str) -> list[str]:
-    """Returns the header of a payment or a sign-in, and the proof in it.
+    """Returns the header of a payment or a sign-in, and the proofs in it.
 
-    Both are secrets, because whoever reads either can spend it on content.
+    All are secrets, because whoever reads one can spend it on content. An extension, such as a
+    permit, may have a signature of its own.
     """
-    payload = {}
+    document = {}
     with suppress(ValueError):  # A caller may bring a header of its own.
-        document = decode_header(header)
-        payload = object_at(document, "payload") or document
-    proof = text_at(payload, "signature") or text_at(payload, "transaction")
-    return _long_enough([header.rstrip("="), proof.removeprefix("0x")])
+        document = object_at(decode_header(header))
+    payload = object_at(document, "payload") or document
+    proofs = [text_at(payload, "signature") or text_at(payload, "transaction")]
+    for extension in object_at(document, "extensions").values():
+        proofs.append(text_at(object_at(extension, "info"), "signature"))
+    return _long_enough([header.rstrip("="), *(proof.removeprefix("0x") for proof in proofs)])
 
 
 def redacted(text: str, secrets: Iterable[str], mark: str = _MARK) -> str:

@@ -1,11 +1,8 @@
 """Masks a payment or a sign-in that a seller repeats, since whoever reads one can spend it."""
 
 from collections.abc import Iterable
-from contextlib import suppress
 
-from guard402.model.encoding import decode_header, object_at, text_at
 from guard402.model.redaction import SHORTEST_SECRET, payment_secrets, spellings
-from guard402.schemes.evm.permit2 import permits
 
 
 class Echoes:
@@ -16,7 +13,7 @@ class Echoes:
     """
 
     def __init__(self, signed_headers: Iterable[str]) -> None:
-        secrets = [secret for header in signed_headers for secret in _secrets_in(header)]
+        secrets = [secret for header in signed_headers for secret in payment_secrets(header)]
         spelt = {each for secret in secrets for each in (*spellings(secret), secret.upper())}
         self._secrets = sorted((each.encode() for each in spelt), key=len, reverse=True)
         self._tail = b""  # the end of the stream so far, in which a secret may begin
@@ -44,15 +41,6 @@ class Echoes:
     def held(self) -> bytes:
         """What `feed` has not given out. At the end of the stream it is safe."""
         return self._tail[self._released :]
-
-
-def _secrets_in(header: str) -> list[str]:
-    """A payment may carry a permit, which has a signature of its own."""
-    secrets = payment_secrets(header)
-    with suppress(ValueError):
-        permit = object_at(decode_header(header), "extensions", permits.EXTENSION, "info")
-        secrets += filter(None, [text_at(permit, "signature").removeprefix("0x")])
-    return secrets
 
 
 def _start_of_unfinished(secret: bytes, text: bytes) -> int:
