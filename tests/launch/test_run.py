@@ -304,3 +304,14 @@ def test_it_goes_out_through_the_proxy_that_the_user_had(run, plain_site, seller
     assert (done.stdout, plain_site.visits[0].path) == ("free", f"{seller.url}/a")
     assert "g402_" not in str(plain_site.visits[0].headers)
     assert plain_site.visits[0].headers["proxy-authorization"] is None
+
+
+def test_the_command_cannot_follow_advice_that_is_for_its_operator(run, seller, cli):
+    cli("pay", seller.url)
+    seller.reprice("0.04")
+    hold = cli("pay", seller.url, "--json").json["error"]["id"]
+    lines = [f"approve {hold}", "approve --host 127.0.0.1", "forget 127.0.0.1", "freeze --off"]
+    lines += ["agents add me", "console"]
+    script = "; ".join(f"{shlex.join(COMMAND)} {line} --json" for line in lines)
+    assert run(script).stdout.count('"code": "operator_only"') == len(lines)
+    assert [held["id"] for held in cli("approve", "--json").json["holds"]] == [hold]

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 import guard402
+from guard402_cli.operators import require_operator
 from guard402_cli.output import AsJson, ConfigFile, show, show_json, show_table
 
 if TYPE_CHECKING:
@@ -39,6 +40,7 @@ def _list(context: typer.Context, config: ConfigFile = None, as_json: AsJson = F
     from guard402.entry_points.commands import list_agents
 
     if context.invoked_subcommand is not None:
+        require_operator()
         if config or as_json:  # Ignored, --config would send the change to another store.
             raise typer.BadParameter(f"put the flags after `{context.invoked_subcommand}`.")
         return

@@ -3,6 +3,7 @@ from typing import Annotated
 import typer
 
 import guard402
+from guard402_cli.operators import require_operator
 from guard402_cli.output import AsJson, ConfigFile, ExitCode, finish, show, show_json
 
 _NEXT = "A call that is waiting goes on by itself. Otherwise, repeat the request."
@@ -22,6 +23,8 @@ def command(
     """Accept a held payment's terms. With no id, list what is held."""
     if hold_id is not None and host is not None:
         raise typer.BadParameter("give an ID or --host, not both.")
+    if hold_id is not None or host is not None:
+        require_operator()
     with guard402.Guard.from_config(config, signers=()) as guard:
         if hold_id is not None:
             _approve_one(guard, hold_id, as_json)

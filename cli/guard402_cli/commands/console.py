@@ -3,6 +3,7 @@ from typing import Annotated
 
 import typer
 
+from guard402_cli.operators import require_operator
 from guard402_cli.output import AsJson, ConfigFile
 
 
@@ -21,6 +22,7 @@ def command(
     from guard402.entry_points.commands import LiveConfig, LiveGuard, require_extra
     from guard402_cli.console import serve_console, until_stopped
 
+    require_operator()
     require_extra("serve", "starlette", "uvicorn")
     with until_stopped(), closing(LiveGuard.following(LiveConfig(config), signers=())) as guard:
         serve_console(guard, port, as_json)

@@ -3,6 +3,7 @@ from typing import Annotated
 import typer
 
 import guard402
+from guard402_cli.operators import require_operator
 from guard402_cli.output import AsJson, ConfigFile, show, show_json
 
 _NAMES = {
@@ -23,6 +24,7 @@ def command(
     as_json: AsJson = False,
 ) -> None:
     """Drop a seller's baselines, probes and holds. Payments stay."""
+    require_operator()
     with guard402.Guard.from_config(config, signers=()) as guard:
         forgotten = guard.forget(subject)
     if as_json:

@@ -3,6 +3,7 @@ from typing import Annotated
 import typer
 
 import guard402
+from guard402_cli.operators import require_operator
 from guard402_cli.output import AsJson, ConfigFile, show, show_json
 
 
@@ -12,6 +13,8 @@ def command(
     as_json: AsJson = False,
 ) -> None:
     """Stop every process that shares the store from paying, at once."""
+    if off:
+        require_operator()
     with guard402.Guard.from_config(config, signers=()) as guard:
         if off:
             guard.unfreeze()
