@@ -21,7 +21,7 @@ from guard402.model.redaction import redacted
 from guard402.serving.console.views import VIEWS
 from guard402.serving.tools import AgentTools
 from guard402.testing.serving import on_loopback
-from guard402_cli import main
+from guard402_cli.commands import COMMANDS
 from tests.cli.processes import COMMAND
 from tests.console.visitors import visit
 from tests.shop import SignInShop, challenge, encode, option, paywall, receipt
@@ -251,7 +251,7 @@ def test_no_command_lets_a_secret_out(cli, parrot, home, caplog, tmp_path, monke
     monkeypatch.setenv("GUARD402_PASSPHRASE", f"{PASSPHRASE}!")
     run("pay", parrot.url("ok/url"))
 
-    assert ran >= set(main.COMMANDS) and codes == {0, 1, 2, 3, 4}
+    assert ran >= set(COMMANDS) and codes == {0, 1, 2, 3, 4}
     output += [(tmp_path / name).read_text() for name in ("junit.xml", "history.html", "a.json")]
     assert_nothing_leaked(parrot, home, caplog, output="\n".join(output))
 

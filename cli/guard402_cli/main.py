@@ -9,8 +9,6 @@ import signal
 import sys
 import warnings
 
-from guard402_cli.commands import COMMANDS as COMMANDS
-
 _INTERRUPTED, _CLOSED_PIPE = 130, 141  # as a shell reports SIGINT and SIGPIPE
 _RESEND_SECONDS = 0.001
 

@@ -79,6 +79,18 @@ def tell(text: str) -> None:
         discard(sys.stderr)
 
 
+def can_ask() -> bool:
+    """Whether a person would see a question, and could answer it."""
+    from guard402.entry_points.commands import at_terminal
+
+    return at_terminal() and sys.stderr.isatty()
+
+
+def ask(question: str) -> bool:
+    print(f"{question} [y/N] ", end="", file=sys.stderr, flush=True)
+    return sys.stdin.readline().strip().lower() in ("y", "yes")
+
+
 def show_json(document: Any) -> None:
     print(json.dumps(document, indent=2), flush=True)
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from guard402.entry_points.commands import Summary
 from guard402.entry_points.formatting import printable
-from guard402_cli.wording import dollars, terms
+from guard402_cli.wording import counted, dollars, terms
 
 _HOLDS_SHOWN = 10
 _NOTHING_CAME = (
@@ -25,10 +25,10 @@ def summary_lines(summary: Summary) -> list[str]:
 
 def _headline(summary: Summary) -> str:
     real, test = summary.totals.counted, summary.testnet_totals.counted
-    amounts = [dollars(real)] * bool(real or not test) + [f"{dollars(test)} on testnets"] * bool(
-        test
-    )
-    spent = f"{' and '.join(amounts)} in {_counted(summary.payments, 'payment')}"
+    amounts = [dollars(real)] if real or not test else []
+    if test:
+        amounts.append(f"{dollars(test)} on testnets")
+    spent = f"{' and '.join(amounts)} in {counted(summary.payments, 'payment')}"
     line = f"guard402: {summary.run} spent {spent if summary.payments else 'nothing'}."
     if summary.remaining is None or (test and not real):
         return line
@@ -41,7 +41,7 @@ def _doubts(summary: Summary) -> Iterator[str]:
             yield f"At risk: {dollars(totals.at_risk)} of that{where} is not known to be charged."
             yield "  To ask the chain: guard402 status"
     if summary.undelivered:
-        yield f"Undelivered: {_counted(summary.undelivered, 'payment')} brought no content."
+        yield f"Undelivered: {counted(summary.undelivered, 'payment')} brought no content."
         if summary.seller_reason:
             yield f"  A seller said: {summary.seller_reason}"
         run = shlex.quote(summary.run)
@@ -64,7 +64,3 @@ def _holds(summary: Summary) -> Iterator[str]:
         yield f"  To accept it: guard402 approve {hold.id}"
     if more := len(summary.holds[_HOLDS_SHOWN:]):
         yield f"Held: {more:,} more. To list them: guard402 approve"
-
-
-def _counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'s' * (number != 1)}"

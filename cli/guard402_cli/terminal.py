@@ -11,7 +11,7 @@ Row = Sequence[str]
 Band = tuple[int, list[int]]  # the columns that share a line: the first one's place, and widths
 
 _PAGE_ROWS = 1000
-_GAP = "  "
+GAP = "  "
 _FOLD_INDENT = "    "
 _NARROWEST_PROSE = 30
 # Advice ends in a command, which a line break would spoil for pasting.
@@ -84,7 +84,7 @@ def _narrowed(widths: list[int], longest_words: list[int], room: int) -> list[in
         max(word, min(full, _NARROWEST_PROSE))
         for full, word in zip(widths, longest_words, strict=True)
     ]
-    room -= len(_GAP) * (len(widths) - 1)
+    room -= len(GAP) * (len(widths) - 1)
     for cap in range(min(max(widths), room), 0, -1):
         narrowed = [max(low, min(full, cap)) for full, low in zip(widths, least, strict=True)]
         if sum(narrowed) <= room:
@@ -99,4 +99,4 @@ def _as_columns(row: Row, widths: list[int]) -> Iterator[str]:
     cells = ([cell] if len(cell) <= width else wrapped(cell, width) for cell, width in pairs)
     for line in zip_longest(*cells, fillvalue=""):
         padded = (c + " " * (width - cell_len(c)) for c, width in zip(line, widths, strict=True))
-        yield _GAP.join(padded).rstrip()
+        yield GAP.join(padded).rstrip()

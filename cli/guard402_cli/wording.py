@@ -1,4 +1,4 @@
-"""How every command words an amount, a network, a fee and a decision."""
+"""How every command words an amount, a count, a network, a fee and a decision."""
 
 from decimal import Decimal
 from typing import TYPE_CHECKING
@@ -22,6 +22,11 @@ CEILING_NOTE = "A ceiling counts in full until two RPCs show the charge"
 
 def dollars(amount: Decimal | None) -> str:
     return "-" if amount is None else f"${amount:,f}"
+
+
+def counted(number: int, noun: str) -> str:
+    """Such as "1 payment" or "1,200 payments"."""
+    return f"{number:,} {noun}{'s' * (number != 1)}"
 
 
 def narrowed_to(host: str | None, agent: str | None) -> str:

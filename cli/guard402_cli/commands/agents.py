@@ -155,19 +155,21 @@ def _limits(*flags: Any) -> dict[str, Any]:
     return limits
 
 
-def _show_agent(agent: "guard402.Agent", as_json: bool, **token: str) -> None:
+def _show_agent(agent: "guard402.Agent", as_json: bool, token: str | None = None) -> None:
     from guard402.entry_points.commands import summary_of
 
     summary = summary_of(agent)
     if as_json:
-        show_json({"agent": summary.to_json(), **token})
+        show_json({"agent": summary.to_json()} | ({"token": token} if token else {}))
         return
     _show_table([summary])
     if token:
-        show(f"\nIts token, which is shown only now: {token['token']}")
+        show(f"\nIts token, which is shown only now: {token}")
 
 
 def _show_table(agents: "list[AgentSummary]") -> None:
+    from guard402_cli.wording import dollars
+
     show_table(
         ["agent", "state", "token", "spent in a day", "limits"],
         (
@@ -175,7 +177,7 @@ def _show_table(agents: "list[AgentSummary]") -> None:
                 agent.name,
                 "frozen" if agent.frozen else "active",
                 "yes" if agent.has_token else "no",
-                f"${agent.spent:,f}",
+                dollars(agent.spent),
                 _own_limits(agent) or None,
             ]
             for agent in agents
@@ -184,8 +186,10 @@ def _show_table(agents: "list[AgentSummary]") -> None:
 
 
 def _own_limits(agent: "AgentSummary") -> str:
+    from guard402_cli.wording import dollars
+
     caps = ((name, getattr(agent, name)) for name in _CAPS)
-    limits = [f"{name} ${cap:,f}" for name, cap in caps if cap is not None]
+    limits = [f"{name} {dollars(cap)}" for name, cap in caps if cap is not None]
     if agent.allow_hosts is not None:
         limits.append(f"allow_hosts {' '.join(agent.allow_hosts) or 'none'}")
     return ", ".join(limits)

@@ -1,7 +1,8 @@
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, NoReturn
 
 import typer
 
+from guard402.entry_points.formatting import iso, printable
 from guard402_cli import output
 from guard402_cli.output import AsJson, ConfigFile, ExitCode
 
@@ -40,18 +41,17 @@ def command(
         )
 
 
-def _report_test(tests: "list[SinkTest]", as_json: bool) -> None:
+def _report_test(tests: "list[SinkTest]", as_json: bool) -> NoReturn:
     if as_json:
         output.show_json({"sinks": [test.to_json() for test in tests]})
-    for test in () if as_json else tests:
-        outcome = "sent." if test.sent else f"not sent: {test.problem}. {test.fix}"
-        output.show(f"{test.sink}: {outcome}")
+    else:
+        for test in tests:
+            outcome = "sent." if test.sent else f"not sent: {test.problem}. {test.fix}"
+            output.show(f"{test.sink}: {outcome}")
     output.finish(ExitCode.GOOD if all(test.sent for test in tests) else ExitCode.NO)
 
 
 def _entry(listed: "ListedAlert") -> str:
-    from guard402.entry_points.formatting import iso, printable
-
     alert = listed.alert
     often = "once" if listed.times == 1 else f"{listed.times} times, last at {iso(listed.last_at)}"
     labels = {"agent": alert["agent"], "hold": alert["hold_id"]}
@@ -67,8 +67,6 @@ def _entry(listed: "ListedAlert") -> str:
 
 
 def _delivery(delivery: "DeliveryStatus") -> str:
-    from guard402.entry_points.formatting import iso
-
     sink = delivery.sink if delivery.configured else f"another config's {delivery.sink}"
     if delivery.tried_at is None:
         return f"{sink}: waiting: {delivery.problem}"

@@ -1,12 +1,14 @@
-import sys
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from guard402 import GuardError, InputError
 from guard402_cli.output import (
     AsJson,
     ConfigFile,
     ExitCode,
+    ask,
+    can_ask,
     finish,
     show,
     show_error,
@@ -39,7 +41,6 @@ def command(
     as_json: AsJson = False,
 ) -> None:
     """Show, set or clear the allowance that Permit2 payments draw on."""
-    from guard402 import GuardError
     from guard402.facade.allowance import token_allowance
 
     transactions = []
@@ -66,9 +67,6 @@ def command(
 
 
 def _confirm(change: "Change", yes: bool) -> None:
-    from guard402 import GuardError, InputError
-    from guard402.entry_points.commands import at_terminal
-
     after, steps = change.after, len(change.approvals.amounts)
     if not steps:
         tell("The allowance is at that amount already, so there is nothing to send.")
@@ -82,11 +80,10 @@ def _confirm(change: "Change", yes: bool) -> None:
         tell("This token must be set to zero first, so it takes two transactions.")
     if yes:
         return
-    if not (at_terminal() and sys.stderr.isatty()):
+    if not can_ask():
         message = "There is no terminal to ask on, so nothing was sent."
         raise InputError("not_confirmed", message, "To send it without being asked, pass --yes.")
-    print("Send it? [y/N] ", end="", file=sys.stderr, flush=True)
-    if sys.stdin.readline().strip().lower() not in ("y", "yes"):
+    if not ask("Send it?"):
         raise GuardError("declined", "Nothing was sent.")
 
 

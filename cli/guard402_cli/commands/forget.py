@@ -24,6 +24,8 @@ def command(
     as_json: AsJson = False,
 ) -> None:
     """Drop a seller's baselines, probes and holds. Payments stay."""
+    from guard402_cli.wording import counted
+
     require_operator()
     with guard402.Guard.from_config(config, signers=()) as guard:
         forgotten = guard.forget(subject)
@@ -31,7 +33,7 @@ def command(
         show_json({"forgotten": forgotten.to_json()})
         return
     counts = {name: getattr(forgotten, field) for field, name in _NAMES.items()}
-    dropped = [f"{count:,} {name}{'s' * (count > 1)}" for name, count in counts.items() if count]
+    dropped = [counted(count, name) for name, count in counts.items() if count]
     if dropped:
         show(f"Forgot {forgotten.subject}: {', '.join(dropped)}.")
         show("Its next quote will be trusted as a first one. No payment was dropped.")

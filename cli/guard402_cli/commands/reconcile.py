@@ -12,7 +12,6 @@ if TYPE_CHECKING:
     from guard402.entry_points.commands import Remote
 
 _EXIT_CODES = {"failed": ExitCode.NO, "undetermined": ExitCode.UNDETERMINED}
-_READING = "Reading the chain"
 
 
 def command(
@@ -143,7 +142,7 @@ def _document(
 
     if offline and isinstance(source, Path):
         return precheck(source, guard).to_json()
-    with progress(_READING) as bar:
+    with progress("Reading the chain") as bar:
         if isinstance(source, Path):
             return reconcile(source, guard, on_progress=bar).to_json()
         if not (export or offline):

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 import guard402
+from guard402 import InputError
 from guard402_cli.output import (
     AsJson,
     ConfigFile,
@@ -98,7 +99,6 @@ def command(
 
 
 def _reference(words: list[str], file: Path | None) -> str | None:
-    from guard402 import InputError
     from guard402.entry_points.commands import REFERENCE_CHARACTERS
 
     if file is None and words != ["-"]:

@@ -11,13 +11,12 @@ _FAMILY_NAMES = {"eip155": "EVM", "solana": "Solana"}
 
 def command(config: ConfigFile = None, as_json: AsJson = False) -> None:
     """Show the addresses that pay and, with an RPC, their balances."""
-    from guard402 import InputError
     from guard402.entry_points.commands import wallet_addresses
 
     addresses = wallet_addresses(config)
     if not addresses:
         fix = "Make one with `guard402 init`, or set GUARD402_EVM_KEY or GUARD402_SOLANA_KEY."
-        raise InputError("no_wallet", "There is no wallet yet.", fix)
+        raise guard402.InputError("no_wallet", "There is no wallet yet.", fix)
     with guard402.Guard.from_config(config, signers=()) as guard:
         balances = guard.balances(addresses.values())
     notes = [

@@ -1,19 +1,19 @@
+import json
 import os
 import signal
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, nullcontext
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, NoReturn
 
 import typer
 
+from guard402.entry_points.formatting import iso, printable
 from guard402_cli import output
 from guard402_cli.output import AsJson, ConfigFile, ExitCode
 from guard402_cli.probing import flags
 
 if TYPE_CHECKING:
-    from collections.abc import Iterable
-
     from guard402.entry_points.commands import WatchResult
 
 
@@ -88,7 +88,7 @@ def _until_terminated() -> Iterator[None]:
             raise
 
 
-def _report(results: "list[WatchResult]", quiet: bool, as_json: bool) -> None:
+def _report(results: "list[WatchResult]", quiet: bool, as_json: bool) -> NoReturn:
     shown = [result for result in results if result.news or not quiet]
     if as_json and (shown or not quiet):
         output.show_json({"results": [result.to_json() for result in shown]})
@@ -101,15 +101,11 @@ def _report(results: "list[WatchResult]", quiet: bool, as_json: bool) -> None:
 
 
 def _follow(results: "Iterable[WatchResult]", as_json: bool) -> None:
-    import json
-
     for result in results:
         output.show(json.dumps(result.to_json()) if as_json else _line(result))
 
 
 def _line(result: "WatchResult") -> str:
-    from guard402.entry_points.formatting import iso, printable
-
     code = f" ({result.alert.code})" if result.alert else ""
     news = f"{result.endpoint}: {result.message}{code}"
     return printable(f"{iso(result.at)}  {result.outcome:<7}  {news}")

@@ -17,7 +17,7 @@ def show_history(past: HistoryReport) -> None:
     if not past.sellers:
         show(NOTHING)
     for seller in past.sellers:
-        show(f"{printable(seller.host)}: {standing(seller)}".replace(" · ", "\n  ", 1))
+        show(f"{printable(seller.host)}: {_standing(seller)}")
         parts = seller.reputation.breakdown.items()
         show("  " + " · ".join(f"{name} {p['points']:.3g}/{p['weight']}" for name, p in parts))
         for endpoint in seller.endpoints:
@@ -30,8 +30,8 @@ def show_history(past: HistoryReport) -> None:
 def _show_endpoint(endpoint: EndpointHistory) -> None:
     show("\n" + printable(f"{endpoint.method} {endpoint.url}"))
     if prices := endpoint.prices:
-        show(f"{sparkline(prices[-_SPARKLINE_PRICES:])}  {price_range(prices)}")
-    show(stability(endpoint).replace(" · ", "\n", 1))
+        show(f"{_sparkline(prices[-_SPARKLINE_PRICES:])}  {_price_range(prices)}")
+    show(_stability(endpoint))
     if endpoint.quotes:
         rows = [
             (q.id, iso(q.first_seen), q.sightings, dollars(q.usd), q.refusal, news(endpoint, q))
@@ -42,17 +42,17 @@ def _show_endpoint(endpoint: EndpointHistory) -> None:
             show(f"The seller says: {excerpt(description, 200)}")
 
 
-def sparkline(prices: Sequence[Decimal]) -> str:
+def _sparkline(prices: Sequence[Decimal]) -> str:
     low, span = min(prices), (max(prices) - min(prices)) or 1
     return "".join(_BARS[round((price - low) / span * (len(_BARS) - 1))] for price in prices)
 
 
-def price_range(prices: Sequence[Decimal]) -> str:
+def _price_range(prices: Sequence[Decimal]) -> str:
     spread = f", low {dollars(min(prices))}, high {dollars(max(prices))}" if prices[1:] else ""
     return f"last {dollars(prices[-1])}{spread}"
 
 
-def standing(seller: SellerHistory) -> str:
+def _standing(seller: SellerHistory) -> str:
     rated = seller.reputation
     score = f"{rated.score} ({rated.band}, confidence {rated.confidence})"
     if rated.score is None:
@@ -60,16 +60,16 @@ def standing(seller: SellerHistory) -> str:
     capped = ", capped because few probes could be paid" if rated.capped else ""
     paid = f" · delivered: {seller.delivered} of {seller.paid}" if seller.paid else ""
     record = f"observations: {rated.observations} · days: {rated.tracking_days}"
-    return f"reputation {score}{capped} · {record}{paid}"
+    return f"reputation {score}{capped}\n  {record}{paid}"
 
 
-def stability(endpoint: EndpointHistory) -> str:
+def _stability(endpoint: EndpointHistory) -> str:
     summary = endpoint.summary
     if summary.stable_since is None:
         return "The last probe met no challenge."
     changed = iso(summary.last_changed) if summary.last_changed else "never"
     drift = {True: "yes", False: "no", None: "unknown"}[summary.drift]
-    return f"stable since: {iso(summary.stable_since)} · last changed: {changed} · drift: {drift}"
+    return f"stable since: {iso(summary.stable_since)}\nlast changed: {changed} · drift: {drift}"
 
 
 def news(endpoint: EndpointHistory, quote: PastQuote) -> str:

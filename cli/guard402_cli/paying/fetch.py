@@ -1,6 +1,5 @@
 """Sends the request of `pay`, passes the body on, and says what it cost."""
 
-import sys
 from collections.abc import Iterable
 from itertools import chain
 from typing import Any, BinaryIO, NamedTuple
@@ -21,7 +20,6 @@ from guard402.entry_points.commands import (
     PayRequest,
     SentPayments,
     advice_after,
-    at_terminal,
     demand_note,
     load_config,
     take_back_delivery,
@@ -33,7 +31,15 @@ from guard402.entry_points.formatting import (
     network_name,
     printable,
 )
-from guard402_cli.output import ExitCode, mute_library_log, show_error, show_json, tell
+from guard402_cli.output import (
+    ExitCode,
+    ask,
+    can_ask,
+    mute_library_log,
+    show_error,
+    show_json,
+    tell,
+)
 from guard402_cli.paying import destination
 from guard402_cli.paying.time_limit import TimeUp, time_limit
 from guard402_cli.wording import CEILING_NOTE, describe, describe_fee
@@ -54,7 +60,7 @@ def fetch(request: PayRequest, output: Output) -> ExitCode:
     as_json = output.as_json
     events = _Events()
     # A person at the terminal answers at once, so there is nobody else to wait for.
-    is_asked = at_terminal() and sys.stderr.isatty()
+    is_asked = can_ask()
     asking = {"approver": _ask, "approval_wait": 0} if is_asked else {}
 
     def on_alert(alert: Alert) -> None:
@@ -160,8 +166,7 @@ class _Events:
 
 def _ask(decision: Decision) -> bool:
     tell(f"Held: {describe(decision)}")
-    print("Pay it? [y/N] ", end="", file=sys.stderr, flush=True)
-    return sys.stdin.readline().strip().lower() in ("y", "yes")
+    return ask("Pay it?")
 
 
 def _deliver(

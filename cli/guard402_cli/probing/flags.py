@@ -66,13 +66,10 @@ def given(**flags: Any) -> dict[str, Any]:
 def request_arguments(
     method: str | None, data: str | None, header_lines: list[str] | None
 ) -> dict[str, Any]:
-    return {"method": method, "body": body_of(data), "headers": headers_of(header_lines)}
-
-
-def body_of(data: str | None) -> bytes | None:
     from guard402.entry_points.commands import text_or_file
 
-    return None if data is None else text_or_file(data)
+    body = None if data is None else text_or_file(data)
+    return {"method": method, "body": body, "headers": headers_of(header_lines)}
 
 
 def headers_of(lines: list[str] | None) -> dict[str, str] | None:

@@ -7,7 +7,7 @@ from guard402 import CheckResult, Finding, PreflightResult
 from guard402.entry_points.commands import OptionSummary, Stability
 from guard402.entry_points.formatting import NOT_PROVED, excerpt, iso, network_name, printable
 from guard402_cli.output import show, show_table
-from guard402_cli.wording import dollars
+from guard402_cli.wording import counted, dollars
 
 
 def show_preflight(result: PreflightResult) -> None:
@@ -77,7 +77,7 @@ def _show_problems(findings: Iterable[Finding], several_options: bool) -> None:
 def _history(history: Stability | None) -> str:
     if history is None:
         return "none, as the store cannot be used"
-    probes = f"{history.observations} probe{'s' * (history.observations != 1)}"
+    probes = counted(history.observations, "probe")
     if history.stable_since is None or history.drift is None:
         return probes
     if history.drift:

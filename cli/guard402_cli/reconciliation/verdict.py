@@ -4,10 +4,11 @@ from collections.abc import Iterator
 
 from guard402.entry_points.formatting import Json, network_name
 from guard402_cli.reconciliation.layout import Badge
+from guard402_cli.wording import counted
 
 _UNCONFIRMED = {
     "contradicted": "Contradicted",
-    "pending": "Too recent to be final",
+    "pending": "Not final yet",
     "could_not_check": "Could not be checked",
     "not_checked": "Not checked",
 }
@@ -21,8 +22,9 @@ def verdict(report: Json) -> Badge:
         return Badge(f"Undetermined: {', and '.join(_doubts(check, closing))}.", "unsure")
     if not report["steps"]:
         return Badge("Passed, but there was nothing to check: the record has no steps.", "unsure")
-    if unconfirmed := check["payments"] - check["confirmed"]:
-        return Badge(f"Passed, but the chain has not confirmed {_payments(unconfirmed)}.", "unsure")
+    if count := check["payments"] - check["confirmed"]:
+        unconfirmed = counted(count, "payment")
+        return Badge(f"Passed, but the chain has not confirmed {unconfirmed}.", "unsure")
     found = ["the chain confirmed every payment"] if check["payments"] else []
     if closing["declared_by"] != "ledger":  # The ledger's own sum cannot fail to add up.
         found.append("the steps add up to the declared total")
@@ -33,14 +35,14 @@ def verdict(report: Json) -> Badge:
 
 def _faults(check: Json, closing: Json) -> Iterator[str]:
     if check["contradicted"]:
-        yield f"the chain contradicts {_payments(check['contradicted'])}"
+        yield f"the chain contradicts {counted(check['contradicted'], 'payment')}"
     if closing["result"] == "DOES NOT HOLD":
         yield "the steps do not add up to the declared total"
 
 
 def _doubts(check: Json, closing: Json) -> Iterator[str]:
     if check["could_not_check"]:
-        yield f"{_payments(check['could_not_check'])} could not be checked on the chain"
+        yield f"{counted(check['could_not_check'], 'payment')} could not be checked on the chain"
     if closing["declared_by"] is None:
         yield "the record declares no total to check"
     if count := len(closing["steps_without_value"]):
@@ -68,12 +70,9 @@ def grounds(report: Json) -> Iterator[str]:
 
 
 def _confirmed(check: Json) -> str:
-    sentences = [f"The chain confirmed {check['confirmed']:,} of {_payments(check['payments'])}."]
+    payments = counted(check["payments"], "payment")
+    sentences = [f"The chain confirmed {check['confirmed']:,} of {payments}."]
     sentences += [f"{name}: {check[key]:,}." for key, name in _UNCONFIRMED.items() if check[key]]
     if networks := ", ".join(map(network_name, check["networks_without_rpc"])):
         sentences.append(f"No RPC is set for {networks}: add two to the rpc setting.")
     return " ".join(sentences)
-
-
-def _payments(count: int) -> str:
-    return "1 payment" if count == 1 else f"{count:,} payments"

@@ -1,6 +1,5 @@
 """A table of names and figures. In a terminal it has bars, and is fitted to the width."""
 
-import shutil
 import sys
 from collections.abc import Iterator, Sequence
 from decimal import Decimal
@@ -10,8 +9,8 @@ from rich.cells import cell_len, chop_cells
 
 from guard402.entry_points.formatting import printable
 from guard402_cli.output import show
+from guard402_cli.terminal import GAP, width_of
 
-_GAP = "  "
 _SHORTEST_NAME, _USUAL_NAME = 10, 24
 _SHORTEST_BAR, _LONGEST_BAR = 8, 40
 
@@ -28,17 +27,17 @@ def show_chart(lines: Sequence[Line], optional: int = 0) -> None:
     names = [_encodable(printable(line.name)) for line in lines]
     columns = [_right_aligned(column) for column in zip(*(x.figures for x in lines), strict=True)]
     name_width, bar_width = max(map(cell_len, names)), 0
-    if sys.stdout.isatty():
-        room = _width() - len(_GAP) - sum(len(_GAP + column[0]) for column in columns)
+    if width := width_of(sys.stdout):
+        room = width - len(GAP) - sum(len(GAP + column[0]) for column in columns)
         if room < min(name_width, _USUAL_NAME) + _SHORTEST_BAR:
-            room += sum(len(_GAP + columns.pop()[0]) for _ in range(optional))
+            room += sum(len(GAP + columns.pop()[0]) for _ in range(optional))
         name_width = min(name_width, max(room - _SHORTEST_BAR, min(room, _SHORTEST_NAME), 0))
         bar_width = min(room - name_width, _LONGEST_BAR)
     for name, bar, *figures in zip(names, _bars(lines, bar_width), *columns, strict=True):
-        if cell_len(name) > name_width:  # It is never cut short, so that it can be copied.
-            print(*chop_cells(name, _width()), sep="\n")
+        if width and cell_len(name) > name_width:  # It is never cut, so that it can be copied.
+            print(*chop_cells(name, width), sep="\n")
             name = ""
-        print(_GAP.join([name + " " * (name_width - cell_len(name)), *figures, bar]).rstrip())
+        print(GAP.join([name + " " * (name_width - cell_len(name)), *figures, bar]).rstrip())
     sys.stdout.flush()
 
 
@@ -80,7 +79,3 @@ def _blocks() -> tuple[str, str]:
 def _encodable(text: str) -> str:
     """As stdout will write it, so that its width is known."""
     return text.encode(sys.stdout.encoding, "backslashreplace").decode(sys.stdout.encoding)
-
-
-def _width() -> int:
-    return shutil.get_terminal_size().columns
