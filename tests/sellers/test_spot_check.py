@@ -11,7 +11,7 @@ from guard402 import PaymentRefused
 from guard402.model.networks import SOLANA_MAINNET
 from guard402.model.probes import PaymentTerms, ProbedTerms
 from guard402.sellers.check import acheck, check
-from guard402.sellers.probe_log import summarise
+from guard402.sellers.stability import summarise
 from tests import stalls
 from tests.fixtures import on_both_stores
 from tests.shop import OTHER_PAYEE, PAYEE, POLYGON, USDC, challenge, option, v1_option

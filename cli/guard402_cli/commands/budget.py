@@ -4,7 +4,7 @@ import typer
 
 import guard402
 from guard402_cli.output import AsJson, ConfigFile, show, show_json, show_table
-from guard402_cli.report_flags import tell_if_unknown
+from guard402_cli.shared_flags import tell_if_unknown
 
 _COLUMNS = {
     "limit": "limit",

@@ -5,6 +5,7 @@ import typer
 
 from guard402_cli.output import AsJson, ConfigFile, ExitCode, show, show_json
 from guard402_cli.remote import AskRemote, conclude, fee_guard, with_remote
+from guard402_cli.shared_flags import SIGN_EXCLUDES_REMOTE, Sign
 
 
 def command(
@@ -17,7 +18,7 @@ def command(
     precheck: Annotated[
         bool, typer.Option("--precheck", help="Only test that the two are a pair.")
     ] = False,
-    sign: Annotated[bool, typer.Option("--sign", help="Print signed JSON.")] = False,
+    sign: Sign = False,
     ask_remote: AskRemote = False,
     config: ConfigFile = None,
     as_json: AsJson = False,
@@ -35,7 +36,7 @@ def command(
     sides: tuple[Any, Any] = _side(first), None if second is None else _side(second)
     if ask_remote:
         if sign:
-            raise typer.BadParameter("--sign covers our report alone, so it excludes --remote.")
+            raise typer.BadParameter(SIGN_EXCLUDES_REMOTE)
         pair = load_pair(*sides, settings.store)  # Standard input can be read only once.
         sides = pair, None
     if precheck:

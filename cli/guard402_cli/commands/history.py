@@ -1,19 +1,17 @@
-from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from guard402_cli.output import AsJson, ConfigFile, show, show_json, tell, write_file
 from guard402_cli.probing import flags
+from guard402_cli.shared_flags import Html
 
 
 def command(
     subject: Annotated[
         str | None, typer.Argument(metavar="URL|HOST", help="Every seller if unset.")
     ] = None,
-    html: Annotated[
-        Path | None, typer.Option("--html", metavar="FILE", help="Also write a web page.")
-    ] = None,
+    html: Html = None,
     limit: Annotated[
         int | None,
         typer.Option("--limit", metavar="N", help="The N endpoints seen last; 100 if unset."),

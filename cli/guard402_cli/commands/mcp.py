@@ -4,12 +4,11 @@ from typing import Annotated
 import typer
 
 from guard402_cli.output import ConfigFile
+from guard402_cli.shared_flags import PayAs
 
 
 def command(
-    agent: Annotated[
-        str | None, typer.Option("--agent", metavar="NAME", help="Pay as this agent.")
-    ] = None,
+    agent: PayAs = None,
     run: Annotated[
         str | None,
         typer.Option("--run", metavar="ID", envvar="GUARD402_RUN", help="Book it all to this run."),

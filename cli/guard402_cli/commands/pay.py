@@ -4,6 +4,7 @@ import typer
 
 from guard402_cli.output import ConfigFile, finish
 from guard402_cli.paying import curl_flags as curl
+from guard402_cli.shared_flags import PayAs
 
 Parser = curl.CurlCommand
 
@@ -18,9 +19,7 @@ def command(
     dry_run: Annotated[
         bool, typer.Option("--dry-run", help="Send the request unpaid, and show the decision.")
     ] = False,
-    agent: Annotated[
-        str | None, typer.Option("--agent", metavar="NAME", help="Pay as this agent.")
-    ] = None,
+    agent: PayAs = None,
     run: Annotated[
         str | None,
         typer.Option("--run", metavar="ID", envvar="GUARD402_RUN", help="Book it to this run."),

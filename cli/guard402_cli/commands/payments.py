@@ -5,7 +5,7 @@ import typer
 
 import guard402
 from guard402_cli.output import AsJson, ConfigFile, show, tell
-from guard402_cli.report_flags import (
+from guard402_cli.shared_flags import (
     AsCsv,
     OnlyAgent,
     OnlyHost,

@@ -7,6 +7,7 @@ import guard402
 from guard402 import InputError
 from guard402_cli.output import AsJson, ConfigFile, ExitCode, progress, show_json, tell, write_file
 from guard402_cli.remote import AskRemote, conclude, fee_guard, with_remote
+from guard402_cli.shared_flags import SIGN_EXCLUDES_REMOTE, Html, Sign
 
 if TYPE_CHECKING:
     from guard402.entry_points.commands import Remote
@@ -35,10 +36,8 @@ def command(
     precheck: Annotated[
         bool, typer.Option("--precheck", help="Check the record's shape, and ask no RPC.")
     ] = False,
-    html: Annotated[
-        Path | None, typer.Option("--html", metavar="FILE", help="Also write a web page.")
-    ] = None,
-    sign: Annotated[bool, typer.Option("--sign", help="Print signed JSON.")] = False,
+    html: Html = None,
+    sign: Sign = False,
     schema: Annotated[
         bool, typer.Option("--schema", help="Print the JSON Schema of a run record.")
     ] = False,
@@ -64,7 +63,7 @@ def command(
             "--precheck, --html, --sign and --remote go with a report.",
         ),
         (overwrites, "--html would overwrite the record."),
-        (sign and ask_remote, "--sign covers our report alone, so it excludes --remote."),
+        (sign and ask_remote, SIGN_EXCLUDES_REMOTE),
     ):
         if mistaken:
             raise typer.BadParameter(message)

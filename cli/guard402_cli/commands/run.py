@@ -8,6 +8,7 @@ import typer
 from guard402 import GuardError, InputError
 from guard402_cli.help import Command
 from guard402_cli.output import ConfigFile, exit_code_of, mute_library_log, tell
+from guard402_cli.shared_flags import PayAs, Tunnel
 
 
 class Parser(Command):
@@ -20,9 +21,7 @@ def command(
         str | None,
         typer.Option("--budget", metavar="DOLLARS", help="The most that the command may spend."),
     ] = None,
-    agent: Annotated[
-        str | None, typer.Option("--agent", metavar="NAME", help="Pay as this agent.")
-    ] = None,
+    agent: PayAs = None,
     run: Annotated[
         str | None,
         typer.Option(
@@ -33,10 +32,7 @@ def command(
         bool,
         typer.Option("--allow-private", help="Also pay at loopback and private addresses."),
     ] = False,
-    tunnel: Annotated[
-        list[str] | None,
-        typer.Option("--tunnel", metavar="HOST", help="Never decrypt this host. Repeatable."),
-    ] = None,
+    tunnel: Tunnel = None,
     config: ConfigFile = None,
     as_json: Annotated[
         bool, typer.Option("--json", help="End with one line of JSON, on stderr.")

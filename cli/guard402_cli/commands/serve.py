@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from guard402_cli.output import AsJson, ConfigFile, show
+from guard402_cli.shared_flags import Tunnel
 
 if TYPE_CHECKING:
     from guard402.serving.serve import Ready
@@ -29,10 +30,7 @@ def command(
     allow_private: Annotated[
         bool, typer.Option("--allow-private", help="Let agents reach private addresses.")
     ] = False,
-    tunnel: Annotated[
-        list[str] | None,
-        typer.Option("--tunnel", metavar="HOST", help="Never decrypt this host. Repeatable."),
-    ] = None,
+    tunnel: Tunnel = None,
     ca: Annotated[
         Path | None,
         typer.Option(

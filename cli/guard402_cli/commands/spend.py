@@ -4,7 +4,7 @@ import typer
 
 import guard402
 from guard402_cli.output import AsJson, ConfigFile, show_json, tell
-from guard402_cli.report_flags import (
+from guard402_cli.shared_flags import (
     AsCsv,
     OnlyAgent,
     OnlyHost,
@@ -27,7 +27,7 @@ def command(
     host: OnlyHost = None,
     agent: OnlyAgent = None,
     refused: Annotated[
-        bool, typer.Option("--refused", help="Show what the guard stopped, and why.")
+        bool, typer.Option("--refused", help="Show what was refused or held, and why.")
     ] = False,
     as_csv: AsCsv = False,
     config: ConfigFile = None,

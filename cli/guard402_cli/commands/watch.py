@@ -45,7 +45,7 @@ def command(
     cannot tell. Without, it runs until SIGTERM, and then exits 0.
     """
     with nullcontext() if once else _until_terminated():
-        from guard402.entry_points.commands import LiveConfig, Watcher, only_news, read_targets
+        from guard402.entry_points.commands import LiveConfig, Watcher, read_targets, unrepeated
 
         settings = LiveConfig(config)
         request = flags.request_arguments(method, data, header_lines)
@@ -67,7 +67,7 @@ def command(
                 settings.refresh(lambda new: watcher.configure(new.policy, new.alerts))
 
             timing = flags.given(interval=interval)
-            results = only_news(watcher.forever(targets, before_round=reload, **timing))
+            results = unrepeated(watcher.forever(targets, before_round=reload, **timing))
             _follow((result for result in results if result.news or not quiet), as_json)
 
 

@@ -22,14 +22,7 @@ log = logging.getLogger("guard402")
 _QUIET_SECONDS = 600
 _REMEMBERED = 1024
 # These alerts are raised once for each change, so a repeat is a new change and is never dropped.
-_ALWAYS = {
-    reason.slug
-    for reason in (
-        reasons.PRICE_CHANGE,
-        reasons.TERMS_CHANGE,
-        reasons.NEW_PAYEE,
-    )
-}
+_ALWAYS = {reasons.PRICE_CHANGE.slug, reasons.TERMS_CHANGE.slug, reasons.NEW_PAYEE.slug}
 _ADVISORY = {rule.RULE.slug for rule in all_rules(SCHEMES) if rule.RULE.effect == "advisory"}
 
 

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from pydantic import AfterValidator, BeforeValidator, Field
 
-from guard402.model.settings import Settings
+from guard402.model.settings import LowerCase, Settings
 
 WebhookFormat = Literal["slack", "discord", "teams"]
 
@@ -28,10 +28,6 @@ def _url(text: str) -> str:
     return text
 
 
-def _lower_case(value: object) -> object:
-    return value.strip().lower() if isinstance(value, str) else value
-
-
 class AlertSinks(Settings):
     """Where alerts go besides `on_alert`. This is the `[alerts]` table of the config.
 
@@ -50,7 +46,7 @@ class AlertSinks(Settings):
     log: bool = True
     file: Annotated[str, BeforeValidator(_path)] | None = None
     webhook: Annotated[str, AfterValidator(_url)] | None = Field(default=None, repr=False)
-    webhook_format: Annotated[WebhookFormat, BeforeValidator(_lower_case)] | None = None
+    webhook_format: Annotated[WebhookFormat, LowerCase] | None = None
 
     if TYPE_CHECKING:
 

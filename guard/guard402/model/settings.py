@@ -87,6 +87,11 @@ def _listed(value: object) -> object:
     return [value] if isinstance(value, str) else value
 
 
+def _lower_case(value: object) -> object:
+    return value.strip().lower() if isinstance(value, str) else value
+
+
 Cap = Annotated[Decimal | None, BeforeValidator(_cap)]
 Network = Annotated[str, AfterValidator(parse_network)]
 OneOrMany = BeforeValidator(_listed)
+LowerCase = BeforeValidator(_lower_case)

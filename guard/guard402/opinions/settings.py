@@ -9,7 +9,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 from guard402.model import limits
 from guard402.model.money import parse_dollars, to_decimal
 from guard402.model.request import describe_request
-from guard402.model.settings import Cap, OneOrMany, Settings
+from guard402.model.settings import Cap, LowerCase, OneOrMany, Settings
 
 _BASE_URL = re.compile(r"(?i)https?://[^\s/?#@\\]+(/[^\s?#]*)?")
 
@@ -28,12 +28,8 @@ def _payee(text: str) -> str | None:
     return Expected(pay_to=text).pay_to
 
 
-def _word(value: object) -> object:
-    return value.strip().lower() if isinstance(value, str) else value
-
-
 DollarAmount = Annotated[Decimal, BeforeValidator(lambda value: to_decimal(parse_dollars(value)))]
-Trigger = Annotated[Literal["always", "first", "drift"], BeforeValidator(_word)]
+Trigger = Annotated[Literal["always", "first", "drift"], LowerCase]
 
 
 class ServiceSettings(Settings):
@@ -73,7 +69,7 @@ class SecondOpinions(Settings):
     readiness: ServiceSettings = Field(default_factory=ServiceSettings)
     quote_diff: ServiceSettings = Field(default_factory=ServiceSettings)
     reconcile: ServiceSettings = Field(default_factory=ServiceSettings)
-    if_no_answer: Annotated[Literal["continue", "refuse"], BeforeValidator(_word)] = "continue"
+    if_no_answer: Annotated[Literal["continue", "refuse"], LowerCase] = "continue"
     daily_fees: DollarAmount = Decimal("0.50")
     send_query: bool = False
     wait_seconds: Annotated[float, Field(gt=0, le=limits.LONGEST_OPINION_WAIT_SECONDS)] = 20

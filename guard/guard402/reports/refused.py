@@ -48,9 +48,8 @@ def refused(store: SqlStore, which: Selection, by: Collection[str] = REFUSED_BY)
     counts = store.read(lambda ledger: ledger.refusals.counts(which))
     groups: dict[tuple[str, ...], list[RefusalCount]] = defaultdict(list)
     for count in counts:
-        groups[tuple(getattr(count, name) if name in by else "" for name in REFUSED_BY)].append(
-            count
-        )
+        names = tuple(getattr(count, name) if name in by else "" for name in REFUSED_BY)
+        groups[names].append(count)
     rows = sorted((_row(*group) for group in sorted(groups.items())), key=lambda row: -row.times)
     period = period_of(which)
     return Refused(

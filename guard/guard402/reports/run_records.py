@@ -27,7 +27,7 @@ from guard402.reports.reconcile.record import (
 )
 from guard402.schemes.evm.answers import is_word
 from guard402.schemes.solana.memo import NONCE_BYTES
-from guard402.store.ledger import SqlLedger, SqlStore
+from guard402.store.ledger import SqlStore
 from guard402.store.selection import Selection
 from guard402.store.sql import Table
 
@@ -55,7 +55,7 @@ class Steps(Table):
 
 def add_step(store: SqlStore, run: str, fields: dict[str, Any]) -> str:
     step = validated(Step, fields | {"id": fields.get("id") or f"s_{secrets.token_hex(8)}"})
-    if not store.write(lambda ledger: _steps(ledger).add(run, step.to_json())):
+    if not store.write(lambda ledger: Steps(ledger.transaction).add(run, step.to_json())):
         message = f"The run {quoted(run_id_of(run))} has a step {quoted(step.id)} already."
         raise InputError("duplicate_step", f"{message} Nothing was added.")
     return step.id
@@ -69,7 +69,7 @@ def export_run(
     `statuses` holds what the chain has just said about payments, by their ids.
     """
     purchases = list(store.payments(Selection(run_key=run)))
-    added = store.read(lambda ledger: _steps(ledger).of_run(run))
+    added = store.read(lambda ledger: Steps(ledger.transaction).of_run(run))
     if not (purchases or added):
         message = f"The ledger has no payment or step in the run {quoted(run_id_of(run))}."
         raise InputError("unknown_run", message, "To list payments: guard402 payments")
@@ -83,10 +83,6 @@ def export_run(
         summed = total(price_step(step, assets) for step in record.steps)
         record = record.model_copy(update={"declared_total": summed, "declared_by": "ledger"})
     return record, charged
-
-
-def _steps(ledger: SqlLedger) -> Steps:
-    return Steps(ledger.transaction)
 
 
 def _as_step(purchase: Purchase, status: str | None) -> dict[str, Any]:

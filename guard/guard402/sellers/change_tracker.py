@@ -25,6 +25,7 @@ from guard402.policy.drift.terms import other_changes
 from guard402.policy.screening import Quote, Screening, screen
 from guard402.policy.settings import HostPolicy, Policy, asset_table, host_policy
 from guard402.schemes.registry import SCHEMES
+from guard402.sellers.inspector import probe_policy
 
 PRICE_RULES = {reasons.PRICE_RISE.slug, reasons.PRICE_CHANGE.slug}
 _PAYEE = {reasons.PAYEE_CHANGE.slug, reasons.NEW_PAYEE.slug}
@@ -56,7 +57,7 @@ class ChangeTracker:
 
     def __init__(self, policy: Policy) -> None:
         self._policy = policy
-        self._rules = Policy(per_payment=None, assets=policy.assets)
+        self._rules = probe_policy(policy.assets)
         self.assets = asset_table(policy)
 
     def compare(

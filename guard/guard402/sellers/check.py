@@ -11,11 +11,7 @@ from guard402.model import codes, limits, reasons
 from guard402.model.assets import Asset
 from guard402.model.codes import CheckVerdict, Code
 from guard402.model.findings import Finding
-from guard402.model.money import (
-    Dollars,
-    format_dollars,
-    to_decimal,
-)
+from guard402.model.money import Dollars, format_dollars, to_decimal
 from guard402.model.probes import ProbedTerms
 from guard402.model.times import iso, utc
 from guard402.policy.budgets import host_budget, overall_budgets
@@ -27,9 +23,9 @@ from guard402.sellers.check_ruling import Ruling, rule_on
 from guard402.sellers.expectations import Expected
 from guard402.sellers.inspector import Inspection, Inspector, StoreSetting
 from guard402.sellers.observation import Observation
-from guard402.sellers.probe_log import Stability, payee_changed, summarise
 from guard402.sellers.prober import Headers, Target
 from guard402.sellers.quality import quality_of
+from guard402.sellers.stability import Stability, payee_changed, summarise
 
 Confidence = Literal["high", "medium", "low"]
 

@@ -19,7 +19,7 @@ from guard402.model.times import utc
 from guard402.policy.drift.diff import field_grades
 from guard402.policy.drift.fields import printed
 from guard402.sellers.change_tracker import ChangeTracker, TrackedTerms
-from guard402.sellers.probe_log import SUMMARISED_PROBES, Stability, summarise
+from guard402.sellers.stability import SUMMARISED_PROBES, Stability, summarise
 from guard402.store.sql import Table, key_of
 
 HISTORY_ID = re.compile(r"q_[0-9]{1,18}", re.IGNORECASE)

@@ -19,9 +19,9 @@ from guard402.schemes.registry import SCHEMES
 from guard402.sellers.check_ruling import rule_on
 from guard402.sellers.expectations import Expected
 from guard402.sellers.observation import Observation
-from guard402.sellers.probe_log import SUMMARISED_PROBES
 from guard402.sellers.prober import Prober, Target
 from guard402.sellers.quality import quality_of
+from guard402.sellers.stability import SUMMARISED_PROBES
 from guard402.store import StoreLocation, store_at
 from guard402.store.ledger import SqlLedger, SqlStore
 
@@ -78,7 +78,6 @@ class Inspector:
         # What a caller expects says nothing about the seller, so it stays off the record.
         code, quality = rule_on(seen, screening, Expected()).code, quality_of(seen)
         terms = _terms(seen, screening)
-
         count = min(SUMMARISED_PROBES, limits.OBSERVATIONS_PER_ENDPOINT)
 
         def work(ledger: SqlLedger) -> list[ProbedTerms]:

@@ -10,7 +10,7 @@ from typing import Any, Literal
 
 from guard402.model.limits import DAY
 from guard402.sellers.endpoint_history import EndpointHistory, QuotedTerms
-from guard402.sellers.probe_log import SUMMARISED_PROBES
+from guard402.sellers.stability import SUMMARISED_PROBES
 
 RATED_ENDPOINTS = 10
 WEIGHTS = {

@@ -63,7 +63,7 @@ def read_targets(
     return list({probe_key(t.describe()): t.with_headers(headers) for t in targets}.values())
 
 
-def only_news(results: Iterable[WatchResult]) -> Iterator[WatchResult]:
+def unrepeated(results: Iterable[WatchResult]) -> Iterator[WatchResult]:
     """Keeps each request's first result, each change, and the start and end of an outage."""
     was_down: dict[str, bool] = {}
     for result in results:

@@ -59,10 +59,8 @@ def check_payments(
     """Checks each step that has a settlement, and returns the checks by step id."""
     claimants: dict[object, list[str]] = defaultdict(list)
     for cost in costs:
-        if cost.step.settlement:
-            claimants[evm_transaction_of(cost), _transfer(cost.step.settlement)].append(
-                cost.step.id
-            )
+        if claim := cost.step.settlement:
+            claimants[evm_transaction_of(cost), _transfer(claim)].append(cost.step.id)
     checks = {}
     for cost in costs:
         step, claim = cost.step, cost.step.settlement

@@ -25,10 +25,8 @@ def read(
             missing.append(hash_)
             continue
         try:
-            yield (
-                hash_,
-                _found(accepted(receipt), Question(network, tokens, transaction=hash_), head),
-            )
+            question = Question(network, tokens, transaction=hash_)
+            yield hash_, _found(accepted(receipt), question, head)
         except RpcError as error:
             yield hash_, Unread(f"{rpc.name}: {error.message}")
     if missing:

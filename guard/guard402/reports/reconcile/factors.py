@@ -41,7 +41,7 @@ class Factors:
     def __init__(
         self, record: RunRecord, costs: Sequence[StepCost], grades: dict[str, SettlementGrade]
     ) -> None:
-        self._record, self._lines, self._grades = record, costs, grades
+        self._record, self._costs, self._grades = record, costs, grades
         self.shares = allocate(costs)
         self._retries = trace_retries(record.steps)
         self._anchored = self._graded("ANCHORED")
@@ -64,12 +64,12 @@ class Factors:
         counts = Counter(grade.status for grade in self._grades.values())
         return {
             "anchored_steps": len(self._anchored),
-            "submitted_steps": len(self._lines),
+            "submitted_steps": len(self._costs),
             "settlements": {status: counts[status] for status in get_args(AnchorStatus)},
         }
 
     def _anchored_value(self, result: ClosingResult) -> Json:
-        priced = total(cost for cost in self._lines if cost.is_priced)
+        priced = total(cost for cost in self._costs if cost.is_priced)
         anchored_priced = total(cost for cost in self._anchored if cost.is_priced)
         anchored, declared = total(self._anchored), self._record.declared_total or {}
         of_declared = {
@@ -84,25 +84,23 @@ class Factors:
         return {"of_priced": of_priced, "of_declared": of_declared if holds else None}
 
     def _unpriced(self) -> Json:
-        costs = [cost for cost in self._lines if cost.pricing == "UNPRICED"]
+        costs = [cost for cost in self._costs if cost.pricing == "UNPRICED"]
         usage = add_up(entry for cost in costs for entry in (cost.step.usage or {}).items())
-        return _asserted_tally(costs) | {
-            "usage": {unit: plain(usage[unit]) for unit in sorted(usage)}
-        }
+        by_unit = {unit: plain(usage[unit]) for unit in sorted(usage)}
+        return _asserted_tally(costs) | {"usage": by_unit}
 
     def _unmetered(self) -> Json:
-        costs = [cost for cost in self._lines if cost.pricing == "UNMETERED"]
+        costs = [cost for cost in self._costs if cost.pricing == "UNMETERED"]
         grades = filter(None, (self._grades.get(cost.step.id) for cost in costs))
-        return _asserted_tally(costs) | {
-            "with_resolved_settlement": sum(g.is_resolved for g in grades)
-        }
+        resolved = sum(grade.is_resolved for grade in grades)
+        return _asserted_tally(costs) | {"with_resolved_settlement": resolved}
 
     def _binding(self) -> Json:
         enforced = sum(self._grades[cost.step.id].s3_verified for cost in self._anchored)
         return {
             "asserted": sum(step.task_key is not None for step in self._record.steps),
             "anchored": len(self._anchored),
-            "submitted_steps": len(self._lines),
+            "submitted_steps": len(self._costs),
             "s3_unverified": len(self._anchored) - enforced,
         }
 
@@ -114,12 +112,12 @@ class Factors:
         terms: dict[str, list[StepCost]] = {
             t: [] for t in ("priced", *_TERMS.values(), "unallocated")
         }
-        for cost in self._lines:
+        for cost in self._costs:
             term = _TERMS.get(cost.pricing, "priced") if self._has_task(cost) else "unallocated"
             terms[term].append(cost)
         sums = {term: total(costs) for term, costs in terms.items()}
         summed = add_up(entry for totals in sums.values() for entry in totals.items())
-        valueless = [cost.step for cost in self._lines if cost.value is None]
+        valueless = [cost.step for cost in self._costs if cost.value is None]
         open_ended = {step.currency for step in valueless}  # None could be any currency.
         declared, currencies = self._record.declared_total, {}
         for currency in sorted({*summed, *(declared or ())}):
@@ -152,11 +150,11 @@ class Factors:
                 "shares": {share.task: money(share.amount) for share in shares},
                 "remainders": {s.task: money(s.remainder) for s in shares if s.remainder},
             }
-            for cost in self._lines
+            for cost in self._costs
             if cost.step.allocation
             for shares in [self.shares.get(cost.step.id, [])]
         ]
-        unallocated = [cost for cost in self._lines if not self._has_task(cost)]
+        unallocated = [cost for cost in self._costs if not self._has_task(cost)]
         return {"allocations": allocations, "unallocated": _tally(unallocated)}
 
     def _observations(self) -> Json:
@@ -172,7 +170,7 @@ class Factors:
             "retry_cycles": self._retries.cycles,
             "amount_mismatches": [
                 {"step": step.id, "amount": money(value.amount), "usage_x_price": money(metered)}
-                for step, _, value, _, metered in self._lines
+                for step, _, value, _, metered in self._costs
                 if value and metered is not None and value.amount != metered
             ],
             "similar_task_keys": _similar_task_keys(steps),
@@ -181,10 +179,10 @@ class Factors:
         }
 
     def _repetition(self) -> Json:
-        by_id = {cost.step.id: cost for cost in self._lines}
+        by_id = {cost.step.id: cost for cost in self._costs}
         chains: dict[str, list[StepCost]] = defaultdict(list)
         branches: dict[str, list[StepCost]] = defaultdict(list)
-        for cost in self._lines:
+        for cost in self._costs:
             if cost.step.retry_of:
                 chains[self._retries.originals[cost.step.id]].append(cost)
             if cost.step.branch:
@@ -196,7 +194,7 @@ class Factors:
             return {"original": original, **_tally(retries), "chain": by_currency(total(whole))}
 
         return {
-            "retries": _tally([cost for cost in self._lines if cost.step.retry_of]),
+            "retries": _tally([cost for cost in self._costs if cost.step.retry_of]),
             "chains": [chain(original, retries) for original, retries in chains.items()],
             "branch_count": len(branches),
             "branches": [{"branch": name, **_tally(costs)} for name, costs in branches.items()],
@@ -204,7 +202,7 @@ class Factors:
 
     def _graded(self, status: AnchorStatus) -> list[StepCost]:
         ids = {step_id for step_id, grade in self._grades.items() if grade.status == status}
-        return [cost for cost in self._lines if cost.step.id in ids]
+        return [cost for cost in self._costs if cost.step.id in ids]
 
     def _has_task(self, cost: StepCost) -> bool:
         return cost.step.task_key is not None or cost.step.id in self.shares

@@ -10,13 +10,10 @@ from guard402.reports.reconcile.anchoring import in_scope, transaction_of
 from guard402.reports.reconcile.pricing import Pricing, StepCost
 from guard402.reports.reconcile.record import RunRecord
 
-CAUSATION = (
-    "An anchored binding shows that a payment carried a task's key when it settled. "
-    "It does not prove that the task caused the payment, or was served by it."
-)
-
 LIMITS = (
-    CAUSATION,
+    # This one must stay first: the command repeats it under the verdict.
+    "An anchored binding shows that a payment carried a task's key when it settled. "
+    "It does not prove that the task caused the payment, or was served by it.",
     "SETTLEMENT-ANCHORED marks a listed payment that was read, finalized, from a public chain, "
     "that matched the record exactly, and whose own memo names its run and task. That vouches for "
     "the payment alone, and not for the operator, the agent, the run or the task.",

@@ -1,5 +1,6 @@
-"""The flags that `payments` and `spend` share, and what they say of an unknown name."""
+"""Flags that several commands share, and the checks on them. See also `probing/flags.py`."""
 
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -17,6 +18,15 @@ OnlyHost = Annotated[
 ]
 OnlyAgent = Annotated[str | None, typer.Option("--agent", metavar="NAME", help="Only this agent.")]
 AsCsv = Annotated[bool, typer.Option("--csv", help="Print CSV.")]
+Html = Annotated[Path | None, typer.Option("--html", metavar="FILE", help="Also write a web page.")]
+Sign = Annotated[bool, typer.Option("--sign", help="Print signed JSON.")]
+PayAs = Annotated[str | None, typer.Option("--agent", metavar="NAME", help="Pay as this agent.")]
+Tunnel = Annotated[
+    list[str] | None,
+    typer.Option("--tunnel", metavar="HOST", help="Never decrypt this host. Repeatable."),
+]
+
+SIGN_EXCLUDES_REMOTE = "--sign covers our report alone, so it excludes --remote."
 
 
 def check_one_format(as_csv: bool, as_json: bool) -> None:
