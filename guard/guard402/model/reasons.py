@@ -20,7 +20,7 @@ def _reason(
 NOT_X402 = _reason(
     "not-x402",
     "blocking",
-    "The answer carries no x402 challenge. The transport passes such an answer through.",
+    "The answer carries no x402 challenge. The guard passes such an answer through.",
     "Read the answer: the seller may want a key, credits or another payment protocol.",
 )
 CHALLENGE_UNREADABLE = _reason(

@@ -12,17 +12,17 @@ from guard402.schemes.registry import SCHEMES
 from guard402.sellers.quality import QUALITY_CODES
 
 GROUPS = {
-    "rule": "Rules on a challenge, in the transport and the shell",
+    "rule": "Rules on a challenge, for payments and probes alike",
     "reason": "Other reasons for a refusal, a hold or an alert",
     "shell": "Findings of preflight and scan",
     "code": "Reason codes of check and the probe",
     "quality": "Quality codes of check",
 }
 EFFECTS = {
-    "blocking": "the transport signs nothing for that option",
+    "blocking": "the guard signs nothing for that option",
     "held": "the payment waits for approval",
     "advisory": "`preflight` fails it, and it stops no payment",
-    "alert": "the transport pays, and tells you",
+    "alert": "the guard pays, and tells you",
     "pay, skip, recheck": "the verdict of `check`",
     "note": "changes no verdict",
 }
