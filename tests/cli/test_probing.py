@@ -38,11 +38,15 @@ def test_scan_exit_codes(cli, stall, tmp_path):
     assert codes == [0, 1, 2, 3]
 
 
-def test_an_advisory_failure_has_its_fix_and_says_that_the_transport_would_pay(cli, stall):
+def test_an_advisory_failure_has_its_fix_and_says_that_the_guard_would_pay(cli, stall):
     outcome = cli("preflight", stall.sell("/a", url="https://elsewhere.test/a"), OWN)
     assert outcome.code == 1
     assert re.search(r"FAIL  resource-url: .*\n  Fix: .*\n\nThe guard would still", outcome.out)
-    assert "does not prove" in " ".join(outcome.out.split("\n")[-4:])
+    assert "A PASS" not in outcome.out
+
+
+def test_a_pass_says_what_it_does_not_prove(cli, stall):
+    assert "It does not prove that a payment will settle" in cli("preflight", stall.url, OWN).out
 
 
 def test_the_json_has_the_agreed_fields(cli, stall):
