@@ -4,7 +4,7 @@ from typing import Any
 
 from fuzz.cases import as_header, as_output
 from guard402.chain.payment_lookup import read_reference
-from guard402.chain.status import ChainStatus, Inquiry, status_fields
+from guard402.chain.status import Inquiry, status_of
 from guard402.model.assets import AssetTable
 from guard402.model.chain_evidence import Reading
 from guard402.schemes.evm.answers import is_word
@@ -36,5 +36,5 @@ def run(case: dict[str, Any]) -> str:
     assert is_word(reference.nonce)
     question = reference.question(_ASSETS, ())
     unused = Reading("scripted", 1, 1_750_000_000, used=False)
-    as_output(ChainStatus(**status_fields(Inquiry(question, (unused, unused)))))
+    as_output(status_of(Inquiry(question, (unused, unused))))
     return question.scheme or "usual"

@@ -9,7 +9,7 @@ from fuzz.cases import as_output
 from fuzz.targets.permit2_calldata import NONCE, calldata
 from fuzz.targets.rpc_answers import HASH, NOW, TOKENS, evm_log, evm_results, scripted_rpcs
 from guard402.chain.rpcs import outcome_of
-from guard402.chain.status import ChainStatus, status_fields
+from guard402.chain.status import status_of
 from guard402.model.chain_evidence import Question
 from guard402.model.networks import BASE
 from guard402.schemes.evm.answers import TRANSFER, as_word
@@ -62,7 +62,7 @@ def run(case: dict[str, Any]) -> str:
             known |= {"payer": PAYER, "nonce": NONCE, "signed_at": NOW, "valid_before": NOW + 300}
             known |= {"terms": ((500_000, PAYEE),), "terms_source": "ledger", "scheme": UPTO}
         inquiry = rpcs.inquire(Question(BASE, (USDC,), **known))
-    as_output(ChainStatus(**status_fields(inquiry)))
+    as_output(status_of(inquiry))
     if ask != "hash" and outcome_of(inquiry).amount is not None:
         assert [transfer.nonce for transfer in inquiry.transfers] == [NONCE]
     return inquiry.verdict.reason

@@ -18,7 +18,7 @@ from solders.message import to_bytes_versioned
 
 from fuzz.cases import as_bytes, as_output
 from guard402.chain.rpcs import Rpcs, outcome_of
-from guard402.chain.status import ChainStatus, status_fields
+from guard402.chain.status import status_of
 from guard402.io.http import Posted
 from guard402.io.jsonrpc import Node, RpcError
 from guard402.io.rate_limits import Pace
@@ -221,6 +221,6 @@ def _ask(rpcs: Rpcs, network: str, ask: str, transaction: str) -> str:
         known |= {"payer": PAYER, "nonce": _NONCE} if on_evm else {"signed": _OURS}
         known |= {"terms": ((10_000, PAYEE if on_evm else str(_PAYEE.pubkey())),)}
     inquiry = rpcs.inquire(Question(network, (TOKENS[network].address,), **known))
-    as_output(ChainStatus(**status_fields(inquiry)))
+    as_output(status_of(inquiry))
     outcome_of(inquiry)
     return inquiry.verdict.reason

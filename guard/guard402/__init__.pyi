@@ -2,7 +2,7 @@
 
 from guard402.alerts.settings import AlertSinks as AlertSinks
 from guard402.chain.balances import Balance as Balance
-from guard402.chain.resolver import PaymentStatus as PaymentStatus
+from guard402.chain.status import PaymentStatus as PaymentStatus
 from guard402.clients.http.paid import payment_of as payment_of
 from guard402.clients.httpx.for_httpx import AsyncGuardTransport as AsyncGuardTransport
 from guard402.clients.httpx.for_httpx import GuardTransport as GuardTransport

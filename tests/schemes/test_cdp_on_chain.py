@@ -16,7 +16,7 @@ from fastapi import FastAPI, Request
 
 from guard402 import EvmSigner, InputError
 from guard402.io.runtime import ASYNC
-from guard402.schemes.evm.typed_data import TypedData
+from guard402.schemes.evm.eip712 import TypedData
 from tests.rig.contracts import EXACT_PROXY, PERMIT2
 from tests.rig.serving import serve
 from tests.shop import PAYEE, USDC

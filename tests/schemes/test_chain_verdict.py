@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from guard402.chain.status import ChainStatus, Inquiry, status_fields
+from guard402.chain.status import Inquiry, status_of
 from guard402.model.chain_evidence import Mined, NonceEvent, Question, Reading, Transfer
 from guard402.schemes.evm.verdict import judge
 
@@ -83,7 +83,7 @@ def test_signing_again_is_safe_only_when_two_or_more_rpcs_all_say_so(readings):
 )
 def test_terms_match_when_the_transfer_equals_one_that_was_signed(terms, expected):
     inquiry = Inquiry(replace(NONCE, terms=tuple(terms)), (PAID,))
-    assert ChainStatus(**status_fields(inquiry)).terms_match == expected
+    assert status_of(inquiry).terms_match == expected
 
 
 def test_a_payment_from_outside_the_ledger_is_called_dead_for_one_named_token():

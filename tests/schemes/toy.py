@@ -7,7 +7,7 @@ from guard402.model.addresses import keccak256
 from guard402.model.chain_evidence import NO_ANSWER
 from guard402.model.findings import Reason
 from guard402.purchase.ports import Signature
-from guard402.schemes.evm.wallet import TypedData
+from guard402.schemes.evm.eip712 import TypedData
 
 
 class TipRule:

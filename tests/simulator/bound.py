@@ -1,7 +1,6 @@
 """The chain model for an EVM seller that has the nonce derived from its terms."""
 
 from guard402.dialects.http import OverHttp
-from guard402.dialects.x402 import V2
 from tests.simulator.evm import EvmChain
 
 
@@ -13,7 +12,7 @@ class NamingDialect(OverHttp):
 
 
 class BoundChain(EvmChain):
-    dialect = NamingDialect(V2())
+    dialect = NamingDialect(2)
     extensions = {"mppx": {"info": {"method": "GET"}}}  # noqa: RUF012
     shares_nonces = False
     paths = ("retry-unsafe", "new nonce")

@@ -66,7 +66,8 @@ class Follower:
             with self._changed:
                 if self._turns.get(payment_id) == turn:
                     del self._turns[payment_id]
-                    self._turns.update({payment_id: _after(pause)} if pause else {})
+                    if pause:
+                        self._turns[payment_id] = _after(pause)
 
     def _next_due(self) -> tuple[str, _Turn] | None:
         with self._changed:

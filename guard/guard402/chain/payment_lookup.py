@@ -7,13 +7,13 @@ import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from guard402.dialects.http import PAYMENT_HEADERS
 from guard402.model import limits
 from guard402.model.addresses import is_evm_address, is_solana_address
 from guard402.model.assets import Asset, AssetTable
-from guard402.model.chain_evidence import LATEST_TIME, Question
+from guard402.model.chain_evidence import LATEST_TIME, Question, SignedTransfer
 from guard402.model.encoding import decode_header, object_at, text_at
 from guard402.model.errors import InputError
 from guard402.model.networks import BASE, EVM, SOLANA, SOLANA_MAINNET, family_of, network_name
@@ -24,10 +24,6 @@ from guard402.schemes.evm.answers import is_word
 from guard402.schemes.evm.authorization import Authorization
 from guard402.schemes.evm.permit2.contracts import scheme_of
 from guard402.schemes.evm.wallet import recovered
-
-if TYPE_CHECKING:
-    from guard402.model.chain_evidence import SignedTransfer
-
 
 _HEADER_NAME = re.compile(rf"^(?:{'|'.join(PAYMENT_HEADERS.values())})\s*:", re.IGNORECASE)
 _PAYMENT_ID = re.compile(r"pay_\w{1,60}", re.ASCII)
@@ -50,7 +46,7 @@ class Reference:
     scheme: str | None = None  # its stored id, if it is not the network's usual one
     authorized: tuple[int, str] | None = None
     accepted: tuple[int, str] | None = None
-    signed: "SignedTransfer | None" = field(default=None, repr=False)
+    signed: SignedTransfer | None = field(default=None, repr=False)
     # A v1 header names no token, but its signature fits only one.
     is_signed_for: Callable[[Asset], bool] = field(default=lambda asset: True, repr=False)
 

@@ -5,13 +5,12 @@ from typing import Any
 
 from guard402.chain.payment_lookup import Reference
 from guard402.chain.rpcs import Rpcs, outcome_of, question_about
-from guard402.chain.status import ChainStatus, Inquiry, status_fields
+from guard402.chain.status import Inquiry, PaymentStatus, status_of
 from guard402.model.assets import AssetTable
-from guard402.model.chain_evidence import Question
 from guard402.model.errors import InputError
 from guard402.model.progress import Progress
 from guard402.policy.settings import Policy
-from guard402.purchase.payment import Payment, Purchase
+from guard402.purchase.payment import Purchase
 from guard402.purchase.states import apply_chain_outcome
 from guard402.store.ledger import SqlStore
 
@@ -21,41 +20,6 @@ _IN_DOUBT = (
     "state = 'exposed' OR (state = 'settled' AND confirmed = 0 AND delivered = 0)"
     " OR (state = 'settled' AND metered = 1 AND corroborated = 0)"
 )
-
-
-@dataclass(frozen=True, slots=True)
-class PaymentStatus(ChainStatus):
-    """What the chain shows of a payment.
-
-    Attributes:
-        status: "landed", "not_landed", "pending", "canceled" or "unknown".
-        reason: A code for the evidence behind the status, such as "expired_unused".
-        why: The same in words, with what to do next.
-        safe_to_resign: Whether no signature so far can ever be cashed, so that a new one cannot pay
-            twice.
-        wait_until: When to ask again about a payment that may still be cashed, or None.
-        confirmations: How many blocks deep the transaction is. It is None if there is no
-            transaction, and on Solana.
-        terms_match: Whether the amount and payee are those agreed: "match", "mismatch" or
-            "unknown".
-        network: The network's CAIP-2 id.
-        transaction: The hash of the transaction that was found, or None.
-        amount: What moved, in atomic units. It is None unless exactly one transfer was found.
-        pay_to: Who received that transfer, or None.
-        payment: The ledger's record after the check, or None if the payment is not ours.
-    """
-
-    payment: Payment | None = None
-
-    def to_json(self) -> dict[str, Any]:
-        """Returns the status and its evidence as a JSON object, with the ledger's record."""
-        payment = self.payment.to_json() if self.payment else None
-        return ChainStatus.to_json(self) | {"payment": payment}
-
-
-def question_behind(status: PaymentStatus) -> Question:
-    """Returns what the chain was asked. It is a function to keep it out of the public API."""
-    return status._inquiry.question
 
 
 @dataclass(frozen=True, slots=True)
@@ -71,7 +35,7 @@ class Resolver:
             return self._of_transaction(reference)
         for purchase in self._signed_with(reference):
             return self._of_purchase(purchase, reference)
-        return PaymentStatus(**status_fields(self._inquire(reference)))
+        return status_of(self._inquire(reference))
 
     def resolve(self, on_progress: Progress) -> list[PaymentStatus]:
         doubtful = self._find(f"{_IN_DOUBT} ORDER BY seq")
@@ -97,11 +61,11 @@ class Resolver:
             hint = known.transaction or question.transaction
             question = replace(question, valid_before=expiry, transaction=hint)
         inquiry = self.rpcs.inquire(question)
-        landing = outcome_of(inquiry)
-        current = self.store.write(lambda ledger: apply_chain_outcome(ledger, purchase, landing))
-        if landing.outcome == "dead" and current.signatures != purchase.signatures:
+        shown = outcome_of(inquiry)
+        current = self.store.write(lambda ledger: apply_chain_outcome(ledger, purchase, shown))
+        if shown.outcome == "dead" and current.signatures != purchase.signatures:
             return self._of_purchase(current, known)  # The answer is about an older signature.
-        return PaymentStatus(**status_fields(inquiry), payment=current.to_payment())
+        return status_of(inquiry, current.to_payment())
 
     def _of_transaction(self, reference: Reference) -> PaymentStatus:
         """Looks up a transaction hash, and checks each of our payments that it may hold.
@@ -127,7 +91,7 @@ class Resolver:
         statuses = {key: self._of_purchase(purchase, reference) for key, purchase in ours.items()}
         if len(shown) == 1:
             return statuses[shown[0].id]
-        return PaymentStatus(**status_fields(inquiry))
+        return status_of(inquiry)
 
     def _signed_with(self, reference: Reference) -> list[Purchase]:
         if signed := reference.signed:

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, TypeVar
 
 from guard402.chain.settings import RpcSetting, source_name, urls_by_network
 from guard402.model.assets import Asset
+from guard402.model.chain_evidence import MIN_SOURCES, Question
 from guard402.model.networks import EVM, family_of
 from guard402.purchase.payment import Purchase
 from guard402.purchase.ports import ChainOutcome
@@ -17,8 +18,6 @@ from guard402.schemes.registry import SCHEMES
 if TYPE_CHECKING:
     from guard402.chain.status import Inquiry
     from guard402.io.jsonrpc import Node, Rpc
-    from guard402.model.chain_evidence import Question
-
 
 T = TypeVar("T")
 
@@ -46,7 +45,7 @@ class Rpcs:
         """A payment is waiting for this answer, so a long rate limit is not waited out."""
         return outcome_of(self.inquire(question_about(purchase), patient=False))
 
-    def inquire(self, question: "Question", *, patient: bool = True) -> "Inquiry":
+    def inquire(self, question: Question, *, patient: bool = True) -> "Inquiry":
         from guard402.chain.asking import inquire
 
         return inquire(self.nodes(question.network), question, patient=patient)
@@ -80,9 +79,7 @@ def _nodes(urls: Sequence[str]) -> list["Node"]:
     return [Node(source_name(number, url), url) for number, url in enumerate(urls, 1)]
 
 
-def question_about(purchase: Purchase) -> "Question":
-    from guard402.model.chain_evidence import Question
-
+def question_about(purchase: Purchase) -> Question:
     question = Question(
         network=purchase.network,
         assets=(purchase.asset,),
@@ -99,8 +96,6 @@ def question_about(purchase: Purchase) -> "Question":
 
 
 def outcome_of(inquiry: "Inquiry") -> ChainOutcome:
-    from guard402.model.chain_evidence import MIN_SOURCES
-
     verdict, transfer = inquiry.verdict, inquiry.transfer
     if verdict.status == "landed" and verdict.mined:
         amount, pay_to = (transfer.amount, transfer.pay_to) if transfer else (None, None)

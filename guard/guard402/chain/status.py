@@ -16,6 +16,7 @@ from guard402.model.chain_evidence import (
 )
 from guard402.model.networks import SOLANA, family_of, network_name
 from guard402.model.times import iso, utc
+from guard402.purchase.payment import Payment
 from guard402.schemes.registry import SCHEMES
 from guard402.schemes.scheme import ChainReader
 
@@ -65,8 +66,26 @@ class Inquiry:
 
 
 @dataclass(frozen=True, slots=True)
-class ChainStatus:
-    """What the chain shows of a payment. `PaymentStatus`, which users get, describes each field."""
+class PaymentStatus:
+    """What the chain shows of a payment.
+
+    Attributes:
+        status: "landed", "not_landed", "pending", "canceled" or "unknown".
+        reason: A code for the evidence behind the status, such as "expired_unused".
+        why: The same in words, with what to do next.
+        safe_to_resign: Whether no signature so far can ever be cashed, so that a new one cannot pay
+            twice.
+        wait_until: When to ask again about a payment that may still be cashed, or None.
+        confirmations: How many blocks deep the transaction is. It is None if there is no
+            transaction, and on Solana.
+        terms_match: Whether the amount and payee are those agreed: "match", "mismatch" or
+            "unknown".
+        network: The network's CAIP-2 id.
+        transaction: The hash of the transaction that was found, or None.
+        amount: What moved, in atomic units. It is None unless exactly one transfer was found.
+        pay_to: Who received that transfer, or None.
+        payment: The ledger's record after the check, or None if the payment is not ours.
+    """
 
     status: VerdictStatus
     reason: str
@@ -80,9 +99,10 @@ class ChainStatus:
     amount: int | None
     pay_to: str | None
     _inquiry: Inquiry = field(repr=False)
+    payment: Payment | None = None
 
     def to_json(self) -> dict[str, Any]:
-        """Returns the status as a JSON object, with its evidence and each RPC's answer."""
+        """Returns the status as a JSON object, with its evidence and the ledger's record."""
         inquiry = self._inquiry
         return {
             "status": self.status,
@@ -105,27 +125,33 @@ class ChainStatus:
                 "sources": list(map(_source, inquiry.answers)),
                 "sources_agreed": inquiry.verdict.agreed,
             },
+            "payment": self.payment.to_json() if self.payment else None,
         }
 
 
-def status_fields(inquiry: Inquiry) -> dict[str, Any]:
-    """Returns the arguments with which to build a `ChainStatus` from an inquiry."""
+def status_of(inquiry: Inquiry, payment: Payment | None = None) -> PaymentStatus:
     verdict, transfer = inquiry.verdict, inquiry.transfer
     hashes = [reading.event.transaction for reading in inquiry.readings if reading.event]
-    return {
-        "status": verdict.status,
-        "reason": verdict.reason,
-        "why": verdict.why,
-        "safe_to_resign": verdict.safe_to_resign,
-        "wait_until": None if verdict.wait_until is None else utc(verdict.wait_until),
-        "confirmations": verdict.confirmations,
-        "terms_match": _terms(inquiry)["overall"],
-        "network": inquiry.question.network,
-        "transaction": verdict.mined.transaction if verdict.mined else next(iter(hashes), None),
-        "amount": transfer.amount if transfer else None,
-        "pay_to": transfer.pay_to if transfer else None,
-        "_inquiry": inquiry,
-    }
+    return PaymentStatus(
+        status=verdict.status,
+        reason=verdict.reason,
+        why=verdict.why,
+        safe_to_resign=verdict.safe_to_resign,
+        wait_until=None if verdict.wait_until is None else utc(verdict.wait_until),
+        confirmations=verdict.confirmations,
+        terms_match=_terms(inquiry)["overall"],
+        network=inquiry.question.network,
+        transaction=verdict.mined.transaction if verdict.mined else next(iter(hashes), None),
+        amount=transfer.amount if transfer else None,
+        pay_to=transfer.pay_to if transfer else None,
+        _inquiry=inquiry,
+        payment=payment,
+    )
+
+
+def question_behind(status: PaymentStatus) -> Question:
+    """Returns what the chain was asked. It is a function to keep it out of the public API."""
+    return status._inquiry.question
 
 
 def _terms(inquiry: Inquiry) -> dict[str, Any]:

@@ -24,7 +24,7 @@ from guard402.model.option import Option
 from guard402.purchase.ports import Receipt
 
 PAYMENT_HEADERS = {1: "X-PAYMENT", 2: "PAYMENT-SIGNATURE"}
-RECEIPT_HEADERS = ("PAYMENT-RESPONSE", "X-PAYMENT-RESPONSE")
+RECEIPT_HEADERS = {2: "PAYMENT-RESPONSE", 1: "X-PAYMENT-RESPONSE"}  # in the order that we look
 _REASON_HEADER = re.compile(r"(?i)(error|reason|message)s?(-(code|description|details?))?$")
 _ERROR_DESCRIPTION = re.compile(r'error_description="([^"]*)"')
 # Most sellers send the same bytes each time. Only small challenges are kept, to bound the memory.
@@ -42,7 +42,7 @@ class OverHttp(X402):
         return self._if_ours(challenge_in(reply.fields, body))
 
     def payment_fields(self, payment: str) -> Mapping[str, Any]:
-        return {PAYMENT_HEADERS[self._version.number]: payment}
+        return {PAYMENT_HEADERS[self._version]: payment}
 
     def payment_forms(self, payment: str, paywall: Reply) -> Sequence[Mapping[str, Any]]:
         # Some sellers read only the other version's name. Both at once would double the size.
@@ -50,11 +50,11 @@ class OverHttp(X402):
         return [usual, *({name: payment} for name in PAYMENT_HEADERS.values() if name not in usual)]
 
     def carries_payment(self, fields: Mapping[str, Any]) -> bool:
-        return PAYMENT_HEADERS[self._version.number] in fields
+        return PAYMENT_HEADERS[self._version] in fields
 
     def read_receipt(self, reply: Reply) -> Receipt | None:
         # Sellers mix the versions' names.
-        header = next(filter(None, map(reply.fields.get, RECEIPT_HEADERS)), None)
+        header = next(filter(None, map(reply.fields.get, RECEIPT_HEADERS.values())), None)
         try:
             return receipt_from(decode_header(header)) if header else None
         except ValueError:

@@ -22,7 +22,9 @@ def payment_schemes(www_authenticate: str) -> list[str]:
 def other_demand(headers: Mapping[str, str], body: bytes) -> str | None:
     """A clause that says what the seller wants, if we know it. Header names are in lower case."""
     named = [_PROTOCOLS[scheme] for scheme in payment_schemes(headers.get("www-authenticate", ""))]
-    if named := named or [_MPP] * (_MPP_PROBLEM in body):
+    if not named and _MPP_PROBLEM in body:
+        named = [_MPP]
+    if named:
         protocols = " or ".join(dict.fromkeys(named))
         return f"it asks for payment by {protocols}, and guard402 pays only x402"
     return reasons.ASKS_TO_SIGN_IN if f'"{SIGN_IN}"'.encode() in body else None

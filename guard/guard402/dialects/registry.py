@@ -3,10 +3,9 @@
 from guard402.dialects.dialect import Dialect
 from guard402.dialects.http import OverHttp
 from guard402.dialects.mcp import OverMcp
-from guard402.dialects.x402 import V1, V2
 
-HTTP_DIALECTS: list[Dialect] = [OverHttp(V2()), OverHttp(V1())]
-MCP_DIALECTS: list[Dialect] = [OverMcp(V2()), OverMcp(V1())]
+HTTP_DIALECTS: list[Dialect] = [OverHttp(2), OverHttp(1)]
+MCP_DIALECTS: list[Dialect] = [OverMcp(2), OverMcp(1)]
 
 
 def dialect_named(dialect_id: str) -> Dialect:

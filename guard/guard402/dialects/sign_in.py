@@ -19,12 +19,12 @@ from guard402.model.encoding import dump_json, load_json, object_at, text_at
 from guard402.model.errors import GuardError
 from guard402.model.redaction import redacted
 from guard402.model.request import DEFAULT_PORTS, RequestFacts
+from guard402.model.settings import CAIP2
 from guard402.model.text import quoted
 from guard402.model.times import iso
 
 _NONCE = re.compile(r"[A-Za-z0-9]{8,}")  # EIP-4361
 _TIME = re.compile(r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d{1,9})?(Z|[+-]\d\d:\d\d)", re.ASCII)
-_CHAIN = re.compile(r"[-a-z0-9]{3,8}:[-_a-zA-Z0-9]{1,32}")  # CAIP-2
 _PATH_AND_QUERY = re.compile(r"(?:[\w.~:/?@!$&'()*+,;=-]|%[0-9A-Fa-f]{2})*", re.ASCII)  # RFC 3986
 
 
@@ -136,4 +136,4 @@ def _chains(challenge: Challenge) -> list[tuple[str, str]]:
     listed = object_at(challenge.extensions, SIGN_IN).get("supportedChains")
     entries = map(object_at, listed if isinstance(listed, list) else ())
     chains = ((text_at(entry, "chainId"), text_at(entry, "type")) for entry in entries)
-    return [chain for chain in dict.fromkeys(chains) if _CHAIN.fullmatch(chain[0])]
+    return [chain for chain in dict.fromkeys(chains) if CAIP2.fullmatch(chain[0])]

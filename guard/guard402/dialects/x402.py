@@ -24,64 +24,33 @@ _HEADER_MISSING = re.compile(
 )
 
 
-class Version(ABC):
-    number: int
-
-    @abstractmethod
-    def write_payment(
-        self, challenge: Challenge, option: Option, signature: Signature, payment_id: str
-    ) -> str:
-        """The payment document, in base64."""
-
-    def required_nonce(self, challenge: Challenge, option: Option, payment_id: str) -> str | None:
-        return None
-
-
-class V1(Version):
-    number = 1
-
-    def write_payment(
-        self, challenge: Challenge, option: Option, signature: Signature, payment_id: str
-    ) -> str:
-        # The network goes back as the seller spelt it.
-        terms = {"scheme": option.scheme, "network": option.raw["network"]}
-        return encode_header({"x402Version": 1, **terms, "payload": signature.payload})
-
-
-class V2(Version):
-    number = 2
-
-    def write_payment(
-        self, challenge: Challenge, option: Option, signature: Signature, payment_id: str
-    ) -> str:
-        payment = {"x402Version": 2, "accepted": option.raw, "payload": signature.payload}
-        return header_with_echo(payment, challenge, option, payment_id, signature.extensions)
-
-    def required_nonce(self, challenge: Challenge, option: Option, payment_id: str) -> str | None:
-        binding = route_binding(challenge, option, payment_id)
-        return binding.nonce if binding else None
-
-
 class X402(ABC):
     """What the x402 dialects share. A subclass adds one transport."""
 
     transport: str
 
-    def __init__(self, version: Version) -> None:
-        self.id = f"x402-v{version.number}-{self.transport}"
+    def __init__(self, version: int) -> None:
+        self.id = f"x402-v{version}-{self.transport}"
         self._version = version
 
     def write_payment(
         self, challenge: Challenge, option: Option, signature: Signature, payment_id: str
     ) -> str:
-        return self._version.write_payment(challenge, option, signature, payment_id)
+        """Returns the payment document, in base64."""
+        if self._version == 1:
+            # The network goes back as the seller spelt it.
+            terms = {"scheme": option.scheme, "network": option.raw["network"]}
+            return encode_header({"x402Version": 1, **terms, "payload": signature.payload})
+        payment = {"x402Version": 2, "accepted": option.raw, "payload": signature.payload}
+        return header_with_echo(payment, challenge, option, payment_id, signature.extensions)
 
     def required_nonce(self, challenge: Challenge, option: Option, payment_id: str) -> str | None:
-        return self._version.required_nonce(challenge, option, payment_id)
+        binding = route_binding(challenge, option, payment_id) if self._version == 2 else None
+        return binding.nonce if binding else None
 
     def offer_digest(self, option: Option) -> str:
         extra = {key: value for key, value in option.extra.items() if key not in _UNMATCHED}
-        return digest(self._version.number, object_at(option.raw) | {"extra": extra})
+        return digest(self._version, object_at(option.raw) | {"extra": extra})
 
     def read_reason(self, reply: Reply, paywall: Reply) -> str:
         return reason_among(self._remarks(reply), self._remarks(paywall))
@@ -119,7 +88,7 @@ class X402(ABC):
         return [option.amount for option in challenge.options] if challenge else None
 
     def _if_ours(self, challenge: Challenge | None) -> Challenge | None:
-        return challenge if challenge and challenge.version == self._version.number else None
+        return challenge if challenge and challenge.version == self._version else None
 
 
 def receipt_from(document: dict[str, Any]) -> Receipt:

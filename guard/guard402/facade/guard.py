@@ -36,7 +36,8 @@ from guard402.store import StoreLocation, store_at
 
 if TYPE_CHECKING:  # A first payment needs none of these, so each loads where it is used.
     from guard402.chain.balances import Balance
-    from guard402.chain.resolver import PaymentStatus, Resolver
+    from guard402.chain.resolver import Resolver
+    from guard402.chain.status import PaymentStatus
     from guard402.facade.forgetting import Forgotten
     from guard402.opinions.collector import OpinionCollector
     from guard402.opinions.fees import FeeSender

@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
-from guard402.chain.resolver import PaymentStatus, question_behind
+from guard402.chain.status import PaymentStatus, question_behind
 from guard402.facade.guard import Guard
 from guard402.io.input_files import File, read_document
 from guard402.model.json_form import as_json, json_fields

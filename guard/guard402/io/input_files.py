@@ -17,14 +17,23 @@ from guard402.model.errors import InputError
 File = str | os.PathLike[str]
 
 
-def read_bytes(path: os.PathLike[str], max_bytes: int) -> bytes:
+def read_bytes(file: File, max_bytes: int, setting: str = "") -> bytes:
     """Reads at most one byte more than `max_bytes`, so that the caller can detect an excess."""
-    return _head(path, max_bytes + 1)
+    size = max_bytes + 1
+    try:
+        if file == Path("-"):
+            return _once(sys.stdin, size)
+        if setting and Path(file).is_fifo():
+            return _once(Path(file), size)
+        with Path(file).open("rb") as stream:
+            return _take(stream, size)
+    except OSError as error:
+        raise _unreadable(file, setting, str(error.strerror or error)) from None
 
 
 def read_document(file: File) -> bytes:
     """Reads a run record, a report or a key set. Raises InputError."""
-    data = _head(file, limits.DOCUMENT_BYTES + 1)
+    data = read_bytes(file, limits.DOCUMENT_BYTES)
     if len(data) > limits.DOCUMENT_BYTES:
         size = limits.DOCUMENT_BYTES // limits.MIB
         raise InputError("too_large", f"{file}: Over the limit of {size} MiB.")
@@ -33,7 +42,7 @@ def read_document(file: File) -> bytes:
 
 def read_settings(path: Path, kind: Literal["config", "keystore"]) -> str:
     """Reads the config or the keystore as text. Raises InputError."""
-    data = _head(path, limits.SETTINGS_FILE_BYTES + 1, kind)
+    data = read_bytes(path, limits.SETTINGS_FILE_BYTES, kind)
     problem = f"it is over the limit of {limits.SETTINGS_FILE_BYTES // limits.MIB} MiB"
     if len(data) <= limits.SETTINGS_FILE_BYTES:
         try:
@@ -73,18 +82,6 @@ def load_toml(text: str) -> dict[str, Any]:
 
 def bad_file(path: os.PathLike[str], problem: str) -> InputError:
     return InputError("bad_file", f"{os.fspath(path)}: {problem}")
-
-
-def _head(file: File, size: int, setting: str = "") -> bytes:
-    try:
-        if file == Path("-"):
-            return _once(sys.stdin, size)
-        if setting and Path(file).is_fifo():
-            return _once(Path(file), size)
-        with Path(file).open("rb") as stream:
-            return _take(stream, size)
-    except OSError as error:
-        raise _unreadable(file, setting, str(error.strerror or error)) from None
 
 
 def _unreadable(file: File, setting: str, problem: str) -> InputError:

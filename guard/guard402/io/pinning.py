@@ -75,8 +75,6 @@ class DeadlineStream(httpcore.NetworkStream):
 class NameNotResolved(httpx.ConnectError):
     """The DNS look-up of the host failed."""
 
-    pass
-
 
 class PinnedTransport(httpx.HTTPTransport):
     """Raises AddressRefused for a forbidden destination. No request outlasts `deadline`."""

@@ -21,7 +21,7 @@ from guard402.model.money import parse_dollars, to_decimal
 from guard402.model.networks import SLUGS, canonical_network
 from guard402.model.text import excerpt, quoted
 
-_CAIP2 = re.compile(r"[-a-z0-9]{3,8}:[-_a-zA-Z0-9]{1,32}")
+CAIP2 = re.compile(r"[-a-z0-9]{3,8}:[-_a-zA-Z0-9]{1,32}")
 
 
 class Settings(BaseModel):
@@ -69,7 +69,7 @@ def _cap(value: object) -> Decimal | None:
 def parse_network(name: str) -> str:
     """The CAIP-2 id of a network that a user names."""
     network = canonical_network(name)
-    if not _CAIP2.fullmatch(network):
+    if not CAIP2.fullmatch(network):
         hint = did_you_mean(name, list(SLUGS))
         raise InputError("bad_network", f"Unknown network {quoted(name)}. {hint}")
     return network

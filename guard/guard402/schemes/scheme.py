@@ -4,26 +4,26 @@ from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Protocol
 
 from guard402.model.assets import Asset
+from guard402.model.chain_evidence import ChainVerdict, Question, Reading
 from guard402.model.challenge import Challenge
 from guard402.model.option import Option
 from guard402.policy.rules.subject import Rule
 from guard402.purchase.ports import SchemeSigning
 
-if TYPE_CHECKING:  # Most payments never read the chain, so these load with the first question.
+if TYPE_CHECKING:  # Most payments never read the chain, so this loads with the first question.
     from guard402.io.jsonrpc import Rpc
-    from guard402.model.chain_evidence import ChainVerdict, Question, Reading
 
 
 class ChainReader(Protocol):
     """Finds a scheme's payments on the chain. Usually a module."""
 
-    def complete_question(self, ledger_question: "Question", payment: str) -> "Question":
+    def complete_question(self, ledger_question: Question, payment: str) -> Question:
         """Completes a question about a payment in the ledger, from the bytes that were sent."""
 
-    def read(self, rpc: "Rpc", question: "Question") -> "Iterator[Reading]":
+    def read(self, rpc: "Rpc", question: Question) -> Iterator[Reading]:
         """Yields what one node says. The last reading counts, even if an RpcError follows."""
 
-    def judge(self, question: "Question", readings: "Sequence[Reading]") -> "ChainVerdict":
+    def judge(self, question: Question, readings: Sequence[Reading]) -> ChainVerdict:
         """Returns the verdict that the nodes' readings prove together."""
 
     def balances(self, rpc: "Rpc", address: str, assets: Sequence[Asset]) -> list[int]:

@@ -13,13 +13,12 @@ from guard402.model.assets import Asset
 from guard402.model.chain_evidence import MIN_CONFIRMATIONS
 from guard402.model.json_form import Json, JsonForm
 from guard402.model.networks import chain_id
+from guard402.schemes.evm import queries
 from guard402.schemes.evm.answers import TRANSFER, USED, as_word
 from guard402.schemes.evm.permit2.contracts import SPENDERS, UPTO
 from guard402.schemes.evm.permit2.state import word_and_bit
 
 _AMPLE_DOLLARS = 1_000_000
-_BALANCE_OF, _ALLOWANCE = "0x70a08231", "0xdd62ed3e"
-_AUTHORIZATION_STATE, _NONCE_BITMAP = "0xe94a0102", "0x4fe02b44"
 _UPTO_SETTLE = "0xff11e7b4"
 
 
@@ -97,12 +96,12 @@ class PretendChain:
 
     def _returned(self, data: str, block: int) -> int:
         selector, owner, argument = data[:10], f"0x{data[34:74]}", f"0x{data[74:]}"
-        if selector in (_BALANCE_OF, _ALLOWANCE):
+        if selector in (queries.BALANCE_OF, queries.ALLOWANCE):
             return int(_AMPLE_DOLLARS * 10**self._asset.decimals)
         used = [charge.nonce for _, charge in self._mined(block) if charge.payer.lower() == owner]
-        if selector == _AUTHORIZATION_STATE:
+        if selector == queries.AUTHORIZATION_STATE:
             return int(not self._is_metered and argument in used)
-        if selector == _NONCE_BITMAP:
+        if selector == queries.NONCE_BITMAP:
             bits = map(word_and_bit, used if self._is_metered else ())
             return sum(bit for word, bit in bits if word == int(argument, 16))
         raise NotImplementedError
@@ -113,7 +112,7 @@ class PretendChain:
         if self._is_metered:
             # The zeros stand for the ceiling and the deadline, which no reader looks at.
             arguments = to, "0", charge.nonce, "0", self._value(charge), charge.payer, charge.pay_to
-            to, data = SPENDERS[UPTO], _UPTO_SETTLE + "".join(as_word(a)[2:] for a in arguments)
+            to, data = SPENDERS[UPTO], queries.calldata(_UPTO_SETTLE, arguments)
         receipt = _place(block, charge) | {"status": "0x1", "logs": self._logs(block, charge)}
         return receipt | {"hash": charge.transaction, "to": to, "input": data}
 

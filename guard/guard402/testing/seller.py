@@ -11,7 +11,7 @@ from typing import Any
 
 import httpx
 
-from guard402.dialects.http import PAYMENT_HEADERS
+from guard402.dialects.http import PAYMENT_HEADERS, RECEIPT_HEADERS
 from guard402.model.addresses import checksummed
 from guard402.model.assets import Asset, AssetTable
 from guard402.model.challenge import CHALLENGE_HEADER
@@ -33,7 +33,6 @@ from guard402.testing.verification import (
     signed_authorization,
 )
 
-_RECEIPT_HEADERS = {1: "X-PAYMENT-RESPONSE", 2: "PAYMENT-RESPONSE"}
 _OVERRIDES_HEADER = "Settlement-Overrides"  # in which the official sellers' handlers set a charge
 _MAX_TIMEOUT_SECONDS = 300
 
@@ -213,7 +212,7 @@ class SandboxSeller:
         if self._scheme == METERED:
             receipt["amount"] = str(self._atomic(parse_dollars(charge.usd)))
             response.headers.pop(_OVERRIDES_HEADER, None)
-        response.headers[_RECEIPT_HEADERS[self._version]] = encode_header(receipt)
+        response.headers[RECEIPT_HEADERS[self._version]] = encode_header(receipt)
         return response
 
     def _lets_in(self, request: httpx.Request) -> bool:

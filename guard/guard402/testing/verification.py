@@ -71,15 +71,7 @@ def check_terms(authorization: Authorization, scheme: str, pay_to: str, amount: 
 
 
 def _eip3009_transfer(payload: dict[str, Any], asset: Asset) -> tuple[Authorization, bytes]:
-    fields = payload["authorization"]
-    authorization = Authorization(
-        payer=fields["from"],
-        payee=fields["to"],
-        value=int(fields["value"]),
-        valid_after=int(fields["validAfter"]),
-        valid_before=int(fields["validBefore"]),
-        nonce=f"0x{int(fields['nonce'], 16):064x}",  # One spelling, so it is charged once.
-    )
+    authorization = Authorization.from_json(payload["authorization"])
     return authorization, authorization.digest(asset)
 
 

@@ -1,11 +1,12 @@
 """The EIP-712 message that lets a token move once: TransferWithAuthorization."""
 
 from dataclasses import dataclass
+from typing import Any, Self
 
 from guard402.model.addresses import checksummed
 from guard402.model.assets import Asset
 from guard402.schemes.evm import eip712
-from guard402.schemes.evm.wallet import TypedData
+from guard402.schemes.evm.eip712 import TypedData
 
 PRIMARY_TYPE = "TransferWithAuthorization"
 FIELDS = (
@@ -26,6 +27,13 @@ class Authorization:
     valid_after: int
     valid_before: int
     nonce: str  # 0x and 64 hex digits
+
+    @classmethod
+    def from_json(cls, fields: dict[str, Any]) -> Self:
+        """Reads what `to_json` writes. Every spelling of one nonce gives the same `nonce`."""
+        value, after, before = (int(fields[key]) for key in ("value", "validAfter", "validBefore"))
+        nonce = f"0x{int(fields['nonce'], 16):064x}"
+        return cls(fields["from"], fields["to"], value, after, before, nonce)
 
     def digest(self, asset: Asset) -> bytes:
         return self.typed_data(asset).digest

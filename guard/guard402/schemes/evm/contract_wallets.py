@@ -14,8 +14,8 @@ from guard402.model import reasons
 from guard402.model.errors import GuardError
 from guard402.model.networks import EVM, network_name
 from guard402.purchase.ports import Chain
+from guard402.schemes.evm.eip712 import TypedData
 from guard402.schemes.evm.queries import on_network
-from guard402.schemes.evm.typed_data import TypedData
 
 _MULTICALL3 = "0xcA11bde05977b3631167028862bE2a173976CA11"
 _TRY_AGGREGATE = bytes.fromhex("bce38bd7")

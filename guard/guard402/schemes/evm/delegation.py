@@ -18,7 +18,7 @@ from guard402.purchase.payment import Purchase
 from guard402.purchase.ports import Chain
 from guard402.schemes.evm.authorization import Authorization
 from guard402.schemes.evm.contract_wallets import accepts, code_at
-from guard402.schemes.evm.typed_data import TypedData
+from guard402.schemes.evm.eip712 import TypedData
 
 _DELEGATED = re.compile("ef0100([0-9a-f]{40})")
 _FIX = "Remove the delegation in the wallet app that set it, or pay from another account."
@@ -62,6 +62,4 @@ def _authorization_in(purchase: Purchase, asset: Asset) -> tuple[TypedData, byte
         sent = payload["authorization"]
     except (ValueError, KeyError):
         return None
-    value, after, before = (int(sent[name]) for name in ("value", "validAfter", "validBefore"))
-    authorization = Authorization(sent["from"], sent["to"], value, after, before, sent["nonce"])
-    return authorization.typed_data(asset), bytes.fromhex(payload["signature"][2:])
+    return Authorization.from_json(sent).typed_data(asset), bytes.fromhex(payload["signature"][2:])

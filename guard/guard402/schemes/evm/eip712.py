@@ -1,24 +1,33 @@
 """Hashes EIP-712 typed data. It knows only the kinds of field that our messages have."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import cache, lru_cache
-from typing import Any
+from typing import Any, NamedTuple
 
 from guard402.model.addresses import checksummed, keccak256
 from guard402.model.assets import Asset
 from guard402.model.networks import chain_id
-from guard402.schemes.evm.wallet import TypedData
 
 Fields = tuple[tuple[str, str], ...]  # the name and the type of each
 # The primary struct comes first. The others follow by name, which is the order of EIP-712.
 Structs = tuple[tuple[str, Fields], ...]
 
-_DOMAIN_TYPES = {
+DOMAIN_TYPES = {
     "name": "string",
     "version": "string",
     "chainId": "uint256",
     "verifyingContract": "address",
 }
+
+
+class TypedData(NamedTuple):
+    """An EIP-712 message. A local key signs `digest`, and an outside signer is shown the rest."""
+
+    domain: dict[str, Any]
+    types: Mapping[str, Sequence[tuple[str, str]]]  # the name and type of each struct's fields
+    primary_type: str
+    message: dict[str, Any]
+    digest: bytes
 
 
 def token_domain(asset: Asset) -> dict[str, Any]:
@@ -37,7 +46,7 @@ def typed_data(domain: dict[str, Any], structs: Structs, message: dict[str, Any]
 
 @lru_cache(maxsize=256)
 def _separator(domain: tuple[tuple[str, Any], ...]) -> bytes:
-    fields = tuple((name, _DOMAIN_TYPES[name]) for name, _ in domain)
+    fields = tuple((name, DOMAIN_TYPES[name]) for name, _ in domain)
     return _hash((("EIP712Domain", fields),), dict(domain))
 
 

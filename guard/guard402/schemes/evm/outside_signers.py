@@ -12,14 +12,7 @@ from guard402.model import reasons
 from guard402.model.addresses import checksummed, is_evm_address
 from guard402.model.errors import InputError
 from guard402.purchase.ports import Runtime
-from guard402.schemes.evm.typed_data import TypedData
-
-_DOMAIN_FIELDS = (
-    ("name", "string"),
-    ("version", "string"),
-    ("chainId", "uint256"),
-    ("verifyingContract", "address"),
-)
+from guard402.schemes.evm.eip712 import DOMAIN_TYPES, TypedData
 
 
 def address_of(signer: Any) -> str:
@@ -60,7 +53,7 @@ def _typed_data_call(signer: Any, typed: TypedData) -> Callable[[], Any]:
         for struct, fields in typed.types.items()
     }
     domain = _SdkRecord(typed.domain)
-    domain_type = [{"name": name, "type": kind} for name, kind in _DOMAIN_FIELDS if name in domain]
+    domain_type = [{"name": name, "type": DOMAIN_TYPES[name]} for name in domain]
     all_types = {"EIP712Domain": domain_type, **types}
     primary, message = typed.primary_type, typed.message
     if isinstance(signer, BaseAccount):

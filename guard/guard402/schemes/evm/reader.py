@@ -12,12 +12,10 @@ from guard402.schemes.evm import answers
 from guard402.schemes.evm.logs import LogSearch
 from guard402.schemes.evm.permit2.contracts import scheme_of
 from guard402.schemes.evm.permit2.settlements import direct_settlement
+from guard402.schemes.evm.queries import AUTHORIZATION_STATE, contract_call, get_logs, latest_block
 from guard402.schemes.evm.queries import balances as balances
 from guard402.schemes.evm.queries import complete_question as complete_question
-from guard402.schemes.evm.queries import latest_block
 from guard402.schemes.evm.verdict import judge as judge
-
-_AUTHORIZATION_STATE = "0xe94a0102"
 
 
 def read(rpc: Rpc, question: Question) -> Iterator[Reading]:
@@ -44,10 +42,10 @@ def read(rpc: Rpc, question: Question) -> Iterator[Reading]:
 
 
 def _is_used(rpc: Rpc, question: Question, block: int) -> bool:
-    data = _AUTHORIZATION_STATE + answers.as_word(str(question.payer))[2:] + str(question.nonce)[2:]
+    arguments = str(question.payer), str(question.nonce)
     # The call names its block. Behind a load balancer, "latest" may be an older block than the one
     # whose time we read.
-    result = rpc.call("eth_call", {"to": question.assets[0], "data": data}, hex(block))
+    [result] = rpc.batch([contract_call(question.assets[0], AUTHORIZATION_STATE, arguments, block)])
     return answers.returned_number(result) != 0
 
 
@@ -57,23 +55,16 @@ def _mined(rpc: Rpc, question: Question) -> Mined | None:
     if not receipt:
         return None
     mined = answers.mined(receipt, question)
-    if scheme_of(text_at(receipt, "to")):
-        return (
-            direct_settlement(mined, rpc.call("eth_getTransactionByHash", mined.transaction))
-            or mined
-        )
-    return mined
+    if not scheme_of(text_at(receipt, "to")):
+        return mined
+    call = rpc.call("eth_getTransactionByHash", mined.transaction)
+    return direct_settlement(mined, call) or mined
 
 
 def _event_in(rpc: Rpc, question: Question, first: int, last: int) -> NonceEvent | None:
     payer = answers.as_word(str(question.payer))
-    query = {
-        "address": question.assets[0],
-        "topics": [[answers.USED, answers.CANCELED], payer, question.nonce],
-        "fromBlock": hex(first),
-        "toBlock": hex(last),
-    }
-    return answers.nonce_event(rpc.call("eth_getLogs", query), question)
+    topics = [[answers.USED, answers.CANCELED], payer, question.nonce]
+    return answers.nonce_event(get_logs(rpc, question.assets[0], topics, first, last), question)
 
 
 def _follow_hint(rpc: Rpc, question: Question, reading: Reading) -> Reading | None:

@@ -12,7 +12,7 @@ from guard402.model.addresses import checksummed, keccak256
 from guard402.model.errors import InputError
 from guard402.model.networks import EVM
 from guard402.purchase.ports import Chain, Runtime, Wallet
-from guard402.schemes.evm.typed_data import TypedData as TypedData
+from guard402.schemes.evm.eip712 import TypedData
 
 _CURVE_ORDER = 0xFFFFFFFFFFFFFFFFFFFFFFFFFFFFFFFEBAAEDCE6AF48A03BBFD25E8CD0364141
 _HEX_KEY = re.compile(r"(?:0[xX])?([0-9a-fA-F]{64})")

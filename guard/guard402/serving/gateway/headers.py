@@ -19,7 +19,7 @@ _HOP_BY_HOP = (
     *("te", "trailer", "transfer-encoding", "upgrade"),
 )
 _PAYMENT = (
-    *(*PAYMENT_HEADERS.values(), *RECEIPT_HEADERS),
+    *(*PAYMENT_HEADERS.values(), *RECEIPT_HEADERS.values()),
     *(CHALLENGE_HEADER, OTHER_CHALLENGE_HEADER, SIGN_IN_HEADER),
 )
 _NEVER_PASSED = frozenset(name.lower().encode() for name in (*_HOP_BY_HOP, *_PAYMENT))

@@ -14,7 +14,7 @@ from guard402.model.networks import chain_id
 from guard402.schemes.evm import answers
 from guard402.schemes.evm.permit2 import state
 from guard402.schemes.evm.permit2.contracts import PERMIT2
-from guard402.schemes.evm.queries import on_network
+from guard402.schemes.evm.queries import calldata, on_network
 
 _APPROVE = "0x095ea7b3"
 _APPROVAL = "0x8c5be1e5ebec7d5bd14f71427d1e84f3dd0314c0f7b2291e5b200ac8c7c3b925"
@@ -121,5 +121,4 @@ def took_effect(rpc: Rpc, asset: Asset, amount: int, transaction: str) -> bool:
 
 
 def _call(asset: Asset, amount: int) -> dict[str, str]:
-    data = f"{_APPROVE}{answers.as_word(PERMIT2)[2:]}{amount:064x}"
-    return {"to": checksummed(asset.address), "data": data}
+    return {"to": checksummed(asset.address), "data": calldata(_APPROVE, [PERMIT2, hex(amount)])}

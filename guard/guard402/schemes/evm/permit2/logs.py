@@ -5,6 +5,7 @@ from guard402.model.chain_evidence import NonceEvent, Question
 from guard402.schemes.evm import answers
 from guard402.schemes.evm.permit2.contracts import PERMIT2
 from guard402.schemes.evm.permit2.state import word_and_bit
+from guard402.schemes.evm.queries import get_logs
 
 INVALIDATED = "0x3704902f963766a4e561bbaab6e6cdc1b1dd12f6e9e99648da8843b3f46b918d"
 
@@ -18,7 +19,7 @@ def may_be_ours(question: Question, payer: str, payee: str, amount: int) -> bool
 
 def transactions_that_may_pay(rpc: Rpc, question: Question, first: int, last: int) -> list[str]:
     topics = [answers.TRANSFER, answers.as_word(str(question.payer))]
-    logs = rpc.call("eth_getLogs", _query(question.assets[0], topics, first, last))
+    logs = get_logs(rpc, question.assets[0], topics, first, last)
     hashes = [
         answers.place(log.raw)[0]
         for log in answers.token_logs(logs, question)
@@ -31,7 +32,7 @@ def invalidation(rpc: Rpc, question: Question, block: int) -> NonceEvent | None:
     """The owner's call to set the nonce's bit. It is logged even if the bit was set already."""
     topics = [INVALIDATED, answers.as_word(str(question.payer))]
     word, bit = word_and_bit(str(question.nonce))
-    logs = rpc.call("eth_getLogs", _query(PERMIT2, topics, block, block))
+    logs = get_logs(rpc, PERMIT2, topics, block, block)
     for log in answers.logs_of(logs, [PERMIT2]):
         data = str(log.get("data")).lower()
         mask = f"0x{data[66:]}"
@@ -41,7 +42,3 @@ def invalidation(rpc: Rpc, question: Question, block: int) -> NonceEvent | None:
             if event.block == block:
                 return event
     return None
-
-
-def _query(contract: str, topics: list[str], first: int, last: int) -> dict[str, object]:
-    return {"address": contract, "topics": topics, "fromBlock": hex(first), "toBlock": hex(last)}

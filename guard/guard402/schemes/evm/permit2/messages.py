@@ -7,8 +7,8 @@ from guard402.model.addresses import checksummed
 from guard402.model.networks import chain_id
 from guard402.purchase.ports import Order
 from guard402.schemes.evm import eip712
+from guard402.schemes.evm.eip712 import TypedData
 from guard402.schemes.evm.permit2.contracts import PERMIT2
-from guard402.schemes.evm.wallet import TypedData
 
 _TRANSFER = (
     ("permitted", "TokenPermissions"),

@@ -9,11 +9,14 @@ from guard402.model.assets import Asset
 from guard402.purchase.ports import AllowanceReading, Chain
 from guard402.schemes.evm import answers
 from guard402.schemes.evm.permit2.contracts import PERMIT2
-from guard402.schemes.evm.queries import latest_block
+from guard402.schemes.evm.queries import (
+    ALLOWANCE,
+    NONCE_BITMAP,
+    NONCES,
+    contract_call,
+    latest_block,
+)
 
-_ALLOWANCE = "0xdd62ed3e"
-_NONCES = "0x7ecebe00"
-_NONCE_BITMAP = "0x4fe02b44"
 _STALLED_SECONDS = 30  # over two of Ethereum's blocks
 
 
@@ -36,8 +39,8 @@ def allowance(rpc: Rpc, owner: str, asset: Asset, nonces: Sequence[str]) -> Allo
     asked = list(nonces) or ["0x0"]
     amount, permit_nonce, *bitmaps = rpc.each(
         [
-            _call(asset.address, _ALLOWANCE, [owner, PERMIT2], block),
-            _call(asset.address, _NONCES, [owner], block),
+            contract_call(asset.address, ALLOWANCE, [owner, PERMIT2], block),
+            contract_call(asset.address, NONCES, [owner], block),
             *(_bitmap_call(owner, nonce, block) for nonce in asked),
         ]
     )
@@ -77,9 +80,4 @@ def _is_set(bitmap: Any, nonce: str) -> bool:
 
 
 def _bitmap_call(owner: str, nonce: str, block: int) -> RpcCall:
-    return _call(PERMIT2, _NONCE_BITMAP, [owner, hex(word_and_bit(nonce)[0])], block)
-
-
-def _call(contract: str, selector: str, arguments: Sequence[str], block: int) -> RpcCall:
-    data = selector + "".join(answers.as_word(argument)[2:] for argument in arguments)
-    return "eth_call", [{"to": contract, "data": data}, hex(block)]
+    return contract_call(PERMIT2, NONCE_BITMAP, [owner, hex(word_and_bit(nonce)[0])], block)
