@@ -16,11 +16,14 @@ from guard402 import EvmSigner, Guard, Policy
 from guard402.dialects.challenge import from_documents
 from guard402.io.body import Body
 from guard402.opinions import fees, verdicts
-from guard402.opinions.clients import AgentClient, QuoteDiffClient, ReadinessClient, ReconcileClient
 from guard402.opinions.receipts import verify_receipt
 from guard402.opinions.services import agent
+from guard402.opinions.services.agent import AgentClient
 from guard402.opinions.services.http import ServiceHttp
 from guard402.opinions.services.pacing import Pacing
+from guard402.opinions.services.quote_diff import QuoteDiffClient
+from guard402.opinions.services.readiness import ReadinessClient
+from guard402.opinions.services.reconciliation import ReconcileClient
 from guard402.opinions.settings import SecondOpinions
 from guard402.reports.signing import ReportKey
 from guard402.sellers.approved_terms import terms_sha256

@@ -10,9 +10,12 @@ import jsonschema
 import pytest
 
 from guard402 import GuardError
-from guard402.opinions.clients import AgentClient, QuoteDiffClient, ReadinessClient, ReconcileClient
 from guard402.opinions.services import prechecked
+from guard402.opinions.services.agent import AgentClient
 from guard402.opinions.services.answers import ServiceError
+from guard402.opinions.services.quote_diff import QuoteDiffClient
+from guard402.opinions.services.readiness import ReadinessClient
+from guard402.opinions.services.reconciliation import ReconcileClient
 from tests.opinions import standins
 from tests.opinions.standins import (
     CHECK,

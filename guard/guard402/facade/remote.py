@@ -9,10 +9,12 @@ from guard402.facade.guard import Guard
 from guard402.io.input_files import File, read_document
 from guard402.model.json_form import as_json, json_fields
 from guard402.model.networks import BASE
-from guard402.opinions.clients import AgentClient, QuoteDiffClient, ReadinessClient, ReconcileClient
 from guard402.opinions.questions import check_repeatable
+from guard402.opinions.services.agent import AgentClient
 from guard402.opinions.services.answers import ServiceAnswer, ServiceError, first_named, passed_over
-from guard402.opinions.services.reconciliation import RESULTS
+from guard402.opinions.services.quote_diff import QuoteDiffClient
+from guard402.opinions.services.readiness import ReadinessClient
+from guard402.opinions.services.reconciliation import RESULTS, ReconcileClient
 from guard402.policy.drift.diff import QuoteDiff
 from guard402.policy.settings import asset_table
 from guard402.purchase.payment import Payment

@@ -1,9 +1,7 @@
 """Asks hosted services about a purchase that our own checks allow. A service can only refuse it."""
 
-import threading
 import time
-from collections.abc import Awaitable, Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
 from functools import partial
 from typing import cast
 
@@ -14,12 +12,15 @@ from guard402.model.digests import digest
 from guard402.model.findings import Finding
 from guard402.model.money import cap_micros
 from guard402.opinions import questions
-from guard402.opinions.clients import AgentClient, QuoteDiffClient, ReadinessClient
 from guard402.opinions.fees import FeeSender
 from guard402.opinions.questions import OpinionRequest
+from guard402.opinions.services.agent import AgentClient
 from guard402.opinions.services.answers import ServiceError
 from guard402.opinions.services.pacing import Pacing
+from guard402.opinions.services.quote_diff import QuoteDiffClient
+from guard402.opinions.services.readiness import ReadinessClient
 from guard402.opinions.settings import SecondOpinions, ServiceSettings
+from guard402.opinions.sharing import SharedOpinions
 from guard402.opinions.triggers import Triggers, read_triggers
 from guard402.opinions.verdicts import OPINION_SECONDS, Opinion
 from guard402.policy.drift.terms import terms_digest
@@ -30,14 +31,6 @@ from guard402.store.ledger import SqlStore
 
 # An opinion takes this many waits at most: criteria, a turn, the pre-check, the 402, two sendings.
 _WAITS_PER_OPINION = 6
-
-
-@dataclass(frozen=True, slots=True)
-class _PurchaseFeePayer:
-    sender: FeeSender
-
-    def _fee_sender(self) -> FeeSender:
-        return self.sender
 
 
 class OpinionCollector:
@@ -89,7 +82,7 @@ class OpinionCollector:
         return await runtime.use_store(self._store, lambda: self._store.read(read))
 
     def _question(self, name: str, case: Case, triggers: Triggers) -> OpinionRequest:
-        payer = _PurchaseFeePayer(self.sender(case.attribution, case.payment_id))
+        payer = self.sender(case.attribution, case.payment_id)
         send_query = self._settings.send_query
         if name == "agent":
             return questions.for_agent(AgentClient(payer), case, send_query)
@@ -143,66 +136,3 @@ def _unanswered(error: ServiceError) -> Opinion:
     expiry = time.time() + OPINION_SECONDS if bought else 0
     message = f"{error.service} gave no opinion: {error.problem}"
     return Opinion("undecided", message, expiry, error.fix)
-
-
-CACHED_OPINIONS = 10_000
-
-# Waiters poll, since one opinion may serve threads and tasks of several loops at once.
-_POLL_SECONDS = 0.02
-
-
-@dataclass(slots=True)
-class _Slot:
-    opinion: Opinion | None = None
-    asking: bool = True
-
-
-class SharedOpinions:
-    """Lets parallel callers share one opinion, and keeps it until it expires."""
-
-    def __init__(self) -> None:
-        self._lock = threading.Lock()
-        self._slots: dict[str, _Slot] = {}
-
-    async def get(
-        self, key: str, ask: Callable[[], Awaitable[Opinion]], runtime: HttpRuntime, patience: float
-    ) -> Opinion | None:
-        """Returns the opinion for `key`, and calls `ask` only if nobody has it or is asking.
-
-        Returns None if another caller is still asking after `patience` seconds.
-        """
-        deadline = time.monotonic() + patience
-        while True:
-            slot, ours = self._join(key)
-            if ours:
-                try:
-                    slot.opinion = await ask()
-                finally:
-                    slot.asking = False  # If this caller was cancelled, a waiter takes over.
-            while slot.asking:
-                if time.monotonic() > deadline:
-                    return None
-                await runtime.sleep(_POLL_SECONDS)
-            if slot.opinion is not None:
-                return slot.opinion
-
-    def _join(self, key: str) -> tuple[_Slot, bool]:
-        with self._lock:
-            if slot := self._current(key):
-                return slot, False
-            if len(self._slots) >= CACHED_OPINIONS:
-                self._forget_some()
-            self._slots.pop(key, None)  # so that the oldest stay first
-            slot = self._slots[key] = _Slot()
-            return slot, True
-
-    def _current(self, key: str) -> _Slot | None:
-        slot = self._slots.get(key)
-        if slot is None or slot.asking:
-            return slot
-        return slot if slot.opinion and slot.opinion.expires_at > time.time() else None
-
-    def _forget_some(self) -> None:
-        answered = [key for key, slot in self._slots.items() if not slot.asking]
-        for key in answered[: CACHED_OPINIONS // 2]:
-            del self._slots[key]

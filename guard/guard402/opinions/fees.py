@@ -4,7 +4,7 @@ import re
 import time
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
+from typing import Any, Self
 
 from guard402.dialects.dialect import Dialect, find_challenge
 from guard402.dialects.registry import HTTP_DIALECTS
@@ -49,6 +49,10 @@ class FeeSender:
         wallet = self.ports.wallets.get(EVM) or self.ports.wallets.get(SOLANA)
         return wallet.address if wallet else None
 
+    def _fee_sender(self) -> Self:
+        """Lets a client be made for one purchase's sender, as it can be for a Guard."""
+        return self
+
     async def send(self, call: ServiceCall, runtime: HttpRuntime) -> ServiceAnswer:
         http = ServiceHttp(call, runtime, self.settings.wait_seconds)
         await self._await_turn(call, runtime)
@@ -70,9 +74,9 @@ class FeeSender:
         call, runtime = http.call, http.runtime
         request = describe_request(call.method, call.url, {}, [call.body or b""])
         fees: list[Payment] = []
-        ports = self._fee_buyer(request, max_fee, fees)
+        ports = self._fee_ports(request, max_fee, fees)
         for left in reversed(range(SENDINGS)):
-            flow = Flow(ports, runtime, request, challenge, dialect, self._fee_account())
+            flow = Flow(ports, runtime, request, challenge, dialect, self._fee_attribution())
             try:
                 attempt, reply = await flow.buy(http)
             except (PaymentRefused, PaymentFailed, ServiceError) as error:
@@ -88,7 +92,7 @@ class FeeSender:
             await self._keep_away(call, reply, runtime, _pause_after_fee(max_fee))
         return reply.answer(call.service, attempt.purchase.to_payment())
 
-    def _fee_buyer(self, request: RequestFacts, max_fee: MaxFee, fees: list[Payment]) -> Ports:
+    def _fee_ports(self, request: RequestFacts, max_fee: MaxFee, fees: list[Payment]) -> Ports:
         def on_payment(fee: Payment) -> Any:
             fees.append(fee)
             return self.ports.on_payment and self.ports.on_payment(fee)
@@ -104,7 +108,7 @@ class FeeSender:
             retry_window=max(self.ports.retry_window, LEAST_RETRY_WINDOW),
         )
 
-    def _fee_account(self) -> Attribution:
+    def _fee_attribution(self) -> Attribution:
         cap = cap_micros(self.settings.daily_fees)
         caps = (fee_budget(cap, _CAP_SETTING, testnet) for testnet in (False, True))
         budgets = (*self.attribution.budgets, *caps)
@@ -163,7 +167,7 @@ def _allowance(call: ServiceCall) -> str:
 
 
 def _pause_after_fee(max_fee: MaxFee) -> float:
-    """Until then, each further call would sign a fee and get nothing for it."""
+    """Lasts until the service's next period. Before that, a call would sign a fee for nothing."""
     left = -time.time() % max_fee.period if max_fee.period else 0
     return max(left, LEAST_PAUSE_AFTER_FEE)
 

@@ -16,15 +16,15 @@ from guard402.model.networks import EVM
 from guard402.model.option import Option
 from guard402.model.request import RequestFacts
 from guard402.opinions import verdicts
-from guard402.opinions.services.agent import AgentService
+from guard402.opinions.services.agent import AgentClient
 from guard402.opinions.services.answers import passed_over
 from guard402.opinions.services.quote_diff import (
-    QuoteDiffService,
+    QuoteDiffClient,
     capture_of,
     graded_fields,
     submission,
 )
-from guard402.opinions.services.readiness import ReadinessService
+from guard402.opinions.services.readiness import ReadinessClient
 from guard402.opinions.verdicts import Opinion
 from guard402.policy.drift.diff import diff_pair, header_and_body
 from guard402.policy.drift.pair import PairRefused
@@ -40,7 +40,7 @@ _READINESS_PROFILE = (2, "exact", EVM, "eip3009")
 OpinionRequest = Callable[[HttpRuntime], Awaitable[Opinion]]
 
 
-def for_agent(agent: AgentService, case: Case, send_query: bool) -> OpinionRequest:
+def for_agent(agent: AgentClient, case: Case, send_query: bool) -> OpinionRequest:
     request, option, network = case.request, case.quote.option, case.quote.asset.network
     check_repeatable(agent.NAME, request)
     agent._target(request.url, request.method, network, send_query)
@@ -65,7 +65,7 @@ def for_agent(agent: AgentService, case: Case, send_query: bool) -> OpinionReque
     return ask
 
 
-def for_readiness(service: ReadinessService, case: Case, send_query: bool) -> OpinionRequest:
+def for_readiness(service: ReadinessClient, case: Case, send_query: bool) -> OpinionRequest:
     request, challenge, quote = case.request, case.challenge, case.quote
     option = quote.option
     terms = {
@@ -96,7 +96,7 @@ def for_readiness(service: ReadinessService, case: Case, send_query: bool) -> Op
 
 
 def for_diff(
-    service: QuoteDiffService, case: Case, previous: Challenge | None, send_query: bool
+    service: QuoteDiffClient, case: Case, previous: Challenge | None, send_query: bool
 ) -> OpinionRequest:
     if previous is None:
         raise passed_over(service.NAME, "there is no earlier quote to compare with")

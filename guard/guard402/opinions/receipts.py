@@ -5,8 +5,8 @@ from contextlib import suppress
 from typing import Any
 
 from guard402.io.input_files import File, read_document
-from guard402.opinions.clients import AgentClient, FeePayer
-from guard402.opinions.services.agent import PUBLISHED_KEY
+from guard402.opinions.services.agent import PUBLISHED_KEY, AgentClient
+from guard402.opinions.services.client import FeePayer
 from guard402.reports.report_keys import load_key_set, own_key_set, verify_report
 from guard402.reports.signing import Verification, read_key_set, verify
 

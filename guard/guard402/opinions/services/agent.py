@@ -18,6 +18,7 @@ from guard402.opinions.services import disclosure
 from guard402.opinions.services.agent_answers import AgentCheck, AgentLookup, AgentStatus
 from guard402.opinions.services.answers import ServiceAnswer, accepted, failure, passed_over
 from guard402.opinions.services.client import (
+    FeePayer,
     MaxFee,
     ServiceClient,
     sync_and_async,
@@ -48,8 +49,24 @@ _PLACEHOLDER = re.compile(r"(.*\.)?(example\.(com|org|net)|test\.com|test|invali
 _HOST = re.compile(r"[a-z0-9_-]+(\.[a-z0-9_-]+)+")
 
 
-class AgentService(ServiceClient):
+class AgentClient(ServiceClient):
+    """A client for 402xAgent: spot checks, payment status, lookup, receipts and reputation.
+
+    Each method blocks, and has an async twin with an `a` before its name.
+
+    Args:
+        guard: The guard that pays the fees, under its policy.
+        url: The service's base URL. The default is `url` under `[opinions.agent]`, or else the
+            published URL.
+
+    Raises:
+        InputError: The URL is invalid.
+    """
+
     NAME = "402xAgent"
+
+    def __init__(self, guard: FeePayer, url: str | None = None) -> None:
+        super().__init__(guard, "agent", url, URL)
 
     async def _spot_check(
         self,

@@ -26,8 +26,8 @@ class ServiceAnswer:
     service: str
     status: int
     raw: dict[str, Any] = field(repr=False)
-    content: bytes = field(repr=False)  # as it came, for a signature check
-    fee: Payment | None  # what was signed for it, if it was not free
+    content: bytes = field(repr=False)
+    fee: Payment | None
 
     def to_json(self) -> dict[str, Any]:
         """Returns this as a JSON object, with `raw` under `answer` and without `content`."""

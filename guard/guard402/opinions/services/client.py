@@ -7,8 +7,10 @@ from functools import wraps
 from typing import Any, ClassVar, Concatenate, ParamSpec, Protocol, TypeVar
 
 from guard402.io.runtime import ASYNC, SYNC, HttpRuntime, run_sync
+from guard402.model.errors import InputError
 from guard402.model.request import describe_request
 from guard402.opinions.services.answers import ServiceAnswer, accepted
+from guard402.opinions.settings import SecondOpinions, ServiceSettings
 
 C = TypeVar("C")
 P = ParamSpec("P")
@@ -43,6 +45,9 @@ class ServiceCall:
 
 class Sender(Protocol):
     @property
+    def settings(self) -> SecondOpinions: ...
+
+    @property
     def wallet(self) -> str | None:
         """The address of a wallet that pays the fees, if there is one."""
 
@@ -53,16 +58,30 @@ class Sender(Protocol):
         """
 
 
+class FeePayer(Protocol):
+    """Whoever pays a service's fees: a Guard, or the sender of a purchase that wants an opinion."""
+
+    def _fee_sender(self) -> Sender:
+        """It is asked anew for each call, since the caller's current task may have changed."""
+
+
 class ServiceClient:
     NAME: ClassVar[str]
 
-    def __init__(self, sender: Sender, url: str, pay_to: str | None) -> None:
-        self._fee_sender, self._url, self._pay_to = sender, url.rstrip("/"), pay_to
+    def __init__(
+        self, guard: FeePayer, setting: str, url: str | None, published: str | None = None
+    ) -> None:
+        own: ServiceSettings = getattr(guard._fee_sender().settings, setting)
+        chosen = ServiceSettings(url=url).url or own.url or published
+        if chosen is None:
+            message = "This service's host is unpublished, and no URL is set for it."
+            fix = f"Set url under [opinions.{setting}] in the config."
+            raise InputError("bad_setting", message, fix)
+        self._guard, self._url, self._pay_to = guard, chosen.rstrip("/"), own.pay_to
 
     async def _send(self, runtime: HttpRuntime, path: str, **call: Any) -> ServiceAnswer:
-        return await self._fee_sender.send(
-            ServiceCall(self.NAME, self._url + path, **call), runtime
-        )
+        sender = self._guard._fee_sender()
+        return await sender.send(ServiceCall(self.NAME, self._url + path, **call), runtime)
 
     async def _ask(self, runtime: HttpRuntime, path: str, **call: Any) -> ServiceAnswer:
         return accepted(await self._send(runtime, path, **call))

@@ -8,7 +8,7 @@ from typing import Any
 from guard402.io.runtime import HttpRuntime
 from guard402.model.encoding import dump_json, encode_header
 from guard402.opinions.services.answers import ServiceAnswer, failure, first_named, named_values
-from guard402.opinions.services.client import MaxFee, sync_and_async, typed, without_query
+from guard402.opinions.services.client import FeePayer, MaxFee, sync_and_async, typed, without_query
 from guard402.opinions.services.prechecked import PrecheckedService
 from guard402.policy.drift.pair import HeaderAndBody, check_size, read_pair
 
@@ -38,9 +38,24 @@ class QuoteDiffAnswer(ServiceAnswer):
         return {grade: int(n) for grade, n in line.groupdict().items()} if line else None
 
 
-class QuoteDiffService(PrecheckedService):
+class QuoteDiffClient(PrecheckedService):
+    """A client for the quote-diff service, which signs a comparison of two challenges.
+
+    Each method blocks, and has an async twin with an `a` before its name.
+
+    Args:
+        guard: The guard that pays the fees, under its policy.
+        url: The service's base URL. The default is `url` under `[opinions.quote_diff]`.
+
+    Raises:
+        InputError: The URL is invalid, or none is set.
+    """
+
     NAME = "the quote diff"
     CRITERIA = "payability/v1"
+
+    def __init__(self, guard: FeePayer, url: str | None = None) -> None:
+        super().__init__(guard, "quote_diff", url)
 
     async def _precheck(
         self, runtime: HttpRuntime, first: Mapping[str, Any], second: Mapping[str, Any]
@@ -58,7 +73,8 @@ class QuoteDiffService(PrecheckedService):
             InputError: The captures are not a pair that the service accepts.
             ServiceError: The service gave no usable answer.
         """
-        return await self._free_check(runtime, submission(first, second, self._fee_sender.wallet))
+        wallet = self._guard._fee_sender().wallet
+        return await self._free_check(runtime, submission(first, second, wallet))
 
     async def _diff(
         self, runtime: HttpRuntime, first: Mapping[str, Any], second: Mapping[str, Any]
@@ -76,7 +92,8 @@ class QuoteDiffService(PrecheckedService):
             InputError: The captures are not a pair that the service accepts.
             ServiceError: The service gave no usable answer.
         """
-        body, free_body = (submission(first, second, by) for by in (None, self._fee_sender.wallet))
+        wallet = self._guard._fee_sender().wallet
+        body, free_body = submission(first, second), submission(first, second, wallet)
         await self._check_criteria(runtime)
         precheck = await self._free_check(runtime, free_body)
         if first_named(precheck.raw, ("assessable",), bool) is not True:

@@ -13,7 +13,7 @@ from guard402.model.networks import BASE, SLUGS
 from guard402.model.text import excerpt
 from guard402.opinions.services import disclosure
 from guard402.opinions.services.answers import ServiceAnswer, passed_over
-from guard402.opinions.services.client import MaxFee, ServiceClient, sync_and_async, typed
+from guard402.opinions.services.client import FeePayer, MaxFee, ServiceClient, sync_and_async, typed
 from guard402.sellers.expectations import Expected
 from guard402.sellers.preflight_request import read_preflight_input
 
@@ -65,8 +65,24 @@ def _first(entry: dict[str, Any], kind: type, *names: str) -> Any:
     return next((entry[name] for name in names if type(entry.get(name)) is kind), None)
 
 
-class ReadinessService(ServiceClient):
+class ReadinessClient(ServiceClient):
+    """A client for the readiness preflight, which checks an endpoint's challenge.
+
+    Each method blocks, and has an async twin with an `a` before its name.
+
+    Args:
+        guard: The guard that pays the fees, under its policy.
+        url: The service's base URL. The default is `url` under `[opinions.readiness]`, or else the
+            published URL.
+
+    Raises:
+        InputError: The URL is invalid.
+    """
+
     NAME = "the readiness preflight"
+
+    def __init__(self, guard: FeePayer, url: str | None = None) -> None:
+        super().__init__(guard, "readiness", url, URL)
 
     async def _preflight(
         self,

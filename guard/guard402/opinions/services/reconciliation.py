@@ -17,7 +17,7 @@ from guard402.opinions.services.answers import (
     named_values,
     passed_over,
 )
-from guard402.opinions.services.client import MaxFee, sync_and_async, typed
+from guard402.opinions.services.client import FeePayer, MaxFee, sync_and_async, typed
 from guard402.opinions.services.prechecked import PrecheckedService
 
 BLOCK_MICROS = 50_000
@@ -43,9 +43,24 @@ class ReconcileAnswer(ServiceAnswer):
         return ""
 
 
-class ReconcileService(PrecheckedService):
+class ReconcileClient(PrecheckedService):
+    """A client for the reconciliation service, which signs a report on a run record.
+
+    Each method blocks, and has an async twin with an `a` before its name.
+
+    Args:
+        guard: The guard that pays the fees, under its policy.
+        url: The service's base URL. The default is `url` under `[opinions.reconcile]`.
+
+    Raises:
+        InputError: The URL is invalid, or none is set.
+    """
+
     NAME = "the reconciliation service"
     CRITERIA = "subset-s-reconciliation/v1"
+
+    def __init__(self, guard: FeePayer, url: str | None = None) -> None:
+        super().__init__(guard, "reconcile", url)
 
     async def _precheck(self, runtime: HttpRuntime, record: Record) -> ServiceAnswer:
         """Asks, for free, whether the service accepts a record, and what it would charge.
