@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager, contextmanager, suppress
 
 import anyio
+from anyio.lowlevel import checkpoint
 
 from guard402.facade.guard import Guard
 from guard402.facade.reloading import LiveGuard
@@ -22,6 +23,7 @@ class Tokens:
     def __init__(self, guards: LiveGuard, admission: Admission) -> None:
         self._guards, self._admission = guards, admission
         self._threads = ThreadPoolExecutor(_THREADS, "guard402-tokens")
+        self._turnstile = anyio.Lock()
         self._tunnels: dict[anyio.CancelScope, str] = {}
 
     @asynccontextmanager
@@ -31,6 +33,10 @@ class Tokens:
         """The call's guard stays open until the block ends. Raises Refusal."""
         if not token:
             raise no_entry(None, as_proxy=as_proxy)
+        # One request starts in each turn of the event loop. A burst that started together would
+        # make every turn so long that its deadlines passed, and sellers would get the blame.
+        async with self._turnstile:
+            await checkpoint()
         while True:
             try:
                 guard, admitted = await self._look_up(token)
