@@ -104,6 +104,33 @@ def test_a_waiting_payment_is_approved_another_denied_and_a_freeze_stops_the_nex
         assert client.get(url).status_code == 200
 
 
+def test_a_click_on_a_page_that_is_out_of_date_approves_nothing(guard, page):
+    shop = hold_a_rise(guard)
+    approve = button(card(page, "wants to pay $0.05"), "Approve")
+    expect(approve).to_be_enabled()
+    page.route("**/views/*", lambda update: update.abort())
+    expect(page.locator("#problem")).to_contain_text("lost its server")
+    shop.sell(option(900_000))
+    shop.refusal(guard)
+    approve.click()
+    expect(page.locator("#notice.failed")).to_contain_text("terms may have changed")
+    assert shop.refusal(guard).code == "price-rise"
+    shop.sell(option(50_000))
+    assert shop.refusal(guard).code == "price-rise"
+
+
+def test_a_key_that_is_held_down_does_not_undo_a_freeze(guard, page):
+    posts = []
+    page.on("request", lambda request: request.method == "POST" and posts.append(request.url))
+    button(page, "Freeze all").focus()
+    page.keyboard.down("Enter")
+    expect(button(page, "Unfreeze all")).to_be_enabled()
+    page.keyboard.down("Enter")  # It repeats.
+    with page.expect_response("**/views/held"):
+        refresh(page)
+    assert len(posts) == 1 and guard.frozen
+
+
 def test_no_button_slides_under_the_pointer(guard, page):
     for name in "ab":
         hold_a_rise(guard, f"https://{name}.test/")

@@ -10,6 +10,7 @@ import pytest
 
 from guard402 import PaymentRefused, check
 from guard402.model import limits
+from guard402.serving.console.actions import ACTIONS
 from guard402.serving.console.spend import _periods
 from guard402.serving.console.views import VIEWS
 from guard402.testing import SandboxSeller
@@ -71,6 +72,55 @@ def test_a_stale_page_does_not_overturn_a_denial(guard, console):
     guard.deny(guard.holds()[0].id)
     assert console.post(shown).status_code == 400
     assert shop.refusal(guard).code == "denied"
+
+
+COMMANDS = {
+    "approve": ["approve", "HOLD"],
+    "deny": ["deny", "HOLD"],
+    "freeze": ["freeze"],
+    "unfreeze": ["freeze", "--off"],
+    "freeze-agent": ["agents", "freeze", "scout"],
+    "unfreeze-agent": ["agents", "freeze", "scout", "--off"],
+}
+
+
+@pytest.mark.parametrize("action", ACTIONS)
+def test_each_button_does_what_its_command_does(make_guard, guard, cli, tmp_path, action):
+    def next_call(guard, shop):
+        answer = "paid"
+        try:
+            shop.client(guard.agent("scout")).get(URL)
+        except PaymentRefused as refusal:
+            answer = refusal.code
+        return answer, guard.frozen, guard.agent("scout").frozen
+
+    guards = guard, make_guard(store=tmp_path / "twin.sqlite3")
+    shops = [hold_a_rise(each, agent="scout") for each in guards]
+    for each in guards if action.startswith("unfreeze") else ():
+        (each.agent("scout") if action.endswith("agent") else each).freeze()
+    before = next_call(guard, shops[0])
+    assert cli(*(guard.holds()[0].id if w == "HOLD" else w for w in COMMANDS[action])).code == 0
+    with visit(guards[1]) as console:
+        [path] = console.buttons("held", action) or [f"/actions/{action}?agent=scout"]
+        console.post(path).raise_for_status()
+    by_command, by_button = map(next_call, guards, shops)
+    assert by_button == by_command != before
+
+
+def test_no_view_waits_for_a_payers_lock(guard, console, store):
+    hold_a_rise(guard, agent="scout")
+    with closing(sqlite3.connect(store, timeout=60)) as payer:
+        payer.execute("BEGIN IMMEDIATE")
+        for name in VIEWS:
+            assert re.search("scout|shop.test", console.words(name, host="shop.test"))
+
+
+def test_a_job_that_is_still_at_work_is_not_shown_as_lost(guard, console):
+    book(
+        guard, purchase(datetime.now().timestamp(), delivered=False, pending=True, http_status=202)
+    )
+    assert "settled in progress $0.01" in console.words("spend")
+    assert console.figure("spend", "not-delivered") == "$0.00"
 
 
 @on_both_stores

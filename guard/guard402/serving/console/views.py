@@ -7,6 +7,7 @@ from urllib.parse import urlencode
 from guard402.facade import approvals
 from guard402.facade.guard import Guard
 from guard402.model import limits
+from guard402.model.addresses import as_written
 from guard402.model.times import ago
 from guard402.purchase.payment import cost_of
 from guard402.serving.console.agents import agents_view
@@ -35,6 +36,7 @@ def render_view(guard: Guard, name: str, query: Mapping[str, str]) -> str:
         frozen=guard.frozen,
         top=limits.CONSOLE_TOP_ROWS,
         ago=ago,
+        as_written=as_written,
         cost_of=cost_of,
         address=_address,
     )

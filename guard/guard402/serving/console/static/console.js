@@ -148,6 +148,10 @@ addEventListener("click", (event) => {
   const isRepeat = event.detail > 1; // The second click of two would undo a freeze.
   if (button && !button.ariaDisabled && !button.closest("[data-gone]") && !isRepeat) act(button);
 });
+addEventListener("keydown", (event) => {
+  // So would Enter, if it is held down.
+  if (event.repeat && event.key === "Enter") event.preventDefault();
+});
 addEventListener("submit", (event) => {
   event.preventDefault();
   location.hash = `${event.target.dataset.route}?${new URLSearchParams(new FormData(event.target))}`;
