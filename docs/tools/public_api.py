@@ -14,7 +14,7 @@ class PublicApi(griffe.Extension):
     def on_class(self, *, cls: griffe.Class, **_: Any) -> None:
         if not cls.name.endswith(CONSTRUCTED):
             cls.members.pop("__init__", None)
-        if cls.name.endswith("Service"):
+        if cls.name.endswith(("Client", "Service")):
             add_generated_methods(cls)
 
 

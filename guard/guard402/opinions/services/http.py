@@ -44,11 +44,8 @@ class ServiceHttp:
 
     async def fetch(self, payment: dict[str, str] | None = None) -> ServiceResponse:
         """Sends the call, with any payment headers. Raises ServiceError if no response came."""
-        call, max_bytes = self.call, limits.SERVICE_ANSWER_BYTES
         try:
-            response, body = await http.fetch(
-                self.runtime, call.url, call.body, payment or {}, self.seconds, max_bytes
-            )
+            response, body = await self._exchange(payment or {})
         except (httpx.HTTPError, httpx.InvalidURL) as error:
             # Report only the error's type, since its message may hold the target's URL and query.
             slow = isinstance(error, httpx.TimeoutException)
@@ -72,6 +69,10 @@ class ServiceHttp:
 
     async def discard(self, response: ServiceResponse) -> None:
         """A response is read whole, so there is nothing to close."""
+
+    async def _exchange(self, payment: dict[str, str]) -> tuple[httpx.Response, Body]:
+        call, max_bytes = self.call, limits.SERVICE_ANSWER_BYTES
+        return await http.fetch(self.runtime, call.url, call.body, payment, self.seconds, max_bytes)
 
     def _error_for(self, cause: str) -> ServiceError:
         code, problem = {
