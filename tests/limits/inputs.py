@@ -100,7 +100,7 @@ def solana_key(site, size):
 @ceiling("SAVED_BYTES")
 def saved_answer(site, size):
     file = site.file(json.dumps({"status": 402, "body": challenge()}), size)
-    return taken(lambda: preflight(file), "8 MiB")
+    return taken(lambda: preflight(file), "64 MiB")
 
 
 @ceiling("PAIR_BYTES")

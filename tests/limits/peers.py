@@ -4,9 +4,14 @@ import json
 import re
 import time
 
+import httpx
+
 from guard402 import AgentClient, ServiceError
 from guard402.chain.rpcs import Rpcs
+from guard402.model import limits
 from guard402.model.networks import BASE
+from guard402.store import open_store
+from tests.fixtures import Clock
 from tests.limits.trial import ceiling, deadline, either, padded, taken
 from tests.shop import POLYGON, URL, option
 
@@ -157,3 +162,20 @@ def private_name(site, hangs):
         client.spot_check("https://shop.somewhere.dev/data")
     except ServiceError as error:
         return either(error.code, "passed_over", "service_down")
+
+
+@ceiling("PAYMENTS_RESOLVED_PER_REFUSAL")
+def resolved_before_a_refusal(site, count):
+    nonces = set()
+    respond = node(on_call=lambda c: c["method"] == "eth_call" and nonces.add(str(c["params"])))
+    url = site.route(lambda handler: (200, {}, respond(handler)))
+    clock = Clock()
+    store = open_store(site.folder / "ledger.sqlite3", clock)
+    guard = site.guard({"per_day": count / 100}, rpc={"base": url}, store=store)
+    site.shop.answers = [httpx.Response(500) for _ in range(count)]
+    for number in range(count):
+        site.shop.client(guard).get(f"{URL}?n={number}")
+    clock.advance(3600)
+    assert site.shop.refusal(guard).code == "budget"
+    assert len(nonces) == min(count, limits.PAYMENTS_RESOLVED_PER_REFUSAL)
+    return len(nonces) == count

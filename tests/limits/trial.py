@@ -101,9 +101,9 @@ class Site(ExitStack):
         return self.enter_context(Guard([signer], Policy(**policy or {}), **arguments))
 
     def file(self, text, size=0, name="input"):
-        """Filled with spaces up to `size`. Past 32 MiB it is sparse, and only its size counts."""
+        """Filled with spaces up to `size`. Past 64 MiB it is sparse, and only its size counts."""
         path = self.folder / name
-        path.write_text(text.ljust(size if size <= 32 * limits.MIB else 0))
+        path.write_text(text.ljust(size if size <= 64 * limits.MIB else 0))
         os.truncate(path, max(size, len(text)))
         return path
 
