@@ -4,8 +4,8 @@ import shlex
 from collections.abc import Iterator
 
 from guard402.entry_points.commands import Summary
-from guard402.entry_points.formatting import printable
-from guard402_cli.wording import counted, dollars, terms
+from guard402.entry_points.formatting import dollars, printable
+from guard402_cli.wording import counted, terms
 
 _HOLDS_SHOWN = 10
 _NOTHING_CAME = (

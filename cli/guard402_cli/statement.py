@@ -6,10 +6,10 @@ from dataclasses import fields
 
 from guard402 import Payment
 from guard402.entry_points.commands import Totals, real_spend
-from guard402.entry_points.formatting import METERED, Json, cost_of, iso, printable
+from guard402.entry_points.formatting import METERED, Json, cost_of, dollars, iso, printable
 from guard402_cli import spreadsheet
 from guard402_cli.output import show, show_table
-from guard402_cli.wording import CEILING_NOTE, dollars, network_label, standing
+from guard402_cli.wording import CEILING_NOTE, network_label, standing
 
 # A query often holds a key, and a spreadsheet gets passed around.
 _CSV_COLUMNS = [field.name for field in fields(Payment) if field.name != "url"]

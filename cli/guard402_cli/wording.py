@@ -1,12 +1,12 @@
-"""How every command words an amount, a count, a network, a fee and a decision."""
+"""How every command words a count, a network, a fee and a decision."""
 
-from decimal import Decimal
 from typing import TYPE_CHECKING
 
 from guard402.entry_points.formatting import (
     ago,
     booked_to,
     cost_of,
+    dollars,
     is_open_ceiling,
     iso,
     network_name,
@@ -18,10 +18,6 @@ if TYPE_CHECKING:
     from guard402 import Decision, Payment
 
 CEILING_NOTE = "A ceiling counts in full until two RPCs show the charge"
-
-
-def dollars(amount: Decimal | None) -> str:
-    return "-" if amount is None else f"${amount:,f}"
 
 
 def counted(number: int, noun: str) -> str:

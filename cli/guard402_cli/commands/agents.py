@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 import guard402
+from guard402.entry_points.formatting import dollars
 from guard402_cli.operators import require_operator
 from guard402_cli.output import AsJson, ConfigFile, show, show_json, show_table
 
@@ -168,8 +169,6 @@ def _show_agent(agent: "guard402.Agent", as_json: bool, token: str | None = None
 
 
 def _show_table(agents: "list[AgentSummary]") -> None:
-    from guard402_cli.wording import dollars
-
     show_table(
         ["agent", "state", "token", "spent in a day", "limits"],
         (
@@ -186,8 +185,6 @@ def _show_table(agents: "list[AgentSummary]") -> None:
 
 
 def _own_limits(agent: "AgentSummary") -> str:
-    from guard402_cli.wording import dollars
-
     caps = ((name, getattr(agent, name)) for name in _CAPS)
     limits = [f"{name} {dollars(cap)}" for name, cap in caps if cap is not None]
     if agent.allow_hosts is not None:

@@ -88,7 +88,7 @@ def _confirm(change: "Change", yes: bool) -> None:
 
 
 def _amount(allowance: "Allowance") -> str:
-    from guard402_cli.wording import dollars
+    from guard402.entry_points.formatting import dollars
 
     # Wallet apps write "unlimited" as the largest number of 160 or of 256 bits.
     return "an unlimited amount" if allowance.amount >= 2**159 else dollars(allowance.usd)

@@ -3,6 +3,7 @@ from typing import Annotated
 import typer
 
 import guard402
+from guard402.entry_points.formatting import dollars
 from guard402_cli.output import AsJson, ConfigFile, show, show_json, show_table
 from guard402_cli.shared_flags import tell_if_unknown
 
@@ -31,7 +32,7 @@ def command(
     ceiling, until two RPCs show its charge. The hour and the day are rolling windows.
     """
     from guard402.entry_points.commands import Headroom, agent_command, known_agent
-    from guard402_cli.wording import CEILING_NOTE, dollars
+    from guard402_cli.wording import CEILING_NOTE
 
     with guard402.Guard.from_config(config, signers=()) as guard:
         whose = None if agent is None else known_agent(guard, agent)

@@ -4,9 +4,8 @@ from collections.abc import Sequence
 from decimal import Decimal
 
 from guard402.entry_points.commands import EndpointHistory, HistoryReport, PastQuote, SellerHistory
-from guard402.entry_points.formatting import excerpt, iso, network_name, printable
+from guard402.entry_points.formatting import dollars, excerpt, iso, network_name, printable
 from guard402_cli.output import show, show_table
-from guard402_cli.wording import dollars
 
 NOTHING = "Nothing is on record. Payments, capture, check, preflight, scan and watch add to it."
 _BARS = "▁▂▃▄▅▆▇█"

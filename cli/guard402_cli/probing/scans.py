@@ -3,9 +3,8 @@
 from xml.etree import ElementTree
 
 from guard402 import Finding, ScanReport, ScanResult
-from guard402.entry_points.formatting import excerpt, printable
+from guard402.entry_points.formatting import dollars, excerpt, printable
 from guard402_cli.output import show, show_table
-from guard402_cli.wording import dollars
 
 
 def show_scan(report: ScanReport) -> None:

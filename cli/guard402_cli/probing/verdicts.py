@@ -5,9 +5,16 @@ from dataclasses import replace
 
 from guard402 import CheckResult, Finding, PreflightResult
 from guard402.entry_points.commands import OptionSummary, Stability
-from guard402.entry_points.formatting import NOT_PROVED, excerpt, iso, network_name, printable
+from guard402.entry_points.formatting import (
+    NOT_PROVED,
+    dollars,
+    excerpt,
+    iso,
+    network_name,
+    printable,
+)
 from guard402_cli.output import show, show_table
-from guard402_cli.wording import counted, dollars
+from guard402_cli.wording import counted
 
 
 def show_preflight(result: PreflightResult) -> None:

@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 
 from guard402 import Spending, SpendRow
-from guard402.entry_points.formatting import describe_period
+from guard402.entry_points.formatting import describe_period, dollars
 from guard402_cli.output import show
 from guard402_cli.spending.chart import Line, bar_legend, dollar_column, show_chart, show_note
 from guard402_cli.spreadsheet import show_csv
-from guard402_cli.wording import CEILING_NOTE, dollars, narrowed_to
+from guard402_cli.wording import CEILING_NOTE, narrowed_to
 
 _SHOWN = ("spent", "settled", "at_risk", "undelivered")
 _AMOUNTS = ("spent", "settled", "at_risk", "open_ceilings", "undelivered", "fees")

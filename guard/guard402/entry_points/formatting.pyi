@@ -2,6 +2,7 @@ from guard402.model.encoding import object_at as object_at
 from guard402.model.json_form import Json as Json
 from guard402.model.json_form import JsonForm as JsonForm
 from guard402.model.limits import DESCRIPTION_CHARACTERS as DESCRIPTION_CHARACTERS
+from guard402.model.money import dollars as dollars
 from guard402.model.networks import network_name as network_name
 from guard402.model.option import METERED as METERED
 from guard402.model.text import excerpt as excerpt

@@ -48,13 +48,17 @@ def to_decimal(micros: int) -> Decimal:
     return Decimal(f"{'-' if micros < 0 else ''}{whole}.{places}")
 
 
+def dollars(amount: Decimal | None) -> str:
+    return "-" if amount is None else f"${amount:,f}"
+
+
 def format_dollars(micros: int) -> str:
-    return f"${to_decimal(micros):,f}"
+    return dollars(to_decimal(micros))
 
 
 def format_price(usd: Decimal, is_ceiling: bool) -> str:
     """A ceiling must not read as what is charged, so it is "up to $0.50"."""
-    return f"{'up to ' if is_ceiling else ''}${usd:,f}"
+    return f"{'up to ' if is_ceiling else ''}{dollars(usd)}"
 
 
 def cap_micros(cap: Decimal) -> int:

@@ -3,14 +3,13 @@
 import base64
 import hashlib
 from datetime import UTC, datetime, tzinfo
-from decimal import Decimal
 from functools import cache
 from importlib.resources import files
 
 from jinja2 import ChoiceLoader, Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
-from guard402.model.money import format_price
+from guard402.model.money import dollars
 from guard402.model.networks import network_name
 from guard402.model.text import printable
 from guard402.model.times import iso, utc
@@ -32,7 +31,7 @@ def environment(*packages: str) -> Environment:
         keep_trailing_newline=True,
         auto_reload=False,
     )
-    pages.filters.update(dollars=_dollars, time=_time, iso=iso, network=network_name)
+    pages.filters.update(dollars=dollars, time=_time, iso=iso, network=network_name)
     pages.globals.update(
         bar_geometry=bar_geometry, price_geometry=price_geometry, price_points=price_points
     )
@@ -57,10 +56,6 @@ def _shown(value: object) -> str:
     if isinstance(value, Markup):  # A template may have joined a seller's text into it.
         return Markup("\n".join(map(printable, value.split("\n"))))
     return "-" if value is None else printable(str(value))
-
-
-def _dollars(amount: Decimal | None) -> str:
-    return "-" if amount is None else format_price(amount, is_ceiling=False)
 
 
 def _time(moment: float | datetime | None, zone: tzinfo = UTC) -> str:
