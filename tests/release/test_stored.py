@@ -9,28 +9,48 @@ import httpx
 import pytest
 
 from guard402 import Guard, diff, verify_report
+from guard402.facade.roster import agent_with_token
 from guard402.store.postgres.importing import import_store
 from tests.fixtures import on_both_stores
 from tests.shop import URL, Shop, option
 
 ADDRESS = "0x17c5185167401eD00cF5F5b2fc97D9BBfDb7D025"  # of the throw-away key 42…42
+RELEASES = sorted(Path(__file__).parent.glob("[0-9]*"))
+since_0_2 = pytest.mark.parametrize(
+    "saved", RELEASES[1:], ids=lambda path: path.name, indirect=True
+)
 
 
-@pytest.fixture(params=sorted(Path(__file__).parent.glob("[0-9]*")), ids=lambda path: path.name)
+@pytest.fixture(params=RELEASES, ids=lambda path: path.name)
 def saved(request, tmp_path):
     return Path(shutil.copytree(request.param, tmp_path / "saved"))
 
 
-@on_both_stores
-def test_the_store(saved, make_guard, store):
+@pytest.fixture
+def guard(saved, make_guard, store):
     ledger = saved / "ledger.sqlite3"
     if store.startswith("postgresql"):
         import_store(ledger, make_guard()._store)
-    guard = make_guard("42" * 32, store=store if store.startswith("postgresql") else ledger)
+    return make_guard("42" * 32, store=store if store.startswith("postgresql") else ledger)
 
-    payments = [payment.to_json() for payment in guard.payments()]
-    expected = json.loads((saved / "payments.json").read_text())
-    assert [{k: p[k] for k in e} for p, e in zip(payments, expected, strict=True)] == expected
+
+def read(file):
+    return json.loads(file.read_text())
+
+
+def fields_of(expected, found):
+    """`found`, without the fields that a later release added."""
+    if isinstance(expected, list):
+        return [fields_of(*pair) for pair in zip(expected, found, strict=True)]
+    if isinstance(expected, dict):
+        return {name: fields_of(expected[name], found[name]) for name in expected}
+    return found
+
+
+@on_both_stores
+def test_the_store(saved, guard):
+    expected = read(saved / "payments.json")
+    assert fields_of(expected, [payment.to_json() for payment in guard.payments()]) == expected
     assert guard.run("job").remaining == Decimal("0.49")
     assert len(guard.run("job").record()["steps"]) == 2
     assert [hold.usd for hold in guard.holds()] == [Decimal("0.09")]
@@ -40,6 +60,30 @@ def test_the_store(saved, make_guard, store):
     assert shop.refusal(guard, headers={"Idempotency-Key": "delivered"}).code == "already-delivered"
     shop.client(guard).get(URL, headers={"Idempotency-Key": "open"})
     assert shop.nonces == {expected[1]["nonce"]}
+
+
+@since_0_2
+@on_both_stores
+def test_the_agents(saved, guard):
+    scout = guard.agent("scout")
+    assert agent_with_token(guard, read(saved / "agent.json")["token"]).name == "scout"
+    assert (scout.frozen, guard.agent("retired").frozen) == (False, True)
+    assert scout.run("job").remaining == Decimal("0.24")
+    assert Shop().refusal(scout, "https://other.test/").code == "host-denied"
+    assert Shop().refusal(scout, headers={"Idempotency-Key": "scout's"}).code == "already-delivered"
+    spent = {row.key: row.spent for row in guard.spend("agent").rows}
+    assert spent == {None: Decimal("0.02"), "scout": Decimal("0.012")}
+
+
+@since_0_2
+def test_the_alerts_and_the_refusals(saved, cli, home):
+    home.mkdir()
+    shutil.copy(saved / "ledger.sqlite3", home)
+    expected = read(saved / "alerts.json")
+    assert fields_of(expected, cli("alerts", "--json").json) == expected
+    assert [row["reason"] for row in cli("spend", "--refused", "--json").json["rows"]] == [
+        "price-rise"
+    ]
 
 
 def test_the_history(saved, cli, home):
@@ -67,6 +111,6 @@ def test_the_run_record(saved, cli):
 
 
 def test_the_signed_report(saved):
-    report, keys = (json.loads((saved / name).read_text()) for name in ("report.json", "keys.json"))
+    report, keys = read(saved / "report.json"), read(saved / "keys.json")
     assert verify_report(report, keys).valid
     assert not verify_report(report | {"run_id": "another"}, keys).valid
