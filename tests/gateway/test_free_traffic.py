@@ -35,6 +35,19 @@ def test_headers_and_bodies_pass_as_they_are(way_in):
     assert visit.headers.items() == [("Host", f"127.0.0.1:{site.port}"), *own]
 
 
+def test_a_url_in_raw_utf_8_as_curl_sends_it_is_escaped(gateway, site):
+    connection = gateway.connect()
+    for _ in range(2):
+        connection.sendall(gateway.head(f"{site.url}/paid?q=café"))
+        assert read_answer(connection) == (200, b"paid")
+    assert {visit.path for visit in site.visits} == {"/paid?q=caf%C3%A9"}
+
+
+def test_a_client_that_speaks_tls_to_the_gateway_is_told_at_once(gateway):
+    status, body = read_answer(gateway.ask(b"\x16\x03\x01\x02\x00"))
+    assert status == 400 and b"http://" in body
+
+
 def test_connections_are_kept_on_both_sides_through_answers_with_no_body(way_in):
     _, site, make_client = way_in
     client = make_client()

@@ -6,6 +6,7 @@ from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from http import HTTPStatus
 from typing import Any, NoReturn, Self
+from urllib.parse import quote_from_bytes
 
 import anyio
 import h11
@@ -35,6 +36,7 @@ async def read_head(peer: Peer) -> h11.Request | None:
             return None
     try:
         with anyio.fail_after(limits.GATEWAY_HEAD_SECONDS):
+            await _escape_request_line(peer)
             head: h11.Request = await peer.next_event(None)
     except TimeoutError:
         message = f"The request's headers took over {limits.GATEWAY_HEAD_SECONDS:g} s to come."
@@ -49,6 +51,21 @@ async def read_head(peer: Peer) -> h11.Request | None:
     if {b"content-length", b"transfer-encoding"} <= {name for name, _ in head.headers}:
         raise bad_request("The request has both Content-Length and Transfer-Encoding.")
     return head
+
+
+async def _escape_request_line(peer: Peer) -> None:
+    """curl sends "?q=café" as raw UTF-8. Most servers take that, and h11 does not."""
+    if not peer.unparsed[:1].isalpha():
+        return  # Such as a TLS handshake, which h11 refuses without waiting for more.
+    while b"\n" not in (start := peer.unparsed):
+        if len(start) > limits.GATEWAY_HEAD_BYTES or not (more := await receive(peer.stream)):
+            return
+        peer.http.receive_data(more)
+    line, end, rest = start.partition(b"\n")
+    if not line.isascii():
+        escaped = quote_from_bytes(line, safe=bytes(range(128))).encode()
+        peer.http = h11.Connection(h11.SERVER, limits.GATEWAY_HEAD_BYTES)
+        peer.http.receive_data(escaped + end + rest)
 
 
 def _too_large() -> Refusal:
