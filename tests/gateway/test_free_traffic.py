@@ -35,12 +35,12 @@ def test_headers_and_bodies_pass_as_they_are(way_in):
     assert visit.headers.items() == [("Host", f"127.0.0.1:{site.port}"), *own]
 
 
-def test_a_url_in_raw_utf_8_as_curl_sends_it_is_escaped(gateway, site):
+def test_a_url_in_raw_utf_8_as_curl_sends_it_is_escaped(gateway, plain_site):
     connection = gateway.connect()
     for _ in range(2):
-        connection.sendall(gateway.head(f"{site.url}/paid?q=café"))
+        connection.sendall(gateway.head(f"{plain_site.url}/paid?q=café"))
         assert read_answer(connection) == (200, b"paid")
-    assert {visit.path for visit in site.visits} == {"/paid?q=caf%C3%A9"}
+    assert {visit.path for visit in plain_site.visits} == {"/paid?q=caf%C3%A9"}
 
 
 def test_a_client_that_speaks_tls_to_the_gateway_is_told_at_once(gateway):
