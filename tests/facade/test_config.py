@@ -180,6 +180,13 @@ def test_a_damaged_keystore_is_refused(keystore, monkeypatch, change):
     assert error_of(Guard.from_config).code == "bad_keystore"
 
 
+@pytest.mark.parametrize("url", ["postgresql:/db.test/x", "postgres:/db.test/x", "Postgres:x"])
+def test_a_mistyped_url_starts_no_budget_in_a_file(write, url):
+    assert error_of(lambda: Guard(store=url)).code == "bad_setting"
+    write(f'store = "{url}"')
+    assert "or a postgresql:// URL" in error_of(load_config).message
+
+
 def test_a_named_keystore_must_exist(write):
     write('keystore = "gone.json"')
     assert "gone.json" in str(error_of(Guard.from_config))

@@ -22,7 +22,7 @@ from guard402.model.settings import Settings
 from guard402.model.text import quoted
 from guard402.opinions.settings import SecondOpinions
 from guard402.policy.settings import Policy
-from guard402.store import is_postgres, memory_advice
+from guard402.store import is_postgres, looks_like_a_url, memory_advice
 
 ConfigPath = str | os.PathLike[str] | None
 
@@ -30,7 +30,7 @@ KEY_SETTINGS = ("keystore", "solana_key_file", "clear_memo")
 _PATH_SETTINGS = ("store", "keystore", "solana_key_file")
 # A secret in the wrong place would otherwise be quoted back in the error.
 _SECRET = re.compile(r'(?<=://)[^\s"]+|[0-9A-Za-z]{64,}')
-
+_NOT_A_PATH = re.compile(r"password=|\0|^[0-9A-Za-z]{64,}$")
 
 Seconds = Annotated[float, Field(gt=0, le=limits.LONGEST_SETTING_SECONDS)]
 RpcTable = Annotated[dict[str, tuple[str, ...]] | None, BeforeValidator(urls_by_network)]
@@ -160,7 +160,7 @@ def _located(config: Config, folder: Path) -> dict[str, Any]:
         value = getattr(config, name)
         if value is None or (name == "store" and is_postgres(value)):
             continue
-        if not value or re.search(r"://|password=|\0|^[0-9A-Za-z]{64,}$", value):
+        if not value or looks_like_a_url(value) or _NOT_A_PATH.search(value):
             other = " or a postgresql:// URL" if name == "store" else ", and never a key"
             problem = f"{name}: It must be the path of a file{other}. {memory_advice(value)}"
             raise ValueError(problem.strip())

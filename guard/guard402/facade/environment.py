@@ -9,7 +9,7 @@ from guard402.model.errors import InputError, MissingExtra
 from guard402.model.labels import checked_label
 from guard402.model.text import excerpt
 from guard402.policy.settings import Policy
-from guard402.store import is_postgres, memory_advice, open_store
+from guard402.store import is_postgres, looks_like_a_url, memory_advice, open_store
 
 STORE_VARIABLE = "GUARD402_STORE"
 CAP_VARIABLES = {
@@ -17,8 +17,8 @@ CAP_VARIABLES = {
     for name, field in Policy.model_fields.items()
     if field.annotation == Decimal | None or name == "payments_per_minute"
 }
-# A mistyped URL, a key, or quotes that no shell removed. As a path, each would start a new budget.
-_NOT_A_PATH = re.compile(r"""(?i)://|:.*@|password=|^postgres(ql)?:|^['"]|^[0-9a-z]{64,}$""")
+# A login, a key, or quotes that no shell removed. As a path, each would start a new budget.
+_NOT_A_PATH = re.compile(r"""(?i):.*@|password=|^['"]|^[0-9a-z]{64,}$""")
 
 
 def read_variable(variable: str) -> str:
@@ -38,7 +38,7 @@ def store_in_environment() -> str | None:
     if is_postgres(store):
         _check_url(store)
         return store
-    if _NOT_A_PATH.search(store):
+    if looks_like_a_url(store) or _NOT_A_PATH.search(store):
         problem = "It must be the path of a file or a postgresql:// URL, with no quotes around it."
         raise InputError("bad_setting", f"{STORE_VARIABLE}: {problem}", memory_advice(store))
     return os.path.abspath(os.path.expanduser(store))  # noqa: PTH100, PTH111 - never raise

@@ -19,6 +19,7 @@ StoreLocation = str | os.PathLike[str] | None  # None is the user's own store
 
 # How SQLite and SQLAlchemy spell a database in memory.
 _IN_MEMORY = re.compile(r"(?i):memory:|[?&]mode=memory|^sqlite://$")
+_URL = re.compile(r"(?i)://|^postgres(ql)?:")
 
 _databases: weakref.WeakValueDictionary[str, Database] = weakref.WeakValueDictionary()
 _opening = threading.RLock()
@@ -30,6 +31,11 @@ if hasattr(os, "register_at_fork"):
 
 def is_postgres(location: str | os.PathLike[str]) -> bool:
     return str(location).startswith(("postgresql://", "postgres://"))
+
+
+def looks_like_a_url(location: str | os.PathLike[str]) -> bool:
+    """If a mistyped URL were taken for a path, each machine would quietly get its own budget."""
+    return _URL.search(str(location)) is not None
 
 
 def memory_advice(location: str | os.PathLike[str]) -> str:
@@ -50,8 +56,7 @@ def open_store(location: str | os.PathLike[str], clock: Clock | None = None) -> 
         from guard402.store.postgres.database import PostgresDatabase
 
         return SqlStore(_shared(str(location), PostgresDatabase), clock)
-    if "://" in str(location) or str(location).lower().startswith("postgresql:"):
-        # If a mistyped URL were taken for a path, each machine would quietly get its own budget.
+    if looks_like_a_url(location):
         message = "store is a file's path, or a postgresql:// URL."
         raise InputError("bad_setting", message, memory_advice(location))
     from guard402.store.sqlite import SqliteDatabase
