@@ -20,7 +20,7 @@ from guard402.facade.roster import add_agent
 from guard402.serving.gateway.certificates import Authority
 from guard402.serving.gateway.options import Options
 from guard402.serving.gateway.server import open_gateway
-from guard402.store.payments import Selection
+from guard402.store.selection import Selection
 from tests.cli.processes import COMMAND
 
 WAYS = ("prefix", "proxy")  # For an https seller, "proxy" is by CONNECT.

@@ -69,7 +69,7 @@ def _unsafe(what: str) -> GuardError:
 
 def _authorities(request: RequestFacts) -> list[str]:
     """The ways to write the host and port that answered."""
-    authority = request.origin.partition("://")[2]
+    authority = request.authority
     if re.search(r":[0-9]+$", authority):
         return [authority]
     return [authority, f"{authority}:{DEFAULT_PORTS[request.scheme]}"]

@@ -14,6 +14,7 @@ from guard402.model.text import quoted
 from guard402.policy.drift.families import families_of
 from guard402.store.forgetting import Forgetting, Keys
 from guard402.store.ledger import SqlLedger, SqlStore
+from guard402.store.probes import probed_endpoint
 from guard402.store.sql import key_of
 
 
@@ -73,7 +74,7 @@ def _read_subject(text: str) -> _Subject:
         message = "Name a host, such as api.example.com, or a URL."
         raise InputError("bad_url", message) from None
     request, path = requests[0], requests[0].path if written.path else ""
-    name = (request.origin if has_scheme else request.origin.partition("://")[2]) + path
+    name = (request.origin if has_scheme else request.authority) + path
     origins = tuple(request.origin for request in requests)
     return _Subject(name, request.host, origins, not (has_scheme or written.port), path)
 
@@ -109,8 +110,7 @@ def _forget(subject: _Subject, ledger: SqlLedger) -> Forgotten:
 
 def _keys(subject: _Subject, known: list[RequestFacts]) -> Keys:
     endpoints = {key_of(request.endpoint) for request in known}
-    # Probes are stored without a trailing slash.
-    endpoints |= {key_of(request.endpoint.rstrip("/")) for request in known}
+    endpoints |= set(map(probed_endpoint, known))
     if not subject.path:
         origins = {*subject.origins, *(request.origin for request in known)}
         return Keys(endpoints, origins=set(map(key_of, origins)))

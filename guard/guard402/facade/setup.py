@@ -110,7 +110,7 @@ def set_up_store(
     with closing(open_store(url)) as store:
         from guard402.store.postgres.importing import import_store
 
-        store.read(lambda ledger: ledger.controls.frozen())
+        store.connect()
         copied = import_store(source, store) if source else {}
     file = config_path(path)
     create_config(file)

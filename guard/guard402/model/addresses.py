@@ -63,7 +63,7 @@ def has_bad_checksum(address: str) -> bool:
     return digits not in (digits.lower(), digits.upper()) and address != checksummed(address)
 
 
-class Family(NamedTuple):
+class NetworkFamily(NamedTuple):
     """What addresses and amounts look like on one family of networks."""
 
     is_address: Callable[[str], bool]
@@ -73,6 +73,6 @@ class Family(NamedTuple):
 
 
 FAMILIES = {
-    EVM: Family(is_evm_address, has_bad_checksum, "0x" + "0" * 40, 256),
-    SOLANA: Family(is_solana_address, lambda address: False, "1" * 32, 64),
+    EVM: NetworkFamily(is_evm_address, has_bad_checksum, "0x" + "0" * 40, 256),
+    SOLANA: NetworkFamily(is_solana_address, lambda address: False, "1" * 32, 64),
 }

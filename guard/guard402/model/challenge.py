@@ -7,12 +7,7 @@ from typing import Any
 
 from pydantic import BaseModel, ConfigDict
 
-from guard402.model.encoding import (
-    dump_json,
-    encode_header,
-    object_at,
-    text_at,
-)
+from guard402.model.encoding import dump_json, encode_header, object_at, text_at
 from guard402.model.option import Option
 from guard402.model.redaction import redacted
 

@@ -34,12 +34,12 @@ class ProbedTerms(NamedTuple):
         return next(iter(on_network or self.terms), None)
 
 
-def normal_url(request: RequestFacts) -> str:
-    """Returns one spelling for URLs that differ only in trailing slashes or the query's order."""
-    query = "&".join(sorted(filter(None, request.query.split("&"))))
-    return f"{request.origin}{request.path.rstrip('/') or '/'}{'?' if query else ''}{query}"
+def probed_url(request: RequestFacts) -> str:
+    """Returns the URL as probes are stored: with no query and no trailing slash."""
+    return request.origin + (request.path.rstrip("/") or "/")
 
 
 def probe_key(request: RequestFacts) -> str:
     """Identifies a request, since prices vary by request. It is stored, so it must not change."""
-    return digest(request.method, normal_url(request), request.body)
+    query = "&".join(sorted(filter(None, request.query.split("&"))))
+    return digest(request.method, probed_url(request) + (query and f"?{query}"), request.body)

@@ -60,9 +60,14 @@ class RequestFacts:
         return f"{self.method} {self.origin}{self.path}"
 
     @property
+    def authority(self) -> str:
+        """The host, with its port unless that is the default."""
+        return self.origin.partition("://")[2]
+
+    @property
     def label(self) -> str:
         """How messages name the request."""
-        return self.origin.partition("://")[2] + self.path
+        return self.authority + self.path
 
     @property
     def shown(self) -> str:

@@ -9,7 +9,7 @@ from guard402.model import limits, reasons
 from guard402.model.assets import Asset
 from guard402.model.challenge import Challenge
 from guard402.model.findings import SELLER_MUST_FIX, Finding
-from guard402.model.money import cap_micros, format_dollars, to_micros
+from guard402.model.money import cap_micros, dollars, format_dollars, to_micros
 from guard402.model.networks import network_name
 from guard402.model.option import Option, deposit_multiple, parse_amount
 from guard402.model.request import RequestFacts
@@ -19,7 +19,7 @@ from guard402.policy.rules.subject import SchemeCatalogue, SchemeChecks
 from guard402.policy.settings import (
     HostPolicy,
     Policy,
-    as_set,
+    advising,
     asset_table,
     host_policy,
     host_setting,
@@ -53,16 +53,18 @@ class Screening:
     def capped(self, cap: Decimal, whose: str, setting: str) -> "Screening":
         """Skips the quotes over a further cap. `whose` and `setting` name it in a refusal."""
         skipped = dict.fromkeys(
-            reasons.PRICE_CAP.failed(
-                f"the {quote.option.amount_name} of {format_dollars(quote.micros)} is over the cap "
-                f"of ${cap:,f} {whose}",
-                f"If that {quote.option.amount_name} is right, raise {setting}.",
-            )
+            _over_cap(quote.option.amount_name, quote.micros, cap, setting, whose)
             for quote in self.quotes
             if quote.micros > cap_micros(cap)
         )
         quotes = tuple(quote for quote in self.quotes if quote.micros <= cap_micros(cap))
         return replace(self, quotes=quotes, skipped=(*skipped, *self.skipped))
+
+
+def _over_cap(what: str, micros: int, cap: Decimal, setting: str, whose: str = "") -> Finding:
+    message = f"the {what} of {format_dollars(micros)} is over the cap of {dollars(cap)}"
+    fix = f"If that {what} is right, raise {setting}."
+    return reasons.PRICE_CAP.failed(f"{message} {whose}" if whose else message, fix)
 
 
 def request_findings(policy: Policy, request: RequestFacts) -> list[Finding]:
@@ -247,10 +249,7 @@ class _Screener:
         )
         for cap, setting in caps:
             if cap is not None and micros > cap_micros(cap):
-                yield reasons.PRICE_CAP.failed(
-                    f"the {what} of {format_dollars(micros)} is over the cap of ${cap:,f}",
-                    as_set(self.policy, f"If that {what} is right, raise {setting}."),
-                )
+                yield advising(self.policy, _over_cap(what, micros, cap, setting))
                 return
 
     def _deposit(self, option: Option, asset: Asset, micros: int) -> Iterator[Finding]:

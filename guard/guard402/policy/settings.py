@@ -43,8 +43,7 @@ Payees = Annotated[tuple[Annotated[str, AfterValidator(parse_address)], ...], On
 def matches(pattern: str, request: RequestFacts) -> bool:
     """A pattern with no port covers every port, and a path covers all that is under it."""
     authority, slash, path = pattern.partition("/")
-    ours = request.origin.partition("://")[2]
-    hosts = (ours, re.sub(r":[0-9]+$", "", ours))
+    hosts = (request.authority, re.sub(r":[0-9]+$", "", request.authority))
     if not any(host == authority or fnmatchcase(host, authority) for host in hosts):
         return False
     return not slash or fnmatchcase(_as_routed(f"{request.path}/"), _as_routed(f"/{path}/*"))

@@ -16,30 +16,25 @@ class Checked(NamedTuple):
 
 
 def checked(
-    ports: Ports,
-    request: RequestFacts,
-    challenge: Challenge,
-    kept: dict[object, Checked],
-    *,
-    other_payer: bool,
+    ports: Ports, request: RequestFacts, challenge: Challenge, kept: dict[object, Checked]
 ) -> Checked:
     """`kept` is the `last_checks` of the challenge as it was read, before secrets were cut out."""
     # This covers all that a rule can see of the request, and keeps none of it in memory.
     asked = digest(request.literal_fingerprint, request.content_type, request.secrets)
     # A policy is frozen, except that its `hosts` is a dict.
-    key = ports.identity, tuple(ports.policy.hosts.items()), asked, other_payer
+    key = ports.identity, tuple(ports.policy.hosts.items()), asked
     found = kept.get(key)
     if found is None:
-        found = _check(ports, request, challenge, other_payer)
+        found = _check(ports, request, challenge)
         kept.clear()
         kept[key] = found
     return found
 
 
-def _check(ports: Ports, request: RequestFacts, challenge: Challenge, other_payer: bool) -> Checked:
+def _check(ports: Ports, request: RequestFacts, challenge: Challenge) -> Checked:
     # With no key at all, a preview still has a use. The planner stops a payment.
     payers = {family: wallet.address for family, wallet in ports.wallets.items()} or None
     screening = screen(
-        challenge, request, ports.policy, ports.schemes, payers, other_payer=other_payer
+        challenge, request, ports.policy, ports.schemes, payers, other_payer=ports.check_only
     )
     return Checked(terms_digest(challenge), screening)

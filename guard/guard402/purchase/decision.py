@@ -74,10 +74,7 @@ class Decision(JsonForm):
 
 
 def decide(
-    verdict: Verdict,
-    endpoint: str,
-    findings: Iterable[Finding],
-    quote: Quote | None = None,
+    verdict: Verdict, endpoint: str, findings: Iterable[Finding], quote: Quote | None = None
 ) -> Decision:
     if quote is None:
         return Decision(verdict, endpoint, tuple(findings))

@@ -248,6 +248,7 @@ class Flow:
         if plan.resend:
             terms = ("network", "asset", "symbol", "amount", "usd", "pay_to")
             decision = replace(decision, **{name: getattr(paid, name) for name in terms})
+            # A scheme's stored id begins with the name that a challenge gives it.
             decision = replace(decision, scheme=purchase.scheme.partition("-")[0])
         await self._context.notify(self._ports.on_decision, decision)
 

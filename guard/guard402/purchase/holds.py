@@ -7,7 +7,7 @@ from guard402.model import reasons
 from guard402.model.addresses import as_written
 from guard402.model.digests import digest
 from guard402.model.findings import Finding
-from guard402.model.money import cap_micros, format_price, to_decimal
+from guard402.model.money import cap_micros, dollars, format_price, to_decimal
 from guard402.model.request import RequestFacts
 from guard402.policy.agents import StoredAgent, agent_setting
 from guard402.policy.screening import Quote
@@ -15,6 +15,7 @@ from guard402.policy.settings import Policy, as_set
 from guard402.purchase import baselines
 from guard402.purchase.baselines import Comparison
 from guard402.purchase.decision import Decision, decide
+from guard402.purchase.held_terms import rules_of
 from guard402.purchase.ledger import Hold, Ledger
 from guard402.purchase.ports import Attribution
 
@@ -28,7 +29,7 @@ def over_the_line(quote: Quote, policy: Policy, agent: StoredAgent | None) -> li
     if line is None or quote.micros <= cap_micros(line):
         return []
     price = format_price(to_decimal(quote.micros), quote.option.is_metered)
-    message = f"{price} needs approval, being over ${line:,f}"
+    message = f"{price} needs approval, being over {dollars(line)}"
     return [reasons.APPROVE_ABOVE.failed(message, f"Approve the payment, or raise {setting}.")]
 
 
@@ -51,11 +52,8 @@ class RequestHolds:
 
     @classmethod
     def read(cls, ledger: Ledger, request: RequestFacts, quote: Quote) -> "RequestHolds":
-        return cls(
-            request,
-            quote,
-            ledger.holds.of_request(request, quote.micros, quote.option.payee),
-        )
+        stored = ledger.holds.of_request(request, quote.micros, quote.option.payee)
+        return cls(request, quote, stored)
 
     @property
     def on_these_terms(self) -> Hold | None:
@@ -170,4 +168,4 @@ def is_worth_waiting_for(ledger: Ledger, hold: Hold) -> bool:
 
 
 def _is_one_time(hold: Hold) -> bool:
-    return any(finding.rule == reasons.APPROVE_ABOVE.slug for finding in hold.decision.findings)
+    return reasons.APPROVE_ABOVE.slug in rules_of(hold)

@@ -40,7 +40,7 @@ class Hold(NamedTuple):
     body_size: int
     payee: str
     micros: int
-    subject: str  # what else `baselines.accept` needs; only purchase/baselines.py reads it
+    subject: str  # what else `baselines.accept` needs; purchase/held_terms.py has its form
     request: str  # the request's fingerprint
     agent: str  # empty for none
     met_at: float  # when a call last met it

@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple
 
 from guard402.model.json_form import AtomicUnits, JsonForm
 from guard402.model.labels import run_id_of
-from guard402.model.money import format_price, to_decimal, to_micros
+from guard402.model.money import dollars, format_price, to_decimal, to_micros
 from guard402.model.option import METERED, public_scheme
 from guard402.model.times import utc
 
@@ -96,7 +96,7 @@ def cost_of(payment: Payment) -> str:
     """Such as "$0.01". A metered call is "up to $0.50", and then "$0.002 (ceiling $0.50)"."""
     cost = format_price(payment.usd, payment.at_ceiling)
     if payment.scheme == METERED and not payment.at_ceiling:
-        return f"{cost} (ceiling ${payment.ceiling_usd:,f})"
+        return f"{cost} (ceiling {dollars(payment.ceiling_usd)})"
     return cost
 
 
@@ -147,7 +147,7 @@ class Purchase(NamedTuple):
     header: str
     valid_until: float
     memo: str | None
-    # What became of it. Only purchase/states.py changes these.
+    # What became of it. The flow changes these through purchase/states.py.
     state: State = "exposed"
     confirmed: bool = False
     delivered: bool = False

@@ -69,7 +69,7 @@ class Planner:
         self.ports, self.request, self.dialect = ports, request, dialect
         self.challenge = challenge.without(request.secrets)
         self.terms_digest, self.screening = checked(
-            ports, request, self.challenge, challenge.last_checks, other_payer=ports.check_only
+            ports, request, self.challenge, challenge.last_checks
         )
         self.offered = self.screening  # Each plan narrows this by the agent's limits.
         self.allowances = Allowances(ports, self.challenge)

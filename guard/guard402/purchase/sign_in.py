@@ -32,8 +32,7 @@ def allowed_chains(policy: Policy, offered: Sequence[str]) -> list[str]:
     """Those that the policy allows, in its order of preference."""
     allowed = policy.networks
     if allowed is None:
-        assets = asset_table(policy)
-        allowed = (*assets.preferred_networks, *assets.networks, *SLUGS.values())
+        allowed = (*asset_table(policy).preferred_networks, *SLUGS.values())
     known = (chain for chain in offered if canonical_network(chain) in allowed)
     return sorted(known, key=lambda chain: allowed.index(canonical_network(chain)))
 

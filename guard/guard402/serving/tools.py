@@ -33,7 +33,7 @@ from guard402.serving.cancellations import JustDelivered
 from guard402.serving.content import Content, KeptAnswers, image_in
 from guard402.serving.fetch import AgentFetch, CappedPayer, Fetched
 from guard402.serving.notes import job_note
-from guard402.store.payments import Selection
+from guard402.store.selection import Selection
 
 _PAYMENT_FIELDS = (
     *("id", "created_at", "endpoint", "state", "delivered", "usd", "symbol", "network"),

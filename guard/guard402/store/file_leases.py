@@ -36,15 +36,12 @@ class LeaseFile:
     def __init__(self, path: Path) -> None:
         self._path = path
         self._fd: int | None = None
-        self._held: set[tuple[int, str]] = (
-            set()
-        )  # by process id, which a fork changes, and lease id
+        self._held: set[tuple[int, str]] = set()  # (process id, lease id); a fork changes the first
         self._turns: dict[int, threading.RLock] = {}  # by process, since a fork may copy a held one
 
     def _turn(self) -> threading.RLock:
-        return self._turns.get(os.getpid()) or self._turns.setdefault(
-            os.getpid(), threading.RLock()
-        )
+        pid = os.getpid()
+        return self._turns.get(pid) or self._turns.setdefault(pid, threading.RLock())
 
     def _open(self) -> int:
         if self._fd is None:

@@ -52,11 +52,7 @@ class Holds(Table):
         )
         # One agent's loop must push out neither another agent's holds nor a person's answers.
         own = f"endpoint = ? AND agent = ? AND {_WAITING}"
-        self._change(
-            f"DELETE FROM holds WHERE {own} AND seq <= (SELECT seq FROM holds WHERE {own}"
-            " ORDER BY seq DESC LIMIT 1 OFFSET ?)",
-            *(endpoint, hold.agent, endpoint, hold.agent, limits.HOLDS_PER_ENDPOINT),
-        )
+        self._keep_latest(limits.HOLDS_PER_ENDPOINT, "holds", own, endpoint, hold.agent)
 
     def meet_again(self, hold: Hold) -> None:
         self._change_a_row(

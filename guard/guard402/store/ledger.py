@@ -107,6 +107,10 @@ class SqlStore:
             time.sleep(random.random() * pause)
             pause = min(2 * pause, _LONGEST_PAUSE_SECONDS)
 
+    def connect(self) -> None:
+        """Creates or upgrades the store now, which otherwise waits for its first use."""
+        self.read(lambda ledger: ledger.controls.frozen())
+
     def submit(self, work: Callable[[], T]) -> "Future[T]":
         return self.database.submit(work)
 

@@ -8,7 +8,7 @@ from guard402.model.errors import StoreError
 from guard402.model.request import RequestFacts
 from guard402.policy.budgets import Scope
 from guard402.purchase.payment import IDLE_WINDOWS, Purchase
-from guard402.store.selection import Selection as Selection
+from guard402.store.selection import Selection
 from guard402.store.spend_totals import SpendTotals
 from guard402.store.sql import Table, Transaction, placeholders
 from guard402.store.tallies import OPEN_CEILING, Tallies, in_scope, window_start

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from guard402.model import limits
 from guard402.model.codes import Code
 from guard402.model.encoding import dump_json
-from guard402.model.probes import PaymentTerms, ProbedTerms, probe_key
+from guard402.model.probes import PaymentTerms, ProbedTerms, probe_key, probed_url
 from guard402.model.request import RequestFacts
 from guard402.store.sql import Table, key_of, placeholders
 
@@ -20,21 +20,22 @@ class Probes(Table):
         quality: str,
         terms: Sequence[PaymentTerms],
     ) -> None:
-        endpoint = _endpoint(request)
+        endpoint = probed_endpoint(request)
         self._change(
             "INSERT INTO observations (endpoint, request, method, url, host, observed_at, status,"
             f" verdict, code, quality, terms) VALUES ({placeholders(11)})",
             *(endpoint, probe_key(request), request.method, request.origin + request.path),
             *(request.host, self._now, status, code.verdict, code.slug, quality, dump_json(terms)),
         )
-        self._keep_latest("observations", endpoint, limits.OBSERVATIONS_PER_ENDPOINT)
+        most = limits.OBSERVATIONS_PER_ENDPOINT
+        self._keep_latest(most, "observations", "endpoint = ?", endpoint)
 
     def latest(self, request: RequestFacts, count: int) -> list[ProbedTerms]:
         """Returns the last `count` probes of exactly this request, newest first."""
         rows = self._rows(
             "SELECT observed_at, terms FROM observations WHERE endpoint = ? AND request = ?"
             " ORDER BY seq DESC LIMIT ?",
-            *(_endpoint(request), probe_key(request), count),
+            *(probed_endpoint(request), probe_key(request), count),
         )
         return [_probed(*row) for row in rows]
 
@@ -55,7 +56,8 @@ class Probes(Table):
             " WHERE fingerprint = ? UNION ALL SELECT observed_at, terms FROM observations"
             " WHERE endpoint = ? AND request = ? AND status = 402 AND verdict = 'pay') AS probes"
             " WHERE observed_at >= ? ORDER BY observed_at LIMIT 1",
-            *(request.fingerprint, _endpoint(request), probe_key(request), self._oldest_evidence),
+            *(request.fingerprint, probed_endpoint(request), probe_key(request)),
+            self._oldest_evidence,
         )
         return _probed(*row) if row else None
 
@@ -68,5 +70,5 @@ def _probed(at: float, terms: str) -> ProbedTerms:
     return ProbedTerms(at, tuple(PaymentTerms(*entry) for entry in json.loads(terms)))
 
 
-def _endpoint(request: RequestFacts) -> str:
-    return key_of(f"{request.method} {request.origin}{request.path.rstrip('/') or '/'}")
+def probed_endpoint(request: RequestFacts) -> str:
+    return key_of(f"{request.method} {probed_url(request)}")

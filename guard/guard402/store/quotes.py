@@ -36,4 +36,4 @@ class Quotes(Table):
             *(request.fingerprint, digest, refusal, self._now, self._now),
             *(dump_json(challenge.to_capture()), *latest),
         )
-        self._keep_latest("quotes", endpoint, limits.QUOTES_PER_ENDPOINT)
+        self._keep_latest(limits.QUOTES_PER_ENDPOINT, "quotes", "endpoint = ?", endpoint)

@@ -56,7 +56,7 @@ class Table:
         return rows[0][0] if rows else None
 
     def _change(self, sql: str, *values: Any) -> None:
-        self._transaction.statements.append(Statement(sql, values, "change"))
+        self._transaction.change(sql, *values)
 
     def _change_a_row(self, sql: str, *values: Any) -> None:
         """A change that stops the whole commit if it finds no row to change."""
@@ -67,11 +67,12 @@ class Table:
         statement = Statement(f"SELECT 1 WHERE {condition}", values, "condition")
         self._transaction.statements.append(statement)
 
-    def _keep_latest(self, table: str, endpoint: str, count: int) -> None:
+    def _keep_latest(self, count: int, table: str, where: str, *values: Any) -> None:
+        """Of the rows that meet `where`, drops all but the latest `count`."""
         self._change(
-            f"DELETE FROM {table} WHERE endpoint = ? AND seq <= (SELECT seq FROM {table}"
-            " WHERE endpoint = ? ORDER BY seq DESC LIMIT 1 OFFSET ?)",
-            *(endpoint, endpoint, count),
+            f"DELETE FROM {table} WHERE {where} AND seq <= (SELECT seq FROM {table}"
+            f" WHERE {where} ORDER BY seq DESC LIMIT 1 OFFSET ?)",
+            *(*values, *values, count),
         )
 
 

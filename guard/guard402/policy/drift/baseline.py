@@ -56,6 +56,11 @@ class Baseline:
     testnets_only: bool | None = False  # None as release 0.1.0 stored it, until it is next met
     replaced: tuple[str, ...] = ()  # payees that an approved one took the place of
 
+    @property
+    def has_one_price(self) -> bool:
+        """Whether every request is held to `top_price`."""
+        return self.flat and not self.by_request
+
 
 @dataclass(frozen=True, slots=True)
 class Precedent:
@@ -87,7 +92,7 @@ class Precedent:
 def usual_price(precedent: Precedent, micros: int) -> int | None:
     """Returns the endpoint's own price to compare a quote of `micros` with, if it has one."""
     baseline, own = precedent.baseline, precedent.request_price
-    if baseline is None or not baseline.flat or baseline.by_request or own == micros:
+    if baseline is None or not baseline.has_one_price or own == micros:
         return own
     # This request may already be just over the endpoint's price. It may not rise again.
     return baseline.top_price if own is None else min(own, baseline.top_price)
@@ -111,11 +116,10 @@ def is_approved(precedent: Precedent, ask: Ask) -> bool:
 def with_new_request(precedent: Precedent, ask: Ask) -> Baseline:
     """Returns the baseline to store once a request's first quote has passed without a hold."""
     baseline = precedent.baseline or Baseline(ask.payees, testnets_only=ask.testnets_only)
-    comparing = baseline.flat and not baseline.by_request
-    outgrown = comparing and ask.request.body_size > baseline.largest_body
+    outgrown = baseline.has_one_price and ask.request.body_size > baseline.largest_body
     by_request = baseline.by_request or (outgrown and is_dearer(ask.micros, baseline.top_price))
     # While new requests are held to `top_price`, one within the tolerance must not raise it.
-    pinned = comparing and not by_request
+    pinned = baseline.has_one_price and not by_request
     return replace(
         baseline,
         top_price=baseline.top_price if pinned else max(baseline.top_price, ask.micros),
@@ -151,5 +155,4 @@ def with_approved_payee(baseline: Baseline | None, ask: Ask) -> Baseline:
 def repriced_from(precedent: Precedent, ask: Ask) -> int | None:
     """Returns the old price of an endpoint with one price, whose requests all follow this one."""
     baseline, old = precedent.baseline, precedent.request_price
-    has_one_price = baseline is not None and baseline.flat and not baseline.by_request
-    return old if has_one_price and old and old < ask.micros else None
+    return old if baseline and baseline.has_one_price and old and old < ask.micros else None

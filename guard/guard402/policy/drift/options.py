@@ -11,6 +11,7 @@ from guard402.model.assets import AssetTable
 from guard402.model.challenge import Challenge
 from guard402.model.diff_criteria import TOKEN_ACCOUNT_KEYS
 from guard402.model.encoding import dump_json, object_at
+from guard402.model.money import dollars
 from guard402.model.option import Option, OptionKey, declared_amounts, parse_amount
 from guard402.policy.drift.fields import normal_amount, printed
 from guard402.policy.drift.matching import match_options
@@ -35,8 +36,9 @@ class PriceMove(NamedTuple):
     def __str__(self) -> str:
         if self.old is None or self.new is None or self.old == self.new:
             known = self.new if self.old is None else self.old
-            return "" if known is None else f"${known:,f}"
-        return f"${self.old:,f} → ${self.new:,f}" + (f" ({self.percent}%)" if self.old else "")
+            return "" if known is None else dollars(known)
+        move = f"{dollars(self.old)} → {dollars(self.new)}"
+        return f"{move} ({self.percent}%)" if self.old else move
 
     def to_json(self) -> dict[str, Any]:
         old, new = (None if usd is None else str(usd) for usd in self)

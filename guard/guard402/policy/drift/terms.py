@@ -75,7 +75,7 @@ def _stored_text(terms: Terms, description_digest: str) -> str:
 
 
 def other_changes(before: Challenge, after: Challenge, *, same_request: bool) -> list[Finding]:
-    """Returns one alert for all changes except to price and payee, which `baseline` judges."""
+    """Returns one alert for all changes except to price and payee, which judging.py has."""
     old, new = ([terms_of(side, option) for option in side.options] for side in (before, after))
     matches = match_options(old, new, lambda terms: terms.key)
     changes = [f"{_name(key)} was added" for key, match in matches.items() if not match.old]

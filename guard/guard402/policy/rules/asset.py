@@ -1,4 +1,5 @@
 from guard402.model.addresses import FAMILIES
+from guard402.model.codes import ASSET_NOT_USDC
 from guard402.model.findings import SELLER_MUST_FIX, Finding, Reason
 from guard402.model.networks import network_name
 from guard402.model.text import quoted
@@ -8,7 +9,7 @@ RULE = Reason(
     "asset",
     "blocking",
     "The token is a known dollar stablecoin, so that its amount can be held to a budget.",
-    "If the token is worth one dollar, list it in policy.assets.",
+    ASSET_NOT_USDC.fix,
 )
 
 

@@ -9,7 +9,7 @@ from guard402.model.errors import GuardError
 from guard402.model.json_form import JsonForm
 from guard402.purchase.decision import Decision
 from guard402.reports.usage import Totals
-from guard402.store.payments import Selection
+from guard402.store.selection import Selection
 
 _ONLY_ITS_OWN_TOKEN = "Under guard402 run, the only token is the one in $GUARD402_TOKEN."
 

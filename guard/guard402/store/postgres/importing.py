@@ -34,7 +34,7 @@ def import_store(source: Path, target: SqlStore) -> dict[str, int]:
         copy = Path(folder, "copy")
         _back_up(source, copy)
         with closing(open_store(copy)) as store:
-            store.read(lambda ledger: ledger.controls.frozen())
+            store.connect()
         with closing(sqlite3.connect(copy)) as old:
             return database.exclusively(lambda new: _copy(old, new))
 
