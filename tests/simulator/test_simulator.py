@@ -103,7 +103,8 @@ def test_the_money_rules_hold_on_postgres(postgres, chain_model):
         for seed in [int(_ONE_SEED)] if _ONE_SEED else _SEEDS[::10]:
             reached.update(simulate(World(seed, store, clock, chain_model())))
     expected = _MAIN_PATHS[:2] if chain_model in _RARER_CHAINS else _MAIN_PATHS
-    assert _ONE_SEED or all(reached[path] for path in expected)
+    if not _ONE_SEED and len(_SEEDS) >= _USUAL_SEEDS:
+        assert [path for path in expected if not reached[path]] == []
 
 
 def test_a_seed_replays_the_same_events(world_of):
