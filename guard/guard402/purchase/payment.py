@@ -180,6 +180,11 @@ class Purchase(NamedTuple):
         return bool(self.metered and not self.corroborated)
 
     @property
+    def at_risk_micros(self) -> int:
+        """What it counts for in a budget, if that is not known to have been charged."""
+        return self.micros if self.state == "exposed" or self.is_at_ceiling else 0
+
+    @property
     def ceiling_micros(self) -> int:
         return to_micros(max(self.terms)[0], self.decimals) if self.metered else self.micros
 

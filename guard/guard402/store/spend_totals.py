@@ -153,7 +153,7 @@ def _counted(purchase: Purchase | None) -> Sums:
     return Sums(
         payments=1,
         spent=micros,
-        at_risk=micros if purchase.state == "exposed" or purchase.is_at_ceiling else 0,
+        at_risk=purchase.at_risk_micros,
         open_ceilings=micros if purchase.is_at_ceiling else 0,
         undelivered=0 if purchase.delivered or purchase.pending else micros,
         fees=micros if purchase.kind == "fee" else 0,

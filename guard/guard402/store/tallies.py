@@ -210,5 +210,4 @@ def _counted(purchase: Purchase | None) -> tuple[int, int]:
     """What a payment adds to a tally's `micros` and `at_risk`."""
     if purchase is None or purchase.state == "lapsed":
         return 0, 0
-    is_at_risk = purchase.state == "exposed" or purchase.is_at_ceiling
-    return purchase.micros, purchase.micros if is_at_risk else 0
+    return purchase.micros, purchase.at_risk_micros
