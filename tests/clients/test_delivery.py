@@ -57,6 +57,16 @@ async def test_content_that_is_read_to_its_end_is_delivered(buyer, shop, how):
     assert await buyer.charges_after_a_repeat() == 2
 
 
+@each_buyer(ASYNC_KINDS, ["streamed"])
+async def test_asking_again_after_a_corrupt_body_does_not_deliver_it(buyer, shop):
+    shop.answers = [content(b"not gzip", **GZIP)]
+    read = buyer.reader(await buyer.open())
+    with pytest.raises(buyer.library.DecodingError):
+        await read()
+    assert await read() is None
+    assert await buyer.charges_after_a_repeat() == 1
+
+
 @each_buyer()
 @pytest.mark.parametrize(
     ("reads", "raises", "charges"), [(0, 0, 2), (1, 0, 2), (1, 1, 2), (0, 1, 1)]

@@ -1,7 +1,7 @@
 """Makes a response tell its Delivery how it is read, which its byte stream cannot see."""
 
-from collections.abc import AsyncIterator, Iterator
-from contextlib import aclosing, contextmanager
+from collections.abc import AsyncGenerator, AsyncIterator, Iterator
+from contextlib import contextmanager
 from functools import cache
 from typing import TYPE_CHECKING, Any
 
@@ -53,7 +53,7 @@ def _subclass(base: Any, decoding_error: type[Exception]) -> type:
             return _iter_bytes(self, base.iter_bytes(self, chunk_size), decoding_error)
 
         def aiter_bytes(self, chunk_size: int | None = None) -> AsyncIterator[bytes]:
-            return _aiter_bytes(self, base.aiter_bytes(self, chunk_size), decoding_error)
+            return _AsyncChunks(self, base.aiter_bytes(self, chunk_size), decoding_error)
 
         def close(self) -> None:
             with _closing(self, base) as is_again:
@@ -119,16 +119,34 @@ def _iter_bytes(response: Any, chunks: Any, decoding_error: type[Exception]) -> 
     _close_at_end(response)
 
 
-async def _aiter_bytes(
-    response: Any, chunks: Any, decoding_error: type[Exception]
-) -> AsyncIterator[bytes]:
-    delivery = _begin_decoding(response)
-    try:
-        async with aclosing(chunks):
-            async for chunk in chunks:
-                delivery.note_handed(chunk)
-                yield chunk
-    except decoding_error:
-        await delivery.note_corrupt()
-        raise
-    await _aclose_at_end(response)
+class _AsyncChunks(AsyncGenerator[bytes, None]):
+    """`_iter_bytes` for async code.
+
+    It is not a real generator. When a loop ends, asyncio closes all of those at once, and one that
+    closes another then logs an error.
+    """
+
+    def __init__(self, response: Any, chunks: Any, decoding_error: type[Exception]) -> None:
+        self._response, self._chunks, self._decoding_error = response, chunks, decoding_error
+
+    async def asend(self, value: None) -> bytes:
+        if self._chunks.ag_frame is None:  # It was closed or it failed, which is not a body's end.
+            raise StopAsyncIteration
+        delivery = _begin_decoding(self._response)
+        try:
+            chunk: bytes | None = await anext(self._chunks, None)
+        except self._decoding_error:
+            await delivery.note_corrupt()
+            raise
+        if chunk is None:
+            await _aclose_at_end(self._response)
+            raise StopAsyncIteration
+        delivery.note_handed(chunk)
+        return chunk
+
+    async def athrow(self, *error: Any) -> bytes:
+        chunk: bytes = await self._chunks.athrow(*error)
+        return chunk
+
+    async def aclose(self) -> None:
+        await self._chunks.aclose()
