@@ -26,7 +26,7 @@ def as_text(value: Any) -> str:
     """For a part that is not JSON."""
     match value:
         case {"$times": int(count), "of": str(text)}:
-            return text * min(count, EXPANDED_BYTES // (len(text) + 1))
+            return text * max(0, min(count, EXPANDED_BYTES // (len(text) + 1)))
     return str(value)
 
 

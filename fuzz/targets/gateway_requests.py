@@ -73,6 +73,7 @@ def seeds() -> list[dict[str, Any]]:
         [connect("unread.test:443", named, login, body="bytes")],
         [connect("shop.test:443", named, login, body="\x16\x03\x01")],
         [connect("[2606:4700::1.2.3.4]:443", named, login, body="\x16\x03\x01")],
+        [_request(f"/{url}&city=Zürich", own, token), upload],
         [_request("/health", own), _request(f"/{url}", own)],
         [_request(f"/{url}", own, token, "Origin: https://page.test")],
         [_request(f"/{url}#&key=TOKEN", own, token)],
@@ -154,7 +155,8 @@ def _check_destinations(sent: bytes, dialled: list["_Seller"], admitted: int) ->
 def _named_in(sent: bytes) -> Iterator[tuple[str | None, int]]:
     """Each request's destination, as the standard library reads it."""
     reader = h11.Connection(h11.SERVER, len(sent))
-    reader.receive_data(sent)
+    # The gateway takes raw UTF-8 in a URL, and h11 does not. No host may hold a "~".
+    reader.receive_data(re.sub(rb"[\x80-\xff]", b"~", sent))
     while True:
         head = reader.next_event()
         url = re.sub(r"(?i)^/?(https?):/+", r"\1://", head.target.decode())

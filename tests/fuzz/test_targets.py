@@ -5,6 +5,7 @@ from random import Random
 
 import pytest
 
+from fuzz.cases import as_bytes, as_text
 from fuzz.driver import TARGETS, load_target, outcome, target_words
 from fuzz.mutation import Mutator
 
@@ -40,3 +41,8 @@ def test_mutated_seeds_raise_only_our_own_errors(name):
         mutator.mutate(case, random)
         outcomes.add(outcome(target, case))
     assert outcomes - {outcome(target, seed) for seed in seeds}, "no mutation changed an outcome"
+
+
+@pytest.mark.parametrize("expand", [as_text, as_bytes])
+def test_a_hugely_negative_count_is_a_small_case(expand):
+    assert len(expand({"$times": -(10**30), "of": "x"})) <= 3
