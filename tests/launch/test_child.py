@@ -8,13 +8,13 @@ import shlex
 import signal
 import subprocess
 import sys
-import time
 from contextlib import suppress
 from pathlib import Path
 
 import pytest
 
 from tests.cli.processes import COMMAND
+from tests.gateway.rig import wait_until
 from tests.rig.programs import require
 
 # It names each signal that it gets, and obeys what is typed. SIGUSR2 is the tests' full stop:
@@ -83,10 +83,11 @@ class Terminal:
 
 
 def wait_until_stopped(pid):
-    deadline = time.monotonic() + PATIENCE
-    while Path(f"/proc/{pid}/stat").read_text().rpartition(") ")[2][0] != "T":
-        assert time.monotonic() < deadline
-        time.sleep(0.01)
+    wait_until(lambda: Path(f"/proc/{pid}/stat").read_text().rpartition(") ")[2][0] == "T")
+
+
+def wait_until_no_signal_is_pending(pid):
+    wait_until(lambda: re.search(r"ShdPnd:\s0+\n", Path(f"/proc/{pid}/status").read_text()))
 
 
 def test_keys_and_job_control_under_a_shell(reporter):
@@ -113,6 +114,10 @@ def test_keys_and_job_control_under_a_shell(reporter):
             terminal.expect(r"reporter\.py\r\n(?s:.*)reporter\.py\r\n")
             terminal.type("hello\n")
             terminal.expect("read hello")
+            # The SIGCONT from fg is passed on too. If it came late, it would undo the next stop.
+            wait_until_no_signal_is_pending(ours)
+            os.kill(ours, signal.SIGUSR2)
+            terminal.expect("got SIGUSR2")
 
         terminal.type("quit\n")
         terminal.expect("guard402: ")
