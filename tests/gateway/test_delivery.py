@@ -161,6 +161,29 @@ def test_a_poll_is_the_same_purchase_though_an_earlier_answer_had_a_receipt(gate
     assert (plain_site.charges, gateway.delivered()) == (1, [True])
 
 
+@pytest.mark.parametrize(
+    ("poll", "on_record"), [(200, (True, 200)), (409, (False, 202))], ids=["content", "rejected"]
+)
+def test_hanging_up_on_a_202_after_a_poll(make_gateway, make_guard, plain_site, poll, on_record):
+    """A poll's content stays delivered. A 202 that was cut off cannot be the whole answer."""
+
+    def answer(visit):
+        if len(plain_site.payments) > 1:
+            return visit.answer(b"", poll)
+        visit.start_stream(202)
+        return plain_site.wait()
+
+    outcomes = []
+    gateway = make_gateway(make_guard(on_payment=outcomes.append))
+    client, url = gateway.client(), plain_site.sell("/job", answer)
+    with client.stream("GET", url, headers={"Idempotency-Key": "job-1"}):
+        client.get(url, headers={"Idempotency-Key": "job-1"})
+        wait_until(lambda: len(outcomes) == 2)
+    wait_until(lambda: len(outcomes) == 3)
+    [payment] = gateway.payments_once_ended()
+    assert (plain_site.charges, (payment.delivered, payment.http_status)) == (1, on_record)
+
+
 def test_a_202_that_the_agent_never_got_is_not_bought_anew(gateway, plain_site):
     def answer(visit):
         if len(plain_site.payments) > 1:

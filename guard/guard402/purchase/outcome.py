@@ -59,6 +59,10 @@ def after_attempt(
         purchase = states.ended(purchase, ledger.now, extends_window=False)
         return states.after(purchase, states.Event.NEVER_SENT) if is_only_signature else purchase
 
+    if is_accepted(word) and purchase.delivered and purchase.http_status != 202:
+        # A later poll got the content, so it no longer matters how this call's 202 ends.
+        return purchase
+
     is_rejected = sending.is_retry and word is not None and word.status in (402, 409)
     if is_rejected and is_owner and purchase.pending and word and not word.has_receipt:
         # The seller takes no more polls on this payment, so its 202 was the whole answer.
