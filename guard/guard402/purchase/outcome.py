@@ -61,6 +61,7 @@ def after_attempt(
 
     if is_accepted(word) and purchase.delivered and purchase.http_status != 202:
         # A later poll got the content, so it no longer matters how this call's 202 ends.
+        # A delivery that was only inferred below keeps the status 202, and can be taken back.
         return purchase
 
     is_rejected = sending.is_retry and word is not None and word.status in (402, 409)
