@@ -2,15 +2,12 @@
 
 import json
 import re
-import time
+
+from tests.rig.waiting import wait_until
 
 
 def until(condition):
-    deadline = time.monotonic() + 40
-    while not (found := condition()):
-        assert time.monotonic() < deadline
-        time.sleep(0.01)
-    return found
+    return wait_until(condition, seconds=40)
 
 
 class Hook:

@@ -9,7 +9,8 @@ import pytest
 
 from guard402.testing.serving import on_loopback
 from tests.console.visitors import Visitor, console_process, hold_a_rise
-from tests.gateway.rig import WAYS, Gateway, wait_until
+from tests.gateway.rig import WAYS, Gateway
+from tests.rig.waiting import wait_until
 
 
 @pytest.mark.parametrize("stop", [signal.SIGTERM, signal.SIGINT])

@@ -6,7 +6,6 @@ import os
 import socket
 import ssl
 import subprocess
-import time
 from contextlib import ExitStack, contextmanager
 from functools import cached_property
 from pathlib import Path
@@ -22,17 +21,10 @@ from guard402.serving.gateway.options import Options
 from guard402.serving.gateway.server import open_gateway
 from guard402.store.selection import Selection
 from tests.cli.processes import COMMAND
+from tests.rig.waiting import wait_until
 
 WAYS = ("prefix", "proxy")  # For an https seller, "proxy" is by CONNECT.
 PATIENCE = 30
-
-
-def wait_until(condition):
-    deadline = time.monotonic() + PATIENCE
-    while not (found := condition()):
-        assert time.monotonic() < deadline, "it never happened"
-        time.sleep(0.01)
-    return found
 
 
 class Gateway(ExitStack):

@@ -11,7 +11,8 @@ import httpx
 import pytest
 
 from guard402.serving.gateway.streams import Socket
-from tests.gateway.rig import read_answer, read_until, wait_until
+from tests.gateway.rig import read_answer, read_until
+from tests.rig.waiting import wait_until
 from tests.shop import receipt
 
 

@@ -14,7 +14,8 @@ from websockets.sync.server import serve
 
 from guard402.facade.roster import revoke_token
 from guard402.model import limits
-from tests.gateway.rig import PATIENCE, code_of, read_answer, read_until, wait_until
+from tests.gateway.rig import PATIENCE, code_of, read_answer, read_until
+from tests.rig.waiting import wait_until
 
 
 def test_headers_and_bodies_pass_as_they_are(way_in):

@@ -20,7 +20,8 @@ from guard402.serving.gateway.mcp import McpRoute
 from guard402.serving.mcp_server import build_server
 from guard402.serving.tools import AgentTools
 from guard402.testing.serving import on_loopback
-from tests.gateway.rig import PATIENCE, serve_process, wait_until
+from tests.gateway.rig import PATIENCE, serve_process
+from tests.rig.waiting import wait_until
 from tests.shop import Shop
 from tests.stacks.test_mcp_fetch import PNG
 from tests.stacks.test_mcp_server import anyio_backend, use  # noqa: F401

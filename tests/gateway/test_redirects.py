@@ -7,7 +7,8 @@ import pytest
 from guard402.model import limits
 from guard402.model.errors import StoreError
 from guard402.serving.gateway.admission import stored_agents
-from tests.gateway.rig import PATIENCE, code_of, read_answer, wait_until
+from tests.gateway.rig import PATIENCE, code_of, read_answer
+from tests.rig.waiting import wait_until
 
 
 def redirect(site, location, status=302):

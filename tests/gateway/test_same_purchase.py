@@ -7,7 +7,8 @@ import httpx
 import pytest
 
 from guard402.facade.roster import replace_token
-from tests.gateway.rig import PATIENCE, code_of, wait_until
+from tests.gateway.rig import PATIENCE, code_of
+from tests.rig.waiting import wait_until
 
 
 def failing(site, times):

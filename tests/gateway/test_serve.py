@@ -12,7 +12,8 @@ import pytest
 
 from guard402.facade.roster import revoke_token
 from guard402.testing import SandboxSeller
-from tests.gateway.rig import PATIENCE, code_of, read_answer, spend_until_refused, wait_until
+from tests.gateway.rig import PATIENCE, code_of, read_answer, spend_until_refused
+from tests.rig.waiting import wait_until
 
 
 def is_closed(gateway):

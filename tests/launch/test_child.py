@@ -14,8 +14,8 @@ from pathlib import Path
 import pytest
 
 from tests.cli.processes import COMMAND
-from tests.gateway.rig import wait_until
 from tests.rig.programs import require
+from tests.rig.waiting import wait_until
 
 # It names each signal that it gets, and obeys what is typed. SIGUSR2 is the tests' full stop:
 # signals are passed on in order, so a second copy of an earlier one would come before it.
@@ -83,11 +83,13 @@ class Terminal:
 
 
 def wait_until_stopped(pid):
-    wait_until(lambda: Path(f"/proc/{pid}/stat").read_text().rpartition(") ")[2][0] == "T")
+    stat = Path(f"/proc/{pid}/stat")
+    wait_until(lambda: stat.read_text().rpartition(") ")[2][0] == "T", PATIENCE)
 
 
 def wait_until_no_signal_is_pending(pid):
-    wait_until(lambda: re.search(r"ShdPnd:\s0+\n", Path(f"/proc/{pid}/status").read_text()))
+    status = Path(f"/proc/{pid}/status")
+    wait_until(lambda: re.search(r"ShdPnd:\s0+\n", status.read_text()), PATIENCE)
 
 
 def test_keys_and_job_control_under_a_shell(reporter):

@@ -15,9 +15,10 @@ from fastapi import FastAPI, Response
 
 from guard402.testing import SandboxSeller
 from tests.cli.processes import COMMAND
-from tests.gateway.rig import PATIENCE, wait_until
+from tests.gateway.rig import PATIENCE
 from tests.rig.programs import require
 from tests.rig.serving import serve
+from tests.rig.waiting import wait_until
 
 KEY = "42" * 32
 STATUS = "curl -s -o /dev/null -w '%{http_code} '"

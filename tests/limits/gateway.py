@@ -2,9 +2,10 @@
 
 import socket
 
-from tests.gateway.rig import gateway_on_a_thread, read_answer, wait_until
+from tests.gateway.rig import gateway_on_a_thread, read_answer
 from tests.gateway.site import open_site
 from tests.limits.trial import ceiling, deadline
+from tests.rig.waiting import wait_until
 
 
 def opened(site):

@@ -14,6 +14,7 @@ from guard402.model import limits
 from guard402.testing.serving import on_loopback
 from tests.chain.fixtures import Relay
 from tests.rig.solana_buying import relays, solana_shop  # noqa: F401
+from tests.rig.waiting import wait_until
 from tests.shop import OTHER_PAYEE, POLYGON, SEPOLIA, URL, Shop, challenge, option, paywall
 
 CENT = 10_000
@@ -92,10 +93,7 @@ def is_told_short(shop, guard, url=URL):
 
 
 def eventually(condition):
-    deadline = time.monotonic() + 20
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.005)
+    wait_until(condition, seconds=20)
 
 
 def reads(chains):
